@@ -1,0 +1,1 @@
+"""What a card is compared with: published scores and black-box models."""

@@ -1,0 +1,1 @@
+"""The scorecard: items, bands, risk table, scoring and the JSON format."""

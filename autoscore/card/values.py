@@ -1,0 +1,108 @@
+"""How one cell is read as a number or a level. Fitting, scoring and the exports all follow these rules."""
+
+import math
+import re
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# "None" is absent on purpose: it is a level of oxygen, pain and many other columns.
+NOT_RECORDED = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "not recorded")
+YES = ("yes", "y", "true", "1")
+NO = ("no", "n", "false", "0")
+
+# Both patterns mean the same in Python and JavaScript. They apply to trimmed, lower-case text.
+NUMBER = r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]+)?"
+AMBIGUOUS_NUMBER = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
+_is_number = re.compile(NUMBER).fullmatch
+_is_ambiguous = re.compile(AMBIGUOUS_NUMBER).fullmatch
+
+UNREADABLE = math.inf
+
+
+def number_text(value: float) -> str:
+    """Write a number as briefly as reads back the same, without an exponent.
+
+    >>> number_text(3.0), number_text(0.00001)
+    ('3', '0.00001')
+    """
+    return np.format_float_positional(value + 0, trim="-")
+
+
+def cell_text(value: Any) -> str:
+    """Return a cell as trimmed text, so that 1, 1.0 and " 1" are one level.
+
+    >>> cell_text(1.0), cell_text(True), cell_text(" Mask "), cell_text(None)
+    ('1', 'yes', 'Mask', '')
+    """
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if pd.isna(value) is True:
+        return ""
+    if isinstance(value, float | np.floating | Decimal):
+        return number_text(float(str(value)))
+    return str(value).strip()
+
+
+def level_key(value: Any) -> str:
+    """Return the form in which levels are compared: case and outer spaces do not matter."""
+    return cell_text(value).lower()
+
+
+def read_number(value: Any) -> float:
+    """Read a cell as a number: NaN if it is not recorded, `UNREADABLE` if it is anything else.
+
+    A decimal comma is read, except where it could as well separate thousands.
+
+    >>> [read_number(cell) for cell in ("37,5", "NA", "70 bpm", "<0.01", "1,234")]
+    [37.5, nan, inf, inf, inf]
+    """
+    text = level_key(value)
+    if text in NOT_RECORDED:
+        return math.nan
+    if not _is_number(text) or _is_ambiguous(text):
+        return UNREADABLE
+    return float(text.replace(",", "."))
+
+
+def distinct_cells(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any]]:
+    """Return a code per row and the distinct cells it indexes. A gap has code -1."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return np.asarray(column.cat.codes, np.intp), list(column.cat.categories.to_numpy())
+    cells = column.array
+    # Text held as Python objects is hashed about twice as fast without its wrapper.
+    plain = getattr(column.dtype, "storage", None) == "python"
+    try:
+        codes, distinct = pd.factorize(np.asarray(cells) if plain else column)
+    except TypeError:  # Cells such as lists cannot be hashed.
+        codes, distinct = pd.factorize(column.map(cell_text))
+    return codes, list(np.asarray(distinct, dtype=object if distinct.dtype.kind in "mM" else None))
+
+
+def read_numbers(column: "pd.Series[Any]") -> Floats:
+    """Read a column as `read_number` reads a cell. The result may be a view of the column."""
+    kind = column.dtype.kind
+    if kind == "f" and getattr(column.dtype, "itemsize", 8) == 4:
+        return _widen(column.to_numpy(np.float32, na_value=np.nan))
+    if kind in "iuf":
+        if isinstance(column.dtype, np.dtype):
+            return np.asarray(column, np.float64)
+        return column.to_numpy(np.float64, na_value=np.nan)
+    codes, cells = distinct_cells(column)
+    return np.array([*map(read_number, cells), math.nan])[codes]
+
+
+def _widen(values: NDArray[np.float32]) -> Floats:
+    """Recover the decimal behind each float32, so that 37.3 does not slip below a cut-off at 37.3."""
+    wide = values.astype(np.float64)
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(6 - np.floor(np.log10(np.abs(wide))), 0, 22)
+        decimal = np.rint(wide * scale) / scale
+        return np.where(decimal.astype(np.float32) == values, decimal, wide)

@@ -1,0 +1,1 @@
+"""The command line: arguments in, one call to a job, a summary out."""

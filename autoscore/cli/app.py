@@ -1,0 +1,57 @@
+"""The `autoscore` command. Commands load on use, and import their jobs only when run, so help is quick."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from autoscore import __version__
+from autoscore.card.errors import InputError
+
+COMMANDS = {
+    "demo": "build:demo",
+    "build": "build:build",
+    "tune": "tune:tune",
+    "score": "score:score",
+    "export": "export:export",
+    "validate": "in_use:validate",
+    "recalibrate": "in_use:recalibrate",
+    "monitor": "in_use:monitor",
+    "cohort": "hospital:cohort",
+    "simulate": "hospital:simulate",
+    "sert": "sert:sert",
+}
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status: 2 for a user's mistake, 1 for refused rows."""
+    app = App(
+        name="autoscore",
+        help="Derive, test and export clinical point scores.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        suppress_keyboard_interrupt=False,
+    )
+    named = [name for name in arguments[:1] if name in COMMANDS]
+    for position, name in enumerate(named or COMMANDS):
+        app.command(f"autoscore.cli.{COMMANDS[name]}", name=name, sort_key=position)
+    try:
+        return int(app(list(arguments), exit_on_error=False, print_error=False) or 0)
+    except CycloptsError as error:
+        print(f"Error: {error} See `{' '.join(['autoscore', *named])} --help`.", file=sys.stderr)
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        print("Interrupted. Earlier results are as they were.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 2
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""From raw hospital tables to one row per visit, and the simulated hospital."""

@@ -1,0 +1,1 @@
+"""Reading tables, column kinds, outcomes, data checks and splits."""

@@ -1,0 +1,1 @@
+"""Measures with intervals, calibration, net benefit, fairness, resampling and drift."""

@@ -1,0 +1,1 @@
+"""Views of cards and results: plots, paper, calculators, code and reports."""

@@ -1,0 +1,1 @@
+"""Making a card: classic AutoScore, the optimized search and the estimators."""

@@ -1,0 +1,135 @@
+"""Writing a job's files whole or not at all, and never over a file that we did not write.
+
+A hidden ledger in each folder records which job wrote which file, and its checksum. A file is replaced
+only by the same kind of job, and only if nobody has changed it since.
+"""
+
+import hashlib
+import json
+import shutil
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from os import PathLike
+from pathlib import Path
+from secrets import token_hex
+
+from autoscore.card.errors import InputError
+
+LEDGER = ".autoscore.json"
+
+StrPath = str | PathLike[str]
+
+
+@contextmanager
+def output_folder(
+    folder: StrPath, job: str, expected: Iterable[str] = (), *, absorbed: Iterable[StrPath] = ()
+) -> Iterator[Path]:
+    """Yield an empty folder to write in; on success its files move to `folder`.
+
+    Files that `job` wrote there before, and does not write now, go. A clash with an `expected` name is
+    refused before the work starts. `absorbed` files are the job's own inputs, which it writes anew with
+    the user's edits in them.
+    """
+    with _staged(Path(folder), job, list(expected), {Path(p).resolve() for p in absorbed}, True) as draft:
+        yield draft
+
+
+@contextmanager
+def output_file(path: StrPath, job: str) -> Iterator[Path]:
+    """Yield a path to write to; on success it moves to `path`, with any file written beside it."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file.")
+    with _staged(target.parent, job, [target.name], set(), False) as draft:
+        yield draft / target.name
+
+
+@contextmanager
+def _staged(folder: Path, job: str, expected: list[str], absorbed: set[Path], tidy: bool) -> Iterator[Path]:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the results.")
+    created = [each for each in (folder, *folder.parents) if not each.exists()]
+    draft = folder / f".autoscore-draft-{token_hex(4)}"
+    try:
+        _refuse_clashes(folder, job, expected, absorbed)
+        draft.mkdir(parents=True)
+        yield draft
+        _publish(draft, folder, job, absorbed, tidy)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror or error}. Nothing was replaced."
+        ) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        for each in created:
+            with suppress(OSError):
+                each.rmdir()
+
+
+def _publish(draft: Path, folder: Path, job: str, absorbed: set[Path], tidy: bool) -> None:
+    files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != LEDGER)
+    written = {path.relative_to(draft).as_posix(): [job, _checksum(path)] for path in files}
+    ledger = _read_ledger(folder)
+    changed = [name for name, entry in written.items() if not _matches(folder / name, job, entry)]
+    _refuse_clashes(folder, job, changed, absorbed)
+    stale = [
+        name for name in ledger if tidy and name not in written and _matches(folder / name, job, ledger[name])
+    ]
+    kept = {name: entry for name, entry in ledger.items() if name not in stale}
+    (draft / LEDGER).write_text(json.dumps(kept | written, indent=1))
+    for name in changed:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    # Only renames remain, which need no disk space.
+    with _uninterrupted():
+        for name in [*changed, LEDGER]:
+            (draft / name).replace(folder / name)
+        for name in stale:
+            (folder / name).unlink()
+
+
+def _refuse_clashes(folder: Path, job: str, names: list[str], absorbed: set[Path]) -> None:
+    ledger = _read_ledger(folder)
+    for name in names:
+        path = folder / name
+        if not path.exists() or path.resolve() in absorbed or _matches(path, job, ledger.get(name)):
+            continue
+        if name not in ledger:
+            cause = "exists, and autoscore did not write it"
+        elif ledger[name][0] != job:
+            cause = f"was written by `autoscore {ledger[name][0]}`"
+        else:
+            cause = "has been edited since autoscore wrote it"
+        raise InputError(f"{path} {cause}. Move it, or choose another --out.")
+
+
+def _matches(path: Path, job: str, entry: list[str] | None) -> bool:
+    return entry is not None and path.is_file() and entry == [job, _checksum(path)]
+
+
+def _read_ledger(folder: Path) -> dict[str, list[str]]:
+    try:
+        entries = json.loads((folder / LEDGER).read_bytes()).items()
+        root = folder.resolve()
+        return {name: [job, mark] for name, (job, mark) in entries if root in (root / name).resolve().parents}
+    except (OSError, ValueError, TypeError, AttributeError):
+        return {}
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ignore Ctrl-C for a moment, so that old and new files are never left mixed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
