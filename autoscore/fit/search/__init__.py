@@ -1,0 +1,1 @@
+"""The optimized search, which chooses variables, cut-offs and points together."""
