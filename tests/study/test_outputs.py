@@ -1,0 +1,83 @@
+import errno
+import json
+
+import pytest
+
+from autoscore import InputError
+from autoscore.study.outputs import LEDGER, output_file, output_folder
+
+
+def write(folder, job="build", **files):
+    with output_folder(folder, job) as draft:
+        for name, text in files.items():
+            (draft / name).write_text(text)
+
+
+def contents(folder):
+    return {path.name: path.read_text() for path in folder.iterdir() if path.name != LEDGER}
+
+
+def test_a_second_run_replaces_its_own_files_and_leaves_the_users(tmp_path):
+    write(tmp_path, card="1", stale="1")
+    (tmp_path / "notes").write_text("mine")
+    write(tmp_path, card="2")
+    assert contents(tmp_path) == {"card": "2", "notes": "mine"}
+
+
+def test_a_users_file_is_never_replaced(tmp_path):
+    (tmp_path / "report").write_text("mine")
+    with pytest.raises(InputError, match="report exists, and autoscore did not write it"):
+        write(tmp_path, card="1", report="1")
+    assert contents(tmp_path) == {"report": "mine"}
+
+
+def test_an_edited_output_is_never_replaced_or_tidied_away(tmp_path):
+    write(tmp_path, edits="1")
+    (tmp_path / "edits").write_text("mine")
+    with pytest.raises(InputError, match="has been edited"):
+        write(tmp_path, edits="2")
+    write(tmp_path, card="2")
+    assert contents(tmp_path) == {"edits": "mine", "card": "2"}
+
+
+def test_one_job_does_not_replace_anothers_results(tmp_path):
+    write(tmp_path, report="1")
+    with pytest.raises(InputError, match="written by `autoscore build`"):
+        write(tmp_path, "validate", report="2")
+
+
+def test_an_expected_clash_is_refused_before_the_work(tmp_path):
+    (tmp_path / "card").write_text("mine")
+    with pytest.raises(InputError, match="did not write"), output_folder(tmp_path, "build", ["card"]):
+        pytest.fail("the work began")
+
+
+@pytest.mark.parametrize(
+    ("fault", "seen"),
+    [
+        (KeyboardInterrupt(), KeyboardInterrupt),
+        (OSError(errno.ENOSPC, "No space left on device"), InputError),
+    ],
+)
+def test_an_interrupt_or_a_full_disk_leaves_earlier_outputs_whole(tmp_path, fault, seen):
+    write(tmp_path, card="1", report="1")
+    with pytest.raises(seen), output_folder(tmp_path, "build") as draft:
+        (draft / "card").write_text("2")
+        raise fault
+    assert contents(tmp_path) == {"card": "1", "report": "1"}
+
+
+def test_a_failed_first_run_leaves_no_folder(tmp_path):
+    with pytest.raises(InputError), output_file(tmp_path / "new" / "card.pdf", "export"):
+        raise InputError("no")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_ledger_cannot_reach_outside_its_folder(tmp_path):
+    folder = tmp_path / "out"
+    write(folder, card="1")
+    (tmp_path / "precious").write_text("1")
+    ledger = json.loads((folder / LEDGER).read_text())
+    (folder / LEDGER).write_text(json.dumps({**ledger, "../precious": ledger["card"]}))
+    write(folder, card="2")
+    assert (tmp_path / "precious").exists()
