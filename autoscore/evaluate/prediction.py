@@ -1,0 +1,60 @@
+"""What one card, score or model says of each patient."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from autoscore.card.scorecard import Scorecard
+from autoscore.card.tally import Mask, Patients
+from autoscore.card.values import Floats
+from autoscore.data.columns import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A score per row, where higher is sicker and NaN is none.
+
+    `risk` has a column per `outcome.risk_columns`. `complete` marks the rows that had every input, and
+    `refused` those with a value that was refused and so counted as not recorded.
+    """
+
+    name: str
+    label: str
+    score: Floats
+    risk: Floats | None = None
+    kind: Literal["scorecard", "published", "column", "model"] = "model"
+    note: str = ""
+    complete: Mask | None = None
+    refused: Mask | None = None
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def take(self, rows: Rows) -> Self:
+        return replace(
+            self,
+            score=self.score[rows],
+            risk=None if self.risk is None else self.risk[rows],
+            complete=None if self.complete is None else self.complete[rows],
+            refused=None if self.refused is None else self.refused[rows],
+        )
+
+
+def card_prediction(
+    card: Scorecard, table: Patients, name: str = "scorecard", *, label: str = ""
+) -> Prediction:
+    """Score a table for evaluation: a refused value counts as not recorded, and `note` says how many did."""
+    tally = card.tally(table)
+    totals, counts = tally.totals, tally.refused_counts
+    listed = ", ".join(f"{variable} {count:,}" for variable, count in counts.items())
+    note = f"{sum(counts.values()):,} refused value(s) counted as not recorded ({listed})." if counts else ""
+    return Prediction(
+        name,
+        label or ("Scorecard" if name == "scorecard" else name),
+        totals,
+        card.risk_of(totals) if card.risk_table else None,
+        "scorecard",
+        note,
+        refused=np.any([tally.item_refused(at) for at in range(len(card.items))], axis=0) if counts else None,
+    )

@@ -1,0 +1,52 @@
+"""Scores reduced to their order, and patients counted at each distinct score."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from autoscore.card.tally import Mask
+from autoscore.card.values import Floats
+
+Codes = NDArray[np.intp]
+
+
+class Ranks(NamedTuple):
+    """The distinct scores, rising, and each row's position among them."""
+
+    levels: Floats
+    codes: Codes
+
+    def counts(self, event: Mask, weights: Floats | None = None) -> Floats:
+        """Return two rows: the patients without the event at each level, and those with it."""
+        size = len(self.levels)
+        return np.bincount(self.codes + size * event, weights, 2 * size).reshape(2, size).astype(np.float64)
+
+
+def rank(score: ArrayLike) -> Ranks:
+    """Rank a score that has no gaps. Whole numbers, such as totals, are counted instead of sorted.
+
+    >>> ranks = rank([7, 0, 7, 3])
+    >>> ranks.levels.tolist(), ranks.codes.tolist()
+    ([0.0, 3.0, 7.0], [2, 0, 2, 1])
+    """
+    values = np.asarray(score, np.float64)
+    if len(values) and np.abs(values).max() <= 100_000 and values[0].is_integer():
+        whole = values.astype(np.intp)
+        if (whole == values).all():
+            lowest = whole.min()
+            whole -= lowest
+            present = np.bincount(whole) > 0
+            return Ranks(np.flatnonzero(present) + float(lowest), (np.cumsum(present) - 1)[whole])
+    return Ranks(*np.unique(values, return_inverse=True))
+
+
+def at_or_above(counts: Floats) -> Floats:
+    """Return the patients at each level or a higher one: those whom a threshold there alerts on."""
+    return np.cumsum(counts[..., ::-1], axis=-1)[..., ::-1]
+
+
+def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
+    """Divide, giving NaN and no warning where there is nothing to divide by."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(np.equal(bottom, 0), np.nan, np.divide(top, bottom))
