@@ -1,0 +1,120 @@
+"""From items to a whole card: its risk table, its threshold and a summary of its development data."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from autoscore.card.items import Bands, Item
+from autoscore.card.origin import PERCENTILES, Development, ItemSummary, Origin
+from autoscore.card.risk import RiskRow
+from autoscore.card.schema import parse
+from autoscore.card.scorecard import Scorecard
+from autoscore.card.values import Floats
+from autoscore.data.columns import Column, LevelColumn
+from autoscore.data.outcomes import Binary, Observed
+from autoscore.evaluate.thresholds import choose_threshold
+from autoscore.fit.design import Codes, Positions
+from autoscore.fit.items import add_points, column_named, item_bands
+from autoscore.fit.likelihood import likelihood_of
+from autoscore.fit.newton import fit_bands
+
+ThresholdRule = Literal["corner", "youden"] | float
+
+# A level or a measurement held by fewer patients is not described, as that could point to one of them.
+_FEWEST_DESCRIBED = 10
+# Above this many rows, a column's mean, spread and percentiles come from a sample.
+_MOST_DESCRIBED = 100_000
+_LEAST_RISK = 1e-6
+
+
+def finish_card(
+    items: Sequence[Item],
+    columns: Sequence[Column],
+    observed: Observed,
+    *,
+    weights: Floats | None = None,
+    threshold: ThresholdRule = "corner",
+    origin: Origin,
+) -> Scorecard:
+    """Return the card of these items, with all else frozen from these rows. Only binary cards alert."""
+    bands = item_bands(items, columns)
+    totals = add_points(items, bands)
+    max_total = sum(item.max_points for item in items)
+    events = np.flatnonzero(observed.event)
+    sample = _described_rows(len(totals))
+    development = Development(
+        patients=len(totals),
+        events=len(events),
+        totals=np.bincount(totals, minlength=max_total + 1).tolist(),
+        items=tuple(
+            _summary(item, column_named(columns, item.variable), codes, events, sample)
+            for item, codes in zip(items, bands, strict=True)
+        ),
+    )
+    binary = isinstance(observed, Binary)
+    fields = {
+        "outcome": observed.outcome,
+        "items": tuple(items),
+        "risk_table": fit_risk_table(totals, max_total, observed, weights=weights),
+        "threshold": choose_threshold(observed.event, totals, threshold, weights) if binary else None,
+        "origin": origin,
+        "development": development,
+    }
+    return parse(Scorecard, fields)
+
+
+def fit_risk_table(
+    totals: Codes, max_total: int, observed: Observed, *, weights: Floats | None = None
+) -> tuple[RiskRow, ...]:
+    """Regress the outcome on the total. One that runs backwards gets a flat table, and is never flipped."""
+    likelihood = likelihood_of(observed, None if weights is None else weights / weights.mean())
+    counts = np.bincount(totals, weights, max_total + 1)
+    scale = np.arange(max_total + 1.0)
+    scale -= np.average(scale, weights=counts)
+    scale /= np.sqrt(np.average(scale**2, weights=counts)) or 1
+    # The prior, of standard deviation 10 per standard deviation of the total, matters only under separation.
+    fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale], ridge=0.01, tolerance=1e-5)
+    if fit.coefficients[0] < 0:
+        fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale * 0])
+    risks = fit.risks(fit.effects[0]).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)
+    rows = (risks[:, 0] if isinstance(observed, Binary) else risks).tolist()
+    return tuple(RiskRow(total=total, risk=risk) for total, risk in enumerate(rows))
+
+
+def _described_rows(n_rows: int) -> Positions | slice:
+    if n_rows <= _MOST_DESCRIBED:
+        return slice(None)
+    # One row from each equal stretch, so that neither a sorted nor a periodic table misleads.
+    places = np.arange(_MOST_DESCRIBED) + np.random.default_rng(0).random(_MOST_DESCRIBED)
+    return (places * (n_rows / _MOST_DESCRIBED)).astype(np.intp).clip(max=n_rows - 1)
+
+
+def _summary(
+    item: Item, column: Column, bands: Bands, events: Positions, sample: Positions | slice
+) -> ItemSummary:
+    def per_band(codes: Bands) -> tuple[int, ...]:
+        return tuple(int(np.count_nonzero(codes == band)) for band in range(item.n_bands + 1))
+
+    described = _levels(column) if isinstance(column, LevelColumn) else _spread(column.values[sample])
+    return ItemSummary(
+        variable=item.variable, patients=per_band(bands), events=per_band(bands[events]), **described
+    )
+
+
+def _levels(column: LevelColumn) -> dict[str, Any]:
+    counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:].tolist()
+    pairs = zip(column.levels, counts, strict=True)
+    return {"levels": {level: count for level, count in pairs if count >= _FEWEST_DESCRIBED}}
+
+
+def _spread(values: Floats) -> dict[str, Any]:
+    ordered = np.sort(values)
+    ordered = ordered[: np.searchsorted(ordered, np.nan)]
+    if len(ordered) < _FEWEST_DESCRIBED:
+        return {}
+    below, part = np.divmod(np.array(PERCENTILES) / 100 * (len(ordered) - 1), 1)
+    lower, upper = ordered[below.astype(int)], ordered[below.astype(int) + 1]
+    figures = (ordered.mean(), ordered.std(ddof=1), *(lower + part * (upper - lower)))
+    mean, sd, *percentiles = (float(f"{figure:.6g}") for figure in figures)
+    return {"mean": mean, "sd": sd, "percentiles": percentiles}
