@@ -86,8 +86,8 @@ def _minutes(median: Array | float, spread: float, n: int, random: Generator) ->
 def _arrivals(n: int, random: Generator) -> dict[str, Array]:
     """Draw patients and their arrivals, sorted by patient and time. The frail come more often."""
     n_patients = int(n * 0.62)
-    age = np.where(random.random(n_patients) < 0.02, 14, 18) + 78 * random.beta(1.4, 1.8, n_patients)
-    people = {"born": np.floor(-age * 365.25 + 730) * DAY, "male": random.random(n_patients) < 0.49}
+    age = 18.1 + 76 * random.beta(1.4, 1.8, n_patients)
+    people = {"born": np.floor(-age * 365.25) * DAY, "male": random.random(n_patients) < 0.49}
     people["ethnicity"] = random.choice(4, n_patients, p=[0.6, 0.2, 0.13, 0.07])
     frailty = (age - 55) / 22 + random.normal(0, 0.4, n_patients)
     for name, (share, rise, burden) in CONDITIONS.items():
@@ -193,8 +193,8 @@ def _stay(visits: dict[str, Array], random: Generator) -> dict[str, Array]:
     n, admitted, start = len(visits["arrival"]), visits["admitted"], visits["departure"]
     peak = visits["illness"] + visits["trend"] + 0.4 * visits["covid"]
     frailty = visits["frailty"]
-    dies = chance(-5.6 + 1.55 * peak + 0.55 * frailty - 0.8 * ~admitted, random)
-    survives = _minutes(5 * DAY * np.exp(-0.55 * (peak - 1.5)), 1.1, n, random)
+    dies = chance(-5.3 + 1.6 * peak + 0.55 * frailty - 0.8 * ~admitted, random)
+    survives = _minutes(3.2 * DAY * np.exp(-0.55 * (peak - 1.5)), 1.4, n, random)
     elsewhere = np.where(chance(-5.2 + 0.7 * frailty, random), _minutes(150 * DAY, 1, n, random), np.nan)
     death = start + np.where(dies, survives, elsewhere)
     critical = admitted & chance(-3.9 + 1.5 * peak, random)
