@@ -1,0 +1,45 @@
+"""A card's rules as plain data, for the exports that apply them in another language."""
+
+from typing import Any
+
+from autoscore.card.errors import listing
+from autoscore.card.items import Item, NumericItem
+from autoscore.card.scorecard import Scorecard
+from autoscore.card.values import AMBIGUOUS_NUMBER, NOT_RECORDED, NUMBER
+
+# What `str.strip` removes. Other languages trim other characters.
+SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+READING = {"not_recorded": NOT_RECORDED, "number": NUMBER, "ambiguous": AMBIGUOUS_NUMBER, "spaces": SPACES}
+
+
+def card_rules(card: Scorecard) -> dict[str, Any]:
+    """Return what the JavaScript and Python engines need to score a patient."""
+    return {
+        "version": card.version,
+        "items": [_item_rules(item) for item in card.items],
+        "risk_keys": card.outcome.risk_keys,
+        "risk_table": [[row.total, *row.risks] for row in card.risk_table],
+        "actions": [[band.lowest, band.name] for band in card.actions],
+        "threshold": card.threshold.total if card.threshold else None,
+        "reading": READING,
+    }
+
+
+def _item_rules(item: Item) -> dict[str, Any]:
+    rules = {"variable": item.variable, "points": item.band_points, "missing": item.missing}
+    if isinstance(item, NumericItem):
+        return rules | {"edges": item.edges, "limits": item.limits, "accepted": item.accepted_text}
+    return rules | {
+        "spellings": spellings_by_band(item.spellings, item.n_bands),
+        "other": item.other is not None,
+        "accepted": listing(item.levels),
+    }
+
+
+def spellings_by_band(spellings: dict[str, int], n_bands: int) -> list[list[str]]:
+    """Return the spellings of each band, and last those of "not recorded"."""
+    bands: list[list[str]] = [[] for _ in range(n_bands + 1)]
+    for spelling, band in sorted(spellings.items(), key=lambda pair: pair[0]):
+        bands[band].append(spelling)
+    return bands

@@ -1,0 +1,276 @@
+// The paper card and the observation chart. A card's words arrive as JSON strings, so none is read as markup.
+// Sizes are in em: each page takes the largest type, and then the most air, that fits.
+#let input = json(bytes(sys.inputs.document))
+
+// One hue that darkens with the points, so that it survives greyscale and colour blindness.
+#let ink = rgb("#14232e")
+#let deep = rgb("#0d4a6b")
+#let muted = rgb("#4f606c")
+#let rule = rgb("#b4c0c8")
+#let wash = rgb("#f1f4f6")
+#let tint(share) = if share == 0 { white } else {
+  color.mix((rgb("#7dbbdb"), share * 100%), (rgb("#ecf5fa"), (1 - share) * 100%), space: rgb)
+}
+#let shade(card, points) = tint(points / calc.max(card.most, 1))
+
+#set document(title: input.cards.map(card => card.title).join("; "))
+#set page(paper: input.paper, margin: (x: 12mm, top: 12mm, bottom: 11mm))
+#set text(font: input.fonts, fallback: false, fill: ink, lang: "en", ligatures: false, overhang: false)
+#set par(leading: 0.5em, spacing: 0.6em)
+#set block(spacing: 0pt)
+
+#let small(body) = text(0.8em, fill: muted, body)
+#let tick = box(width: 1.15em, height: 1.15em, radius: 0.15em, stroke: 0.8pt + ink, fill: white)
+#let score(points) = if points == none { text(0.8em, weight: "bold")[no total] } else {
+  text(1.3em, weight: "bold", fill: deep, str(points))
+}
+
+// A word wider than its cell, such as a column name, breaks after an underscore, or else anywhere.
+#let wrapped(words) = layout(cell => {
+  show regex("[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{8,}"): word => {
+    let fits(piece) = measure(text(piece)).width <= cell.width
+    if fits(word.text.clusters().map(box).join()) { return word }
+    let pieces = word.text.matches(regex("[^_]+_*|_+")).map(piece => piece.text.clusters().map(box).join())
+    pieces.map(box).join()
+  }
+  words
+})
+
+#let step(number, title, note) = grid(
+  columns: (auto, auto, 1fr), column-gutter: 0.6em, align: (horizon, horizon, horizon + right),
+  circle(radius: 0.78em, fill: deep, inset: 0pt, align(center + horizon, text(white, weight: "bold", number))),
+  text(1.1em, weight: "bold", fill: deep, title),
+  small(note),
+)
+
+#let masthead(card) = {
+  let blank(name) = block(width: 100%, inset: (top: 0.85em, bottom: 0.25em), stroke: (bottom: 0.5pt + rule), small(name))
+  grid(
+    columns: (1fr, 31%), column-gutter: 2em, align: (horizon, top),
+    {
+      let size = if card.title.clusters().len() > 60 { 1.4em } else { 1.9em }
+      block(text(size, weight: "bold", fill: deep, tracking: -0.02em, wrapped(card.title)))
+      v(1em)
+      grid(
+        columns: (auto, 1fr), column-gutter: 0.8em, row-gutter: 0.6em,
+        ..card.facts.map(((name, words)) => (text(0.92em, fill: muted, name), text(0.92em, wrapped(words)))).flatten(),
+      )
+    },
+    block(stroke: 0.6pt + rule, radius: 0.3em, inset: (x: 0.7em, top: 0.1em, bottom: 0.7em), {
+      blank[Patient]
+      blank[Number]
+      if input.layout == "card" { blank[Date, time] } else { blank[Ward] }
+    }),
+  )
+}
+
+#let name-of(item) = {
+  text(weight: "bold", size: 0.95em, wrapped(item.title))
+  let notes = (text(0.85em, item.unit), text(0.68em, fill: muted, item.accepted))
+  if item.unit + item.accepted != "" {
+    v(0.45em)
+    wrapped(if item.unit == "" { notes.last() } else [#notes.first() #h(0.25em) #box(notes.last())])
+  }
+}
+
+// The card: a row of boxes for each item.
+
+#let tile(card, words, points, air) = grid.cell(
+  fill: if points == none { white } else { shade(card, points) },
+  inset: (x: 0.25em, y: air), align: center + horizon,
+  {
+    block(text(0.88em, words))
+    v(0.25em + air * 0.4)
+    grid(columns: 2, column-gutter: 0.45em, align: horizon, tick, score(points))
+  },
+)
+
+#let stacked(card, item, air) = {
+  let amount = item.bands.map(band => band.text.len()).sum()
+  let size = if amount > 2500 { 0.7em } else if amount > 400 { 0.8em } else { 0.88em }
+  grid(
+    columns: (auto, auto, 1fr), align: (horizon, horizon + right, horizon),
+    inset: (x, y) => (left: if x == 0 { 0.6em } else { 0.45em }, right: if x == 2 { 0.4em } else { 0em }, y: 0.1em + air * 0.55),
+    fill: (x, y) => shade(card, item.bands.at(y).points),
+    stroke: (x, y) => if y > 0 { (top: 0.4pt + rule) },
+    ..item.bands.map(band => (tick, score(band.points), text(size, wrapped(band.text)))).flatten(),
+  )
+}
+
+// Bands stand side by side where they fit. Otherwise numbers take more lines, and levels make a list.
+#let item-row(card, item, air) = layout(row => {
+  let room = row.width * 0.79 - 10.4em.to-absolute()
+  let widths = item.bands.map(band => calc.max(
+    measure(text(0.88em, band.text)).width + 0.7em.to-absolute(),
+    measure(score(band.points)).width + 2.6em.to-absolute(),
+  ))
+  let (count, widest) = (widths.len(), calc.max(..widths))
+  let tiles = item.bands.map(band => tile(card, band.text, band.points, air))
+  let (columns, bands) = if widest * count <= room {
+    ((1fr,) * count, tiles)
+  } else if widths.sum() <= room {
+    (widths.map(width => width / 1pt * 1fr), tiles)
+  } else if item.numeric {
+    let lines = calc.ceil(count / calc.max(1, calc.floor(room / widest)))
+    ((1fr,), (grid(columns: (1fr,) * calc.ceil(count / lines), stroke: 0.4pt + rule, ..tiles),))
+  } else { ((1fr,), (stacked(card, item, air),)) }
+  grid(
+    columns: (21%, ..columns, 6.4em, 4em), align: horizon,
+    stroke: (x, y) => (top: 0.7pt + ink, bottom: 0.7pt + ink, left: if x > 0 { 0.4pt + rule }),
+    grid.cell(inset: (right: 0.4em, y: 0.4em), name-of(item)),
+    ..bands,
+    grid.cell(fill: wash, inset: (y: air), align: center + horizon, {
+      block(text(0.8em, fill: muted)[Not recorded])
+      v(0.3em + air * 0.4)
+      grid(columns: 2, column-gutter: 0.45em, align: horizon, tick, score(item.missing))
+    }),
+    grid.cell(stroke: 0.7pt + ink)[],
+  )
+})
+
+#let tick-rows(card, air) = {
+  grid(
+    columns: (1fr, 4em), align: (horizon, center + bottom),
+    step("1", [Tick one box in each row], []), text(0.8em, weight: "bold")[Points],
+  )
+  v(0.55em)
+  for item in card.items { item-row(card, item, air) }
+  v(0.6em)
+  grid(
+    columns: (1fr, auto, 4em), column-gutter: 0.8em, align: horizon,
+    step("2", [Add up the points], []),
+    align(right)[#text(1.2em, weight: "bold")[Total] \ #small[0 to #card.max_total]],
+    rect(width: 100%, height: 2.2em + air, stroke: 1.8pt + deep, radius: 0.3em),
+  )
+}
+
+// The chart: a line for each band, and a column for each set of observations.
+
+#let chart-rows(card, air) = {
+  let wordy = card.items.any(item => item.bands.any(band => band.text.len() > 60))
+  let times = if wordy { 8 } else { 12 }
+  let heavy = grid.hline(stroke: 0.8pt + ink)
+  let written(name, height) = (
+    grid.cell(colspan: 3, align: right + horizon, inset: (left: 0em, right: 0.5em, y: height), name), ..([],) * times,
+  )
+  let lines(item) = {
+    let bands = item.bands + ((text: "Not recorded", points: item.missing),)
+    let cells = bands.enumerate().map(((at, band)) => {
+      let fill = if at == item.bands.len() { wash } else { shade(card, band.points) }
+      let points = if band.points == none { text(0.7em)[no total] } else { str(band.points) }
+      (
+        grid.cell(fill: fill, align: right + horizon, text(0.85em, wrapped(band.text))),
+        grid.cell(fill: fill, align: center + horizon, text(weight: "bold", fill: deep, points)),
+        ..(grid.cell(fill: fill)[],) * times,
+      )
+    })
+    (heavy, grid.cell(rowspan: bands.len(), align: horizon, inset: (left: 0em), name-of(item)), cells)
+  }
+  step("1", [Use one column each time], [Tick one line of each item, or write the value in it.])
+  v(0.55em)
+  grid(
+    columns: (19%, if wordy { 36% } else { 17% }, if card.items.any(item => item.missing == none) { 3.8em } else { 2.6em }, ..(1fr,) * times),
+    inset: (x: 0.4em, y: 0.1em + air * 0.4),
+    stroke: (x, y) => if x > 0 { (x: if x > 2 { 0.4pt + muted } else { 0.4pt + rule }, y: 0.4pt + rule) },
+    ..written(text(0.85em)[Date], 0.3em + air * 0.4),
+    ..written(text(0.85em)[Time], 0.3em + air * 0.4),
+    ..card.items.map(lines).flatten(),
+    grid.hline(stroke: 1.6pt + deep),
+    ..written(step("2", [Add up the points], [Total, 0 to #card.max_total]), 0.3em + air * 0.3),
+    grid.hline(stroke: 1.6pt + deep),
+    ..written(text(0.85em)[Initials], 0.3em + air * 0.4),
+  )
+}
+
+// From total to risk to action.
+
+#let risk-block(card, sections, air) = {
+  let lines = sections.map(section => section.lines).flatten()
+  let bars = lines.first().bar != none
+  let flags = card.alert != ""
+  let bar(line) = box(
+    width: calc.max(line.bar, 0.01) * 100%, height: 0.62em, fill: if line.alert { deep } else { tint(1) },
+  )
+  let action(section) = grid.cell(
+    rowspan: section.lines.len(), fill: tint(section.level * 0.7), align: left + horizon, inset: (x: 0.7em, y: 0.45em),
+    if section.action != none {
+      wrapped[#text(weight: "bold", section.action.name) #if section.action.text != "" [\ #text(0.9em, section.action.text)]]
+    },
+  )
+  let cells(section) = section.lines.enumerate().map(((at, line)) => (
+    if at == 0 { (grid.hline(stroke: 0.7pt + ink),) } else { () },
+    text(weight: "bold", line.totals),
+    if flags { (if line.alert { text(0.85em, fill: deep)[▲] } else [],) } else { () },
+    line.risks.map(risk => [#risk]),
+    if bars { (grid.cell(align: left + horizon, bar(line)),) } else { () },
+    if card.has_actions and at == 0 { (action(section),) } else { () },
+  ))
+  let only(wanted, ..members) = if wanted { members.pos() } else { () }
+  let heading(words) = grid.cell(align: bottom + right, text(0.88em, fill: muted, if bars { words } else { wrapped(words) }))
+  set text(if card.headings.len() > 5 { 0.72em } else { 0.88em })
+  grid(
+    columns: (
+      auto, ..only(flags, 1em), ..(if bars { auto } else { 1fr },) * card.headings.len(), ..only(bars, 1fr),
+      ..only(card.has_actions, if card.headings.len() > 2 { 30% } else if card.headings == () { 1fr } else { 52% }),
+    ),
+    align: right + horizon,
+    inset: (x, y) => (x: if flags and x == 1 { 0em } else { 0.45em }, y: 0.2em + air * 0.28),
+    stroke: (x, y) => if y > 0 { (bottom: 0.4pt + rule) },
+    grid.cell(align: bottom + right, text(0.88em, fill: muted)[Total]), ..only(flags, []), ..card.headings.map(heading), ..only(bars, []),
+    ..only(card.has_actions, grid.cell(align: left + bottom, inset: (x: 0.7em), text(0.88em, fill: muted)[Action])),
+    ..sections.map(cells).flatten(),
+  )
+}
+
+#let meaning(card, air) = {
+  let alert = if card.alert != "" { text(1.15em, fill: deep, weight: "bold")[▲ #card.alert] }
+  if card.blocks == () { return align(right, small(alert)) }
+  let found = if card.headings == () [action] else if card.has_actions [risk and action] else [risk]
+  step("3", [Read the #found], alert)
+  v(0.4em)
+  grid(
+    columns: (1fr,) * card.blocks.len(), column-gutter: 1.6em,
+    ..card.blocks.map(sections => risk-block(card, sections, air)),
+  )
+}
+
+#let small-print(card) = block(width: 100%, stroke: (top: 0.4pt + rule), inset: (top: 0.7em), {
+  set text(0.74em, fill: muted)
+  par[
+    Where a value is missing, use “Not recorded”; the total may change once it is known. #card.between
+    A value that is not accepted or not listed gives no total: check it.
+  ]
+  par[#text(fill: ink, weight: "bold", card.caution) This is not the official chart of any published score. #card.provenance]
+})
+
+#let sheet(card, size, air, spare: none) = {
+  set text(size)
+  masthead(card)
+  v(0.6em + air)
+  if input.layout == "card" { tick-rows(card, air) } else { chart-rows(card, air) }
+  v(0.2em + air * 0.7)
+  meaning(card, air)
+  v(0.9em)
+  spare
+  small-print(card)
+}
+
+// From roomy to tight. The first that fits is found by halving.
+#let settings = (
+  ((10pt, 1.2em), (10pt, 1em), (10pt, 0.85em), (10pt, 0.7em), (9.5pt, 0.65em), (9.5pt, 0.55em), (9pt, 0.55em))
+    + (9, 8.5, 8, 7.5, 7, 6.5, 6, 5.5, 5).map(size => (size * 1pt, 0.42em))
+)
+
+#for (position, card) in input.cards.enumerate() {
+  pagebreak(weak: true)
+  layout(room => {
+    let (low, high) = (0, settings.len())
+    while low < high {
+      let middle = calc.quo(low + high, 2)
+      let height = measure(block(width: room.width, sheet(card, ..settings.at(middle)))).height
+      if height <= room.height { high = middle } else { low = middle + 1 }
+    }
+    assert(low < settings.len(), message: "too full: " + str(position))
+    block(width: 100%, height: room.height, breakable: false, sheet(card, ..settings.at(low), spare: v(1fr)))
+  })
+}
