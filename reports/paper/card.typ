@@ -26,15 +26,11 @@
 }
 
 // A word wider than its cell, such as a column name, breaks after an underscore, or else anywhere.
-#let wrapped(words) = layout(cell => {
-  show regex("[^\s\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{8,}"): word => {
-    let fits(piece) = measure(text(piece)).width <= cell.width
-    if fits(word.text.clusters().map(box).join()) { return word }
-    let pieces = word.text.matches(regex("[^_]+_*|_+")).map(piece => piece.text.clusters().map(box).join())
-    pieces.map(box).join()
-  }
-  words
-})
+#let unbroken = regex("^[\p{Latin}\p{Greek}\p{Cyrillic}\p{Common}]{8,}$")
+#let wrapped(words) = layout(cell => words.split(" ").map(word => {
+  if not word.contains(unbroken) or measure(word).width <= cell.width { return [#word] }
+  word.matches(regex("[^_]+_*|_+")).map(piece => box(piece.text.clusters().map(box).join())).join()
+}).join(" "))
 
 #let step(number, title, note) = grid(
   columns: (auto, auto, 1fr), column-gutter: 0.6em, align: (horizon, horizon, horizon + right),
@@ -69,7 +65,7 @@
   let notes = (text(0.85em, item.unit), text(0.68em, fill: muted, item.accepted))
   if item.unit + item.accepted != "" {
     v(0.45em)
-    wrapped(if item.unit == "" { notes.last() } else [#notes.first() #h(0.25em) #box(notes.last())])
+    block(if item.unit == "" { notes.last() } else [#notes.first()#h(0.3em) #box(notes.last())])
   }
 }
 
@@ -194,7 +190,8 @@
   let action(section) = grid.cell(
     rowspan: section.lines.len(), fill: tint(section.level * 0.7), align: left + horizon, inset: (x: 0.7em, y: 0.45em),
     if section.action != none {
-      wrapped[#text(weight: "bold", section.action.name) #if section.action.text != "" [\ #text(0.9em, section.action.text)]]
+      text(weight: "bold", wrapped(section.action.name))
+      if section.action.text != "" { v(0.5em); text(0.9em, wrapped(section.action.text)) }
     },
   )
   let cells(section) = section.lines.enumerate().map(((at, line)) => (
