@@ -1,14 +1,22 @@
 """What happened to each patient, for the three kinds of outcome."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.errors import InputError
+from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
+from autoscore.card.tally import Mask
 from autoscore.card.values import Floats
 from autoscore.data.columns import Rows
+from autoscore.data.endpoints import read_events, read_grades
+from autoscore.data.follow_up import check_horizons, default_horizons, read_times, time_unit
+
+Kind = Literal["binary", "ordinal", "survival"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,3 +82,84 @@ class Survival:
 
 
 Observed = Binary | Ordinal | Survival
+
+
+def read_outcome(
+    y: Any, outcome: Outcome | None = None, *, kind: Kind | None = None, strict: bool = True
+) -> tuple[Observed, Mask]:
+    """Return what happened to the patients whose outcome is known, and which rows those are.
+
+    For survival, `y` holds the follow-up time and then the event. `kind` asks for grades or survival where
+    `outcome` lists no grades or horizons yet. Fitting needs every class and horizon to occur in the data;
+    `strict=False` lifts that, for judging a finished card.
+
+    >>> observed, known = read_outcome(["Yes", "no", None])
+    >>> observed.event.tolist(), known.tolist()
+    ([True, False], [True, True, False])
+    """
+    outcome = outcome or Outcome()
+    kind = _kind(outcome, kind)
+    *time, column = _columns(y, [outcome.follow_up, outcome.variable][kind != "survival" :])
+    named = outcome.replace(variable=str(column.name)) if column.name else outcome
+    column = column.rename(column.name or "the outcome")
+    if kind == "ordinal":
+        grade, grades = read_grades(column, outcome.grades, strict=strict)
+        return Ordinal(grade[grade >= 0], named.replace(kind=kind, grades=grades)), grade >= 0
+    state, events = read_events(column, outcome.events, strict=strict, censored=bool(time))
+    if time:
+        return _survival(time[0], state, named.replace(events=events), strict)
+    return Binary(state[state >= 0] == 1, named.replace(events=events)), state >= 0
+
+
+def outcome_in(
+    table: pd.DataFrame, outcome: Outcome, *, kind: Kind | None = None, strict: bool = True
+) -> tuple[Observed, Mask]:
+    """Read the outcome from the columns of `table` that `outcome` names, as `read_outcome` does."""
+    survival = _kind(outcome, kind) == "survival"
+    if not outcome.variable:
+        raise InputError("Name the column that holds the outcome (--outcome).")
+    if survival and not outcome.follow_up:
+        raise InputError("Name the column that holds the follow-up time (--follow-up).")
+    positions = find_columns(table.columns, [outcome.follow_up, outcome.variable][not survival :])
+    y = table.iloc[:, positions].rename(columns=str)
+    found = outcome.replace(variable=y.columns[-1], follow_up=y.columns[0] if survival else "")
+    return read_outcome(y, found, kind=kind, strict=strict)
+
+
+def _kind(outcome: Outcome, kind: Kind | None) -> Kind:
+    return kind or ("survival" if outcome.follow_up else outcome.kind)
+
+
+def _columns(y: Any, names: list[str]) -> "list[pd.Series[Any]]":
+    """Return `y` as a named Series for each of `names`; a blank name is taken from `y`."""
+    if isinstance(y, np.ndarray) and y.dtype.names:  # scikit-survival's records hold the event first.
+        y = pd.DataFrame(y)[sorted(y.dtype.names, key=lambda field: y.dtype[field].kind == "b")]
+    try:
+        frame = y if isinstance(y, pd.DataFrame) else pd.DataFrame(y)
+    except (ValueError, TypeError):
+        frame = pd.DataFrame()
+    if frame.shape[1] != len(names):
+        wanted = "two columns: the follow-up time, then the event" if names[1:] else "one column"
+        raise InputError(f"The outcome must be {wanted}. It has {frame.shape[1]}.")
+    if set(frame.columns) == set(names):
+        frame = frame[names]
+    return [
+        column.rename(name or (header if isinstance(header, str) else ""))
+        for name, (header, column) in zip(names, frame.items(), strict=True)
+    ]
+
+
+def _survival(
+    column: "pd.Series[Any]", state: NDArray[np.int8], outcome: Outcome, strict: bool
+) -> tuple[Survival, Mask]:
+    times = read_times(column.rename(column.name or "the follow-up time"))
+    known = (state >= 0) & ~np.isnan(times)
+    time, event = times[known], state[known] == 1
+    if not time.any() or (strict and not event.any()):
+        raise InputError(f"No patient has both an event and a follow-up time in {column.name or 'y'!r}.")
+    unit = outcome.time_unit or time_unit(str(column.name))
+    horizons = outcome.horizons or default_horizons(time, event, unit)
+    if strict:
+        check_horizons(horizons, time)
+    outcome = outcome.replace(kind="survival", follow_up=column.name, horizons=horizons, time_unit=unit)
+    return Survival(time, event, outcome), known

@@ -1,0 +1,114 @@
+"""Reading an outcome column as events or as grades. Neither is ever guessed from the alphabet."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.values import NO, NOT_RECORDED, YES, cell_text, distinct_cells, number_text, read_number
+
+MOST_GRADES = 50
+UNKNOWN = (*NOT_RECORDED, "unknown", "not known", "missing", "?", "??", "-", ".", "-99", "-999")
+
+States = NDArray[np.int8]
+
+
+def read_events(
+    column: "pd.Series[Any]", events: Sequence[str], *, strict: bool, censored: bool = False
+) -> tuple[States, tuple[str, ...]]:
+    """Return 1 for an event, 0 for none and -1 if unknown, and the values that count as the event.
+
+    Where follow-up is `censored`, every patient may have had the event.
+    """
+    codes, keys, seen = _read(column, events)
+    if not events and not set(seen) <= {"0", "1"} and set(seen) != {"-1", "1"}:
+        raise InputError(
+            f"Which value of {column.name!r} is the event? It holds {_values(seen)}. "
+            "Name each value that counts with --event (`event` in Python)."
+        )
+    wanted = {_key(event): event for event in events or [seen.get("1", "1")]}
+    absent = [event for key, event in wanted.items() if key not in seen]
+    # A finished card may meet a period without events, but not a column in other words.
+    if events and absent and (strict or (len(absent) == len(wanted) and len(seen) > 1)):
+        raise InputError(
+            f"{column.name!r} never holds the event {listing(absent)}. It holds {_values(seen)}. "
+            "Check --event."
+        )
+    if strict and (absent or (set(seen) <= set(wanted) and not censored)):
+        raise InputError(
+            f"{'No' if absent else 'Every'} patient had the event in {column.name!r}, so there is only one "
+            "class. A score needs patients with the event and without it."
+        )
+    states = [int(key in wanted) if key in seen else -1 for key in keys]
+    return np.array([*states, -1], np.int8)[codes], tuple(wanted.values())
+
+
+def read_grades(
+    column: "pd.Series[Any]", grades: Sequence[str], *, strict: bool
+) -> tuple[States, tuple[str, ...]]:
+    """Return each patient's position among the grades, -1 if unknown, and the grades from best to worst."""
+    codes, keys, seen = _read(column, grades)
+    grades = tuple(grades or _natural_order(column, seen))
+    positions = {_key(grade): position for position, grade in enumerate(grades)}
+    if len(positions) < len(grades):
+        raise InputError(f"The grades {listing(grades)} name one grade twice.")
+    if strays := {key: text for key, text in seen.items() if key not in positions}:
+        raise InputError(
+            f"{column.name!r} holds {_values(strays)}, which is not among the grades {listing(grades)}. "
+            "List every grade, from the best to the worst, or empty those cells."
+        )
+    if strict and (empty := [grade for grade in grades if _key(grade) not in seen]):
+        raise InputError(
+            f"No patient has grade {listing(empty)} of {column.name!r}, so its probability cannot be "
+            "learned. Leave it out of the grades."
+        )
+    return np.array([*(positions.get(key, -1) for key in keys), -1], np.int8)[codes], grades
+
+
+def _natural_order(column: "pd.Series[Any]", seen: dict[str, str]) -> list[str]:
+    if not 2 <= len(seen) <= MOST_GRADES:
+        count = "only one class" if len(seen) == 1 else f"{len(seen):,} different values"
+        raise InputError(f"{column.name!r} has {count}. A graded outcome needs 2 to {MOST_GRADES} grades.")
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return [seen[key] for key in dict.fromkeys(map(_key, column.cat.categories)) if key in seen]
+    if not all(math.isfinite(read_number(key)) for key in seen):
+        raise InputError(
+            f"The order of the grades in {column.name!r} is not known: it holds {_values(seen)}. "
+            "List them from the best to the worst (`grades`)."
+        )
+    return [seen[key] for key in sorted(seen, key=read_number)]
+
+
+def _read(
+    column: "pd.Series[Any]", named: Sequence[str]
+) -> tuple[NDArray[np.intp], list[str], dict[str, str]]:
+    """Return a code per row, each code's key, and the spelling of each known value that occurs."""
+    codes, cells = distinct_cells(column)
+    keys = [_key(cell) for cell in cells]
+    unknown = set(UNKNOWN) - set(map(_key, named))
+    used = pd.unique(codes[codes >= 0]) if column.dtype == "category" else range(len(cells))
+    spellings = sorted(((keys[code], cell_text(cells[code])) for code in used), reverse=True)
+    seen = {key: text for key, text in spellings if key not in unknown}
+    if not seen:
+        raise InputError(f"{column.name!r} is not recorded for any patient.")
+    return codes, keys, seen
+
+
+def _key(cell: Any) -> str:
+    """Return the form in which outcomes are compared: yes, true, 1 and 1.0 are one value."""
+    text = cell_text(cell).lower()
+    if text in YES or text in NO:
+        return str(int(text in YES))
+    number = read_number(text)
+    return number_text(number) if math.isfinite(number) else text
+
+
+def _values(seen: dict[str, str]) -> str:
+    """List a few values; many would be identifiers or measurements, named by mistake."""
+    return (
+        listing(sorted(seen.values()), 12) if len(seen) <= MOST_GRADES else f"{len(seen):,} different values"
+    )

@@ -1,0 +1,74 @@
+"""Presenting another hospital's table to a card: its column names and its units."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import InputError
+from autoscore.card.items import NumericItem
+from autoscore.card.names import find_columns
+from autoscore.card.scorecard import Scorecard
+from autoscore.card.values import read_numbers
+from autoscore.data.units import convert
+
+
+def map_columns(
+    table: pd.DataFrame,
+    card: Scorecard,
+    *,
+    columns: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """Return the table with a column for each of the card's variables, under its name and in its unit.
+
+    `columns` gives the table's name for a variable, and `units` the table's unit. Other columns stay.
+    """
+    sources = source_columns(table, card, columns or {})
+    mapped = table.copy(deep=False)
+    # A header that differs only in case or spaces is renamed, so that no column is there twice.
+    renamed = {at: variable for variable, at in sources.items() if variable not in (columns or {})}
+    mapped.columns = pd.Index([renamed.get(at, header) for at, header in enumerate(table.columns)])
+    for variable in columns or {}:
+        mapped[variable] = table.iloc[:, sources[variable]]
+    for variable, unit in (units or {}).items():
+        item = card.item(variable)
+        if not isinstance(item, NumericItem) or not item.unit:
+            raise InputError(f"The card gives no unit for {variable!r}, so {unit!r} cannot be converted.")
+        values = convert(read_numbers(mapped[variable]), unit, item.unit)
+        converted = pd.Series(values, table.index)
+        # Unreadable text stays as it was, to be refused in its own words.
+        unreadable = np.isinf(values)
+        mapped[variable] = (
+            converted.astype(object).mask(unreadable, mapped[variable].to_numpy(object))
+            if unreadable.any()
+            else converted
+        )
+    return mapped
+
+
+def source_columns(table: pd.DataFrame, card: Scorecard, columns: Mapping[str, str]) -> dict[str, int]:
+    """Return the position in `table` of each of the card's variables."""
+    for variable in columns:
+        card.item(variable)
+    try:
+        positions = find_columns(table.columns, [columns.get(name, name) for name in card.variables])
+    except InputError as error:
+        raise InputError(f"{error} If it has another name, give --column VARIABLE=COLUMN.") from None
+    return dict(zip(card.variables, positions, strict=True))
+
+
+def read_pairs(pairs: Sequence[str], option: str) -> dict[str, str]:
+    """Read the values of an option such as --column.
+
+    >>> read_pairs(["pulse=HR (bpm)"], "--column")
+    {'pulse': 'HR (bpm)'}
+    """
+    found: dict[str, str] = {}
+    for pair in pairs:
+        variable, _, value = (part.strip() for part in pair.partition("="))
+        if not variable or not value:
+            raise InputError(f"{option} takes the card's variable, '=' and a value, but got {pair!r}.")
+        if found.setdefault(variable, value) != value:
+            raise InputError(f"{option} is given twice for {variable!r}.")
+    return found
