@@ -1,0 +1,81 @@
+"""What the maker of a card should know before using it, whatever method made it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.items import Item, NumericItem
+from autoscore.card.origin import ItemSummary
+from autoscore.card.scorecard import Scorecard
+from autoscore.data.columns import Column, Rows
+from autoscore.data.findings import Finding
+from autoscore.fit.items import item_bands, points_by_band
+
+_THIN_PATIENTS = 20
+_THIN_EVENTS = 5
+# The share of the variance of an item's points that lies between the patients with a value and those without.
+_HEAVY_GAPS = 1 / 3
+
+
+def review_card(
+    card: Scorecard, columns: Sequence[Column], *, patients: Rows | None = None
+) -> tuple[Finding, ...]:
+    """Name the empty and thin bands of a card that was just fitted, and the items that score a gap heavily."""
+    assert card.development
+    counts: list[Sequence[int]] = [summary.patients for summary in card.development.items]
+    if patients is not None:
+        people = pd.factorize(patients, use_na_sentinel=False)[0]
+        counts = [
+            np.bincount(pd.unique(people * 256 + bands) % 256, minlength=item.n_bands + 1).tolist()
+            for item, bands in zip(card.items, item_bands(card.items, columns), strict=True)
+        ]
+    findings: list[Finding] = []
+    for item, summary, held in zip(card.items, card.development.items, counts, strict=True):
+        findings += [*_weak_bands(item, summary, held, card.outcome.kind), *_heavy_gaps(item, summary)]
+        if not item.max_points:
+            message = f"{item.variable!r} scores 0 in every band, so the card is the same without it."
+            findings.append(Finding("no_points", item.variable, message))
+    if card.risk_table[0].risk == card.risk_table[-1].risk:
+        message = (
+            "Risk does not rise with the total in the development data, so every total has the same risk."
+        )
+        findings.append(Finding("flat_risk", "", message, concern=True))
+    return tuple(findings)
+
+
+def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind: str) -> Iterator[Finding]:
+    texts = [band.text for band in item.bands] + ["not recorded"] * (item.missing_rule == "learned")
+    advice = (
+        "Consider moving or removing a cut-off" if isinstance(item, NumericItem) else "Consider regrouping"
+    )
+    for text, count, rows, events in zip(texts, patients, summary.patients, summary.events, strict=False):
+        band = f"The band {text[:80]!r} of {item.variable!r}"
+        # Of grades, only the worst is counted, and a band can be well known without it.
+        few_events = (
+            kind != "ordinal" and min(events, rows - events if kind == "binary" else rows) < _THIN_EVENTS
+        )
+        if not count:
+            message = (
+                f"{band} is empty in the development data. It is kept, but no patient supports its points."
+            )
+            yield Finding("empty_band", item.variable, message, concern=True)
+        elif count < _THIN_PATIENTS or few_events:
+            held = f"{count:,} patient(s)" + ("" if kind == "ordinal" else f" and {events:,} event(s)")
+            message = f"{band} is thin: it holds {held}, so its points are uncertain. {advice}."
+            yield Finding("thin_band", item.variable, message, concern=count < _THIN_PATIENTS)
+
+
+def _heavy_gaps(item: Item, summary: ItemSummary) -> Iterator[Finding]:
+    shares, points = np.array(summary.patients) / sum(summary.patients), points_by_band(item)
+    apart = points - shares @ points
+    if item.missing_rule == "typical" or not 0 < shares[-1] < 1 or not (variance := shares @ apart**2):
+        return
+    weight = shares[-1] / (1 - shares[-1]) * apart[-1] ** 2 / variance
+    if weight >= _HEAVY_GAPS:
+        message = (
+            f"{weight:.0%} of the spread in the points of {item.variable!r} comes from whether it was recorded "
+            f"({shares[-1]:.0%} not recorded, scoring {item.missing}). That may reflect local habits of recording "
+            "more than the patient, and may not hold elsewhere."
+        )
+        yield Finding("not_recorded_weight", item.variable, message, concern=True)
