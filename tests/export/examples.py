@@ -1,22 +1,7 @@
 """Invented cards that stretch the exports."""
 
-import numpy as np
-
 from autoscore import Scorecard
-
-AWKWARD = [
-    "=1+1",
-    "</script>",
-    "O'Neil; --",
-    "#bold",
-    '"""',
-    "*/",
-    "a*",
-    "__proto__",
-    "{{ 7 }}",
-    "\\u0041",
-    "a|b",
-]
+from tests.card.strategies import AWKWARD, with_risks
 
 COMPLAINTS = [
     f"{site} {trouble}"
@@ -53,23 +38,13 @@ WARD_ITEMS = [
 ]
 
 
-def with_risks(items, outcome=None, **fields):
-    """Return a card with a smooth, invented risk table for its kind of outcome."""
-    card = Scorecard(items=items, outcome=outcome or {"label": "Admission to hospital"}, **fields)
-    count = len(card.outcome.risk_columns)
-    rows = []
-    for total in range(card.max_total + 1):
-        risks = 1 / (1 + np.exp(4 - 6 * total / max(card.max_total, 1) - 0.7 * np.arange(count)))
-        if card.outcome.kind == "ordinal":
-            risks = np.diff([0, *risks[:-1], 1])[::-1]
-        risks = risks.round(6).tolist()
-        rows.append({"total": total, "risk": risks[0] if card.outcome.kind == "binary" else risks})
-    return card.replace(risk_table=rows)
+def fitted(items, outcome=None, **fields):
+    return with_risks(Scorecard(items=items, outcome=outcome or {"label": "Admission to hospital"}, **fields))
 
 
 def ward(**fields):
     about = {"name": "Ward admission score", "population": "Adults at emergency triage (simulated)"}
-    return with_risks(WARD_ITEMS, **about | {"threshold": {"total": 10}, "actions": ACTIONS} | fields)
+    return fitted(WARD_ITEMS, **about | {"threshold": {"total": 10}, "actions": ACTIONS} | fields)
 
 
 def graded():
@@ -104,12 +79,12 @@ def crowded():
         measurement(f"x{at}", label, "µmol/L", [1.5, 20, 100.4, 1234, 2000], [0, 2, 5, 7, 11, 13], decimals=1)
         for at, label in enumerate(labels)
     ]
-    return with_risks([*WARD_ITEMS, complaint, *more], threshold={"total": 40})
+    return fitted([*WARD_ITEMS, complaint, *more], threshold={"total": 40})
 
 
 def awkward():
     """Text that means something in one format or another, in every place that takes text."""
-    text = " ".join(AWKWARD)
+    text = " ".join(AWKWARD[:6])
     groups = [[level] for level in AWKWARD]
     items = [
         {"variable": text, "groups": groups, "points": list(range(len(groups))), "missing": 0},
@@ -117,4 +92,4 @@ def awkward():
     ]
     outcome = {"kind": "ordinal", "label": text, "grades": AWKWARD[:3]}
     actions = [{"lowest": 0, "name": "=1+1", "action": text}]
-    return with_risks(items, outcome, name=f"=1+1\n{text}", population=text, actions=actions)
+    return fitted(items, outcome, name=f"=1+1\n{text}", population=text, actions=actions)
