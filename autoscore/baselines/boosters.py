@@ -1,0 +1,143 @@
+"""Boosted trees from three libraries, each stopped early on held-out patients."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoscore.baselines.extras import need
+from autoscore.baselines.features import TreeFeatures
+from autoscore.baselines.links import as_target
+from autoscore.baselines.training import LARGE, Model, Settings, Training
+from autoscore.card.values import Floats
+from autoscore.data.columns import Column
+
+MOST_ROUNDS = 2000
+
+Matrix = NDArray[Any]
+
+
+def tree_settings(training: Training) -> Settings:
+    """Small trees and slow learning, both growing with the table."""
+    large = len(training) >= LARGE
+    return {
+        "learning_rate": 0.1 if large else 0.05,
+        "leaves": 31 if large else 10 if len(training) >= 2000 else 6,
+        "leaf_rows": int(np.clip(len(training) // 50, 2, 100 if large else 40)),
+        "ridge": 10.0,
+        "feature_share": 0.3,
+    }
+
+
+def _patience(settings: Settings) -> int:
+    return int(np.clip(1.5 / settings["learning_rate"], 10, 50))
+
+
+def _both_sets(
+    training: Training, held_out: Training, dtype: type = np.float32
+) -> tuple[TreeFeatures, list[tuple[Matrix, Floats, Floats | None]]]:
+    features = TreeFeatures(training.columns)
+    return features, [
+        (
+            features.matrix(each.columns, dtype),
+            *as_target(each.observed, each.weights, like=training.observed),
+        )
+        for each in (training, held_out)
+    ]
+
+
+def fit_gradient_boosting(training: Training, held_out: Training, settings: Settings) -> Model:
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    kind = training.observed.outcome.kind
+    features, ((x, y, weights), (x_val, y_val, weights_val)) = _both_sets(training, held_out)
+    booster = (HistGradientBoostingClassifier if kind == "binary" else HistGradientBoostingRegressor)(
+        loss={"binary": "log_loss", "ordinal": "squared_error", "survival": "poisson"}[kind],
+        learning_rate=settings["learning_rate"],
+        max_leaf_nodes=settings["leaves"],
+        min_samples_leaf=settings["leaf_rows"],
+        l2_regularization=settings["ridge"],
+        max_features=settings["feature_share"],
+        categorical_features=features.categorical if any(features.categorical) else None,
+        max_iter=MOST_ROUNDS,
+        early_stopping=True,
+        n_iter_no_change=_patience(settings),
+        random_state=training.seed,
+    ).fit(x, y, weights, X_val=x_val, y_val=y_val, sample_weight_val=weights_val)
+
+    def score(columns: Sequence[Column]) -> Floats:
+        predict = booster.decision_function if kind == "binary" else booster.predict
+        predicted: Floats = predict(features.matrix(columns))
+        return np.log(predicted) if kind == "survival" else predicted
+
+    return Model(score)
+
+
+def fit_lightgbm(training: Training, held_out: Training, settings: Settings) -> Model:
+    lightgbm = need("lightgbm", "ml")
+    features, sets = _both_sets(training, held_out)
+    categorical = np.flatnonzero(features.categorical).tolist()
+    train, valid = (lightgbm.Dataset(x, y, weight=w, categorical_feature=categorical) for x, y, w in sets)
+    objectives = {"binary": "binary", "ordinal": "regression", "survival": "poisson"}
+    parameters = {
+        "objective": objectives[training.observed.outcome.kind],
+        "learning_rate": settings["learning_rate"],
+        "num_leaves": settings["leaves"],
+        "min_data_in_leaf": settings["leaf_rows"],
+        "lambda_l2": settings["ridge"],
+        "feature_fraction_bynode": settings["feature_share"],
+        "early_stopping_round": _patience(settings),
+        "seed": training.seed,
+        "deterministic": True,
+        "force_col_wise": True,
+        "verbosity": -1,
+    }
+    booster = lightgbm.train(parameters, train, MOST_ROUNDS, valid_sets=[valid])
+    return _explained(
+        features,
+        lambda x: booster.predict(x, raw_score=True),
+        lambda x: booster.predict(x, pred_contrib=True),
+    )
+
+
+def fit_xgboost(training: Training, held_out: Training, settings: Settings) -> Model:
+    xgboost = need("xgboost", "ml")
+    features, sets = _both_sets(training, held_out)
+    types = ["c" if categorical else "q" for categorical in features.categorical]
+
+    def data(x: Matrix, y: Floats | None = None, weights: Floats | None = None) -> Any:
+        return xgboost.DMatrix(x, y, weight=weights, feature_types=types, enable_categorical=True)
+
+    objectives = {"binary": "binary:logistic", "ordinal": "reg:squarederror", "survival": "count:poisson"}
+    parameters = {
+        "objective": objectives[training.observed.outcome.kind],
+        "learning_rate": settings["learning_rate"],
+        "grow_policy": "lossguide",
+        "max_depth": 0,
+        "max_leaves": settings["leaves"],
+        "min_child_weight": settings["leaf_rows"] / 20,
+        "reg_lambda": settings["ridge"],
+        "colsample_bynode": settings["feature_share"],
+        "seed": training.seed,
+    }
+    train, valid = (data(*each) for each in sets)
+    stop = xgboost.callback.EarlyStopping(_patience(settings), save_best=True)
+    booster = xgboost.train(
+        parameters, train, MOST_ROUNDS, evals=[(valid, "held_out")], callbacks=[stop], verbose_eval=False
+    )
+    return _explained(
+        features,
+        lambda x: booster.predict(data(x), output_margin=True),
+        lambda x: booster.predict(data(x), pred_contribs=True),
+    )
+
+
+def _explained(
+    features: TreeFeatures, margin: Callable[[Matrix], Matrix], shap: Callable[[Matrix], Matrix]
+) -> Model:
+    def parts(columns: Sequence[Column]) -> dict[str, Floats]:
+        values = shap(features.matrix(columns))[:, :-1].astype(np.float64)
+        return dict(zip(features.names, values.T, strict=True))
+
+    return Model(lambda columns: margin(features.matrix(columns)).astype(np.float64), parts)

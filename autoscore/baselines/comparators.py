@@ -1,0 +1,49 @@
+"""A column of the table, such as a triage level, as a rival to the card."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.items import LevelItem
+from autoscore.card.names import find_columns
+from autoscore.card.schema import parse
+from autoscore.card.values import read_numbers
+from autoscore.evaluate.prediction import Prediction
+
+# Which end of a column is the sicker, or its levels from the least sick to the sickest.
+Direction = Literal["higher", "lower"] | tuple[str, ...]
+
+
+def column_prediction(table: pd.DataFrame, name: str, sicker: Direction, *, label: str = "") -> Prediction:
+    """Return a column as a score. Its direction is never guessed from the outcome.
+
+    >>> column_prediction(pd.DataFrame({"esi": [1, 3, None]}), "esi", "lower").score.tolist()
+    [-1.0, -3.0, nan]
+    """
+    cells = table.iloc[:, find_columns(table.columns, [name])[0]]
+    if isinstance(sicker, str):
+        if sicker not in ("higher", "lower"):
+            raise InputError(
+                f'Say whether "higher" or "lower" values of {name!r} are sicker, not {sicker!r}.'
+            )
+        score = read_numbers(cells) * (1 if sicker == "higher" else -1)
+        note, way_out = (
+            f"{sicker.capitalize()} is sicker.",
+            "list its levels from the least sick to the sickest",
+        )
+    else:
+        item = {"variable": name, "groups": [[level] for level in sicker], "points": range(len(sicker))}
+        score = np.array([*range(len(sicker)), np.nan, np.inf])[parse(LevelItem, item).locate(cells)]
+        note, way_out = f"From the least sick: {listing(sicker, 20)}.", "add it to the list of levels"
+    if (unread := np.isinf(score)).any():
+        raise InputError(
+            f"The comparator {name!r} holds {listing(cells[unread].unique(), 3)}, which has no place in its "
+            f"order. Empty those cells, or {way_out}."
+        )
+    if (gaps := np.isnan(score)).all():
+        raise InputError(f"The comparator {name!r} is empty. Leave it out.")
+    if gaps.any():
+        note += " Rows where it was not recorded are left out of its comparisons."
+    return Prediction(name, label or name, score, kind="column", note=note)
