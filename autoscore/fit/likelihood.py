@@ -69,6 +69,16 @@ class Logistic:
         value = (self.events * log_odds - self.weights * normaliser).sum()
         return Derivatives(value, self.events - expected, expected * (1 - risk))
 
+    def recentred(self, predictor: Floats, baseline: Floats) -> tuple[Floats, Floats, Floats]:
+        """Move the baseline by a Newton step; return it, and each row's gradient and curvature near it."""
+        spared = np.exp(np.minimum(predictor + baseline[0], 30))
+        spared += 1
+        np.reciprocal(spared, out=spared)
+        expected = self.weights * (1 - spared)
+        gradient, curvature = self.events - expected, expected * spared
+        step = np.clip(gradient.sum() / (curvature.sum() + 1e-9), -1, 1)
+        return baseline + step, gradient - step * curvature, curvature
+
     def by_parameter(self, design: Design, predictor: Floats, baseline: Floats) -> Derivatives:
         value, gradient, curvature = self.by_row(predictor, baseline)
         slopes, cross, gram = design.moments(gradient, curvature)
@@ -122,17 +132,35 @@ class ProportionalOdds:
         slopes, _, gram = design.moments(up - down, up_curvature + down_curvature)
         n_grades = len(self.counts)
 
+        cross = design.group_sums(up_curvature, self.grade, n_grades)[1:]
+        cross += design.group_sums(down_curvature, self.grade, n_grades)[:-1]
+        own_slopes, own = self._by_baseline(baseline, up, down, up_curvature, down_curvature)
+        return _joined(value, (own_slopes, slopes), own, cross, gram)
+
+    def _by_baseline(
+        self, baseline: Floats, up: Floats, down: Floats, up_curvature: Floats, down_curvature: Floats
+    ) -> tuple[Floats, Floats]:
+        n_grades = len(self.counts)
+
         def per_split(upper: Floats, lower: Floats) -> Floats:
             sums = [np.bincount(self.grade, each, n_grades).astype(float) for each in (upper, lower)]
             return np.asarray(sums[0][1:] + sums[1][:-1])
 
-        cross = design.group_sums(up_curvature, self.grade, n_grades)[1:]
-        cross += design.group_sums(down_curvature, self.grade, n_grades)[:-1]
         gaps = -np.diff(np.eye(n_grades - 1), axis=0)
         pull = 1 / np.expm1(np.clip(gaps @ baseline, 1e-12, 700))
         push = self.counts[1:-1] * pull
         own = np.diag(per_split(up_curvature, down_curvature)) + (gaps.T * push * (1 + pull)) @ gaps
-        return _joined(value, (per_split(up, -down) + push @ gaps, slopes), own, cross, gram)
+        return per_split(up, -down) + push @ gaps, own
+
+    def recentred(self, predictor: Floats, baseline: Floats) -> tuple[Floats, Floats, Floats]:
+        _, up, down, up_curvature, down_curvature = self._sides(predictor, baseline)
+        slopes, own = self._by_baseline(baseline, up, down, up_curvature, down_curvature)
+        step = np.linalg.solve(own + 1e-9 * np.eye(len(own)), slopes).clip(-1, 1)
+        while (np.diff(baseline + step) >= 0).any():
+            step /= 2
+        shift = np.concatenate([[0], step, [0]])
+        gradient = up - down - up_curvature * shift[self.grade] - down_curvature * shift[1:][self.grade]
+        return baseline + step, gradient, up_curvature + down_curvature
 
     def risks(self, at: Floats, predictor: Floats, baseline: Floats) -> Floats:
         at_least = expit(at[:, None] + baseline)
@@ -202,6 +230,9 @@ class Cox:
         """The curvature is the expected number of events, which slightly overstates the true one."""
         sets = self._risk_sets(predictor)
         return Derivatives(sets.log_likelihood, self.weights * self.event - sets.expected, sets.expected)
+
+    def recentred(self, predictor: Floats, baseline: Floats) -> tuple[Floats, Floats, Floats]:
+        return (baseline, *self.by_row(predictor, baseline)[1:])
 
     def by_parameter(self, design: Design, predictor: Floats, baseline: Floats) -> Derivatives:
         sets = self._risk_sets(predictor)

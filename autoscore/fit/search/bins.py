@@ -1,0 +1,173 @@
+"""The table as the search reads it: one byte a cell, naming a narrow bin. Bands are unions of bins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autoscore.card.values import Floats
+from autoscore.data.columns import Column, LevelColumn, NumericColumn
+from autoscore.fit.design import Positions
+from autoscore.fit.search.cutoffs import bin_values, candidate_cuts
+from autoscore.fit.search.machine import in_threads, kernel
+from autoscore.fit.search.requests import Request
+
+Codes = NDArray[np.uint8]
+
+# Fewer gaps than this teach nothing, so they score as the typical patient does.
+FEWEST_GAPS = 30
+# A list of up to this many levels is closed: each is printed, and any other is refused.
+_LONGEST_CLOSED_LIST = 12
+_FEWEST_IN_LEVEL = 20
+_MOST_LEVELS = 200
+_ROWS_FOR_QUANTILES = 4000
+
+
+@dataclass(frozen=True, eq=False)
+class Binned:
+    """One column's bins. After the last comes one for gaps, which is empty unless `has_gaps`."""
+
+    column: Column
+    request: Request
+    rows: Floats
+    cuts: Floats
+    levels: tuple[tuple[str, ...], ...] = ()
+    # Whether the last bin of `levels` holds the rare ones.
+    pooled: bool = False
+    commonest: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.rows) - 1
+
+    @property
+    def has_gaps(self) -> bool:
+        return bool(self.rows[-1])
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedTable:
+    """All columns' bins end to end: column `j` has those from `starts[j]` up to `starts[j + 1]`."""
+
+    columns: Sequence[Binned]
+    codes: Codes
+
+    @cached_property
+    def starts(self) -> Positions:
+        return np.cumsum([0, *(len(column.rows) for column in self.columns)])
+
+    def span(self, column: int) -> slice:
+        return slice(self.starts[column], self.starts[column + 1])
+
+    def sums(self, first: Floats, second: Floats, columns: Sequence[int]) -> Floats:
+        """Add up two numbers a row within each bin of some columns."""
+        sums = np.zeros((self.starts[-1], 2))
+        for column in columns:
+            add_by_bin(self.codes[column], first, second, sums[self.span(column)])
+        return sums
+
+    def by_row(self, values: Floats, columns: Sequence[int]) -> Floats:
+        """Add up, for each row, the values of its bins."""
+        total = np.zeros(self.codes.shape[1])
+        for column in columns:
+            total += values[self.span(column)].take(self.codes[column])
+        return total
+
+
+def bin_table(
+    columns: Sequence[Column], requests: Sequence[Request], rows: Positions | None, seed: int
+) -> BinnedTable:
+    """Encode some rows, or all of them."""
+    first = columns[0]
+    n_rows = (
+        len(first.values if isinstance(first, NumericColumn) else first.codes) if rows is None else len(rows)
+    )
+    codes = np.empty((len(columns), n_rows), np.uint8)
+    few = None
+    if n_rows > _ROWS_FOR_QUANTILES:
+        jitter = np.random.default_rng(seed).random(_ROWS_FOR_QUANTILES)
+        few = ((np.arange(_ROWS_FOR_QUANTILES) + jitter) * (n_rows / _ROWS_FOR_QUANTILES)).astype(np.intp)
+
+    def encode(at: int) -> Binned:
+        column = columns[at]
+        if isinstance(column, LevelColumn):
+            return _bin_levels(column, requests[at], rows, codes[at])
+        values = column.values if rows is None else column.values.take(rows)
+        return _bin_numbers(column, requests[at], values, few, codes[at])
+
+    return BinnedTable(in_threads(encode, range(len(columns)), cells=codes.size), codes)
+
+
+def _bin_numbers(
+    column: NumericColumn, request: Request, values: Floats, few: Positions | None, codes: Codes
+) -> Binned:
+    if request.cuts is not None:
+        cuts = np.array(request.cuts, np.float64)
+    else:
+        cuts = candidate_cuts(values if few is None else values.take(few, mode="clip"), column.decimals)
+        if few is not None and len(cuts) < 4:  # So nearly constant, or so often missing, that all rows count.
+            cuts = candidate_cuts(values, column.decimals)
+    bin_values(values, cuts, codes)
+    counts = _counts(codes, len(cuts) + 2)
+    if counts[-1]:
+        median = int(counts[:-1].cumsum().searchsorted(counts[:-1].sum() / 2))
+        _fill_few_gaps(codes, counts, median, request)
+    return Binned(column, request, counts, cuts)
+
+
+def _bin_levels(column: LevelColumn, request: Request, rows: Positions | None, codes: Codes) -> Binned:
+    patients = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+    members, pooled = (request.members, False) if request.members is not None else _own_bins(column, patients)
+    bin_of = np.full(len(column.levels) + 1, len(members), np.uint8)
+    for at, levels in enumerate(members):
+        bin_of[list(levels)] = at
+    bin_of.take(column.codes if rows is None else column.codes.take(rows), out=codes, mode="wrap")
+    counts = _counts(codes, len(members) + 1)
+    commonest = min(int(bin_of[patients.argmax()]), len(members) - 1) if len(patients) else 0
+    _fill_few_gaps(codes, counts, commonest, request)
+    names = request.groups or tuple(tuple(column.levels[level] for level in levels) for levels in members)
+    return Binned(column, request, counts, np.empty(0), names, pooled, commonest)
+
+
+def _own_bins(column: LevelColumn, patients: Positions) -> tuple[tuple[tuple[int, ...], ...], bool]:
+    """Give each level that these patients have a bin; in a long list, the rare ones share the last."""
+    seen = np.flatnonzero(patients)
+    by_size = seen[np.argsort(-patients[seen], kind="stable")]
+    n_common = min(max(int((patients >= _FEWEST_IN_LEVEL).sum()), 1), _MOST_LEVELS)
+    if len(seen) <= max(_LONGEST_CLOSED_LIST, n_common + 1):
+        return tuple((level,) for level in seen.tolist()) or ((),), False
+    return (*((level,) for level in sorted(by_size[:n_common].tolist())), tuple(by_size[n_common:])), True
+
+
+def _fill_few_gaps(codes: Codes, counts: Floats, typical: int, request: Request) -> None:
+    if 0 < counts[-1] < FEWEST_GAPS and request.missing is None:
+        codes[codes == len(counts) - 1] = typical
+        counts[typical] += counts[-1]
+        counts[-1] = 0
+
+
+def _counts(codes: Codes, n_bins: int) -> Floats:
+    counts = np.zeros((4, n_bins), np.int64)
+    _count(codes, counts)
+    return np.asarray(counts.sum(axis=0, dtype=np.float64))
+
+
+@kernel
+def _count(codes: Codes, counts: NDArray[np.int64]) -> None:
+    """Count in four lanes, so that a run of one code does not wait on itself."""
+    for row in range(len(codes)):
+        counts[row & 3, codes[row]] += 1
+
+
+@kernel
+def add_by_bin(codes: Codes, first: Floats, second: Floats, sums: Floats) -> None:
+    lanes = np.zeros(2048)
+    for row in range(len(codes)):
+        at = np.uint64(codes[row] * 8 + (row & 3) * 2)
+        lanes[at] += first[row]
+        lanes[at + np.uint64(1)] += second[row]
+    for code in range(len(sums)):
+        for lane in range(8):
+            sums[code, lane & 1] += lanes[code * 8 + lane]
