@@ -12,7 +12,7 @@ from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.fit.design import Positions
 from autoscore.fit.items import column_bands, make_item
-from autoscore.fit.likelihood import Derivatives
+from autoscore.fit.likelihood import Derivatives, Likelihood
 from autoscore.fit.recipe import Recipe
 
 # With fewer gaps than this, "not recorded" scores as the typical patient. A level with fewer is rare.
@@ -48,12 +48,19 @@ class Banding:
         return self.blank.replace(points=bands, missing=missing, missing_rule=rule, **other)
 
 
+def null_derivatives(likelihood: Likelihood) -> Derivatives:
+    """Return each row's residual and curvature before anything is known of the patient."""
+    return likelihood.by_row(np.zeros(len(likelihood.weights)), likelihood.start())
+
+
 def band_column(column: Column, recipe: Recipe, null: Derivatives, weights: Floats | None) -> Banding:
-    """Band a column as a recipe says. `null` holds the rows' derivatives before anything is known of them."""
+    """Band a column as a recipe says."""
     pooled_with = None
     if isinstance(column, NumericColumn):
         cuts = (
-            recipe.cuts[column.name] if column.name in recipe.cuts else choose_cuts(column, recipe, weights)
+            sorted(set(recipe.cuts[column.name]))
+            if column.name in recipe.cuts
+            else choose_cuts(column, recipe, weights)
         )
         blank = make_item(column, cuts=cuts, points=[0] * (len(cuts) + 1), missing=0, missing_rule="given")
     elif column.name in recipe.groups:
@@ -70,7 +77,12 @@ def band_column(column: Column, recipe: Recipe, null: Derivatives, weights: Floa
 
 
 def tie_bands(
-    blank: Item, column: Column, weights: Floats | None, *, pooled_with: int | None = None
+    blank: Item,
+    column: Column,
+    weights: Floats | None,
+    *,
+    pooled_with: int | None = None,
+    learn_gaps: bool | None = None,
 ) -> Banding:
     """Tie an empty band to its nearest neighbour with patients, and rare gaps to the typical patient's band."""
     codes = column_bands(blank, column)
@@ -88,7 +100,7 @@ def tie_bands(
             ties[empty] = held[np.searchsorted(held, empty) - (empty > typical)]
         if pooled_with is not None:
             ties[-2] = pooled_with
-        if counts[-1] < ENOUGH:
+        if not (counts[-1] >= ENOUGH if learn_gaps is None else learn_gaps and counts[-1]):
             ties[-1] = ties[typical]
     return Banding(blank, ties, ties.astype(np.uint8).take(codes))
 
@@ -145,16 +157,20 @@ def _cluster_starts(values: Floats, counts: Floats | Positions, n_clusters: int)
     return np.asarray(values[ends[1:-1]])
 
 
-def given_groups(column: LevelColumn, groups: Sequence[Sequence[str]]) -> Item:
-    """Return the blank item of a user's groups. Only rare levels may be left to "any other"."""
+def given_groups(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool = False) -> Item:
+    """Return the blank item of a user's groups. Unless `pooled`, only rare levels may be left to "any other"."""
+    left = ungrouped_levels(column, groups)
+    if not pooled and (common := [level for level, count in left.items() if count >= _rare_below(column)]):
+        raise InputError(f"The groups of {column.name!r} leave out {listing(common)}. Put each in a group.")
+    return _grouped(column, groups, pooled=pooled or bool(left))
+
+
+def ungrouped_levels(column: LevelColumn, groups: Sequence[Sequence[str]]) -> dict[str, int]:
+    """Return the number of patients with each level that no group holds."""
     closed = _grouped(column, groups, pooled=False)
     assert isinstance(closed, LevelItem)
-    left = _per_level(column, None) * (closed.locate_levels(column.levels)[:-1] > closed.n_bands)
-    if common := [
-        level for level, count in zip(column.levels, left, strict=True) if count >= _rare_below(column)
-    ]:
-        raise InputError(f"The groups of {column.name!r} leave out {listing(common)}. Put each in a group.")
-    return _grouped(column, groups, pooled=True) if left.any() else closed
+    counts = _per_level(column, None) * (closed.locate_levels(column.levels)[:-1] > closed.n_bands)
+    return {level: int(count) for level, count in zip(column.levels, counts, strict=True) if count}
 
 
 def group_levels(

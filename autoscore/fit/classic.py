@@ -10,7 +10,7 @@ from autoscore.card.values import Floats
 from autoscore.data.columns import Column
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
-from autoscore.fit.binning import Banding, band_column
+from autoscore.fit.binning import Banding, band_column, null_derivatives
 from autoscore.fit.design import Positions
 from autoscore.fit.items import column_named
 from autoscore.fit.likelihood import Likelihood, likelihood_of
@@ -60,7 +60,7 @@ def _top_bandings(
     if len(names) < recipe.size:
         ranking = rank(columns, observed, method=recipe.ranking, seed=recipe.seed, weights=weights)
         names += [name for name in ranking["variable"] if name not in names]
-    null = likelihood.by_row(np.zeros(len(observed)), likelihood.start())
+    null = null_derivatives(likelihood)
     return [band_column(column_named(columns, name), recipe, null, weights) for name in names[: recipe.size]]
 
 
@@ -68,7 +68,6 @@ def steady_fit(
     bandings: Sequence[Banding],
     likelihood: Likelihood,
     *,
-    scores: Sequence[Floats | None] | None = None,
     earlier: tuple[BandFit, list[Floats]] | None = None,
     tolerance: float = 1e-9,
 ) -> tuple[BandFit, list[Floats]]:
@@ -83,17 +82,12 @@ def steady_fit(
             sizes,
             likelihood,
             ridge=ridge,
-            scores=scores,
             start=start,
             baseline=baseline,
             tolerance=tolerance,
         )
         wider = [
             np.maximum(old, errors > _UNSTABLE_ERROR) for old, errors in zip(ridge, fit.errors, strict=True)
-        ]
-        wider = [
-            old if score is not None else new
-            for old, new, score in zip(ridge, wider, scores or [None] * len(sizes), strict=True)
         ]
         if all(map(np.array_equal, ridge, wider)):
             return fit, ridge

@@ -41,16 +41,11 @@ def finish_card(
     bands = item_bands(items, columns)
     totals = add_points(items, bands)
     max_total = sum(item.max_points for item in items)
-    events = np.flatnonzero(observed.event)
-    sample = _described_rows(len(totals))
     development = Development(
         patients=len(totals),
-        events=len(events),
+        events=int(np.count_nonzero(observed.event)),
         totals=np.bincount(totals, minlength=max_total + 1).tolist(),
-        items=tuple(
-            _summary(item, column_named(columns, item.variable), codes, events, sample)
-            for item, codes in zip(items, bands, strict=True)
-        ),
+        items=describe_items(items, columns, bands, observed),
     )
     binary = isinstance(observed, Binary)
     fields = {
@@ -80,6 +75,17 @@ def fit_risk_table(
     risks = fit.risks(fit.effects[0]).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)
     rows = (risks[:, 0] if isinstance(observed, Binary) else risks).tolist()
     return tuple(RiskRow(total=total, risk=risk) for total, risk in enumerate(rows))
+
+
+def describe_items(
+    items: Sequence[Item], columns: Sequence[Column], bands: Sequence[Bands], observed: Observed
+) -> tuple[ItemSummary, ...]:
+    """Count the patients and events in each band, and summarise each item's values."""
+    events, sample = np.flatnonzero(observed.event), _described_rows(len(observed))
+    return tuple(
+        _summary(item, column_named(columns, item.variable), codes, events, sample)
+        for item, codes in zip(items, bands, strict=True)
+    )
 
 
 def _described_rows(n_rows: int) -> Positions | slice:

@@ -17,7 +17,7 @@ from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.classic import classic_path
 from autoscore.fit.items import column_totals
 from autoscore.fit.recipe import Method, Recipe
-from autoscore.fit.threads import in_threads
+from autoscore.fit.search.machine import in_threads
 from autoscore.fit.weights import weighted_rows
 
 COLUMNS = ("method", "n_variables", "estimate", "lower", "upper", "variable", "suggested")
@@ -64,7 +64,8 @@ def parsimony_table(
         }
 
     with threadpool_limits(1, "blas"):
-        paths = iter(in_threads(validate, [(method, fold) for method in methods for fold in folds]))
+        tasks = [(method, fold) for method in methods for fold in folds]
+        paths = iter(in_threads(validate, tasks, cells=len(tasks) * size * len(columns) * len(observed)))
     rows = [
         row for method in methods for row in _summary(method, [next(paths) for _ in folds], max_variables)
     ]

@@ -16,17 +16,17 @@ from autoscore.card.values import Floats
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.binning import band_column
+from autoscore.fit.binning import band_column, null_derivatives
 from autoscore.fit.design import Positions
 from autoscore.fit.likelihood import Derivatives, likelihood_of
 from autoscore.fit.recipe import Ranking, Recipe
-from autoscore.fit.threads import in_threads
+from autoscore.fit.search.machine import in_threads
 from autoscore.fit.weights import weighted_rows
 
 TREES = 100
 ROWS_PER_TREE = 1500
-_LEAF = 5
-_BALANCE = 1.0
+# Splitting further only rewards columns for having many values.
+_MOST_LEAVES = 150
 
 
 def rank(
@@ -45,8 +45,7 @@ def rank(
     if method not in ("forest", "permutation", "auroc"):
         raise InputError(f"The ranking {method!r} is unknown. Give 'forest', 'permutation' or 'auroc'.")
     columns, observed, weights, _ = weighted_rows(columns, observed, weights)
-    likelihood = likelihood_of(observed, weights)
-    null = likelihood.by_row(np.zeros(len(observed)), likelihood.start())
+    null = null_derivatives(likelihood_of(observed, weights))
     numbers = (_as_numbers(column, null, weights) for column in columns)
     if method == "auroc":
         areas = np.array([discrimination(observed, each, weights) for each in numbers])
@@ -83,7 +82,7 @@ def _draw_rows(observed: Observed, weights: Floats | None, seed: int) -> Positio
     """Draw each tree's rows. A tree that sees only part of the table sees more of the rarer outcomes."""
     chances = np.ones(len(observed)) if weights is None else weights
     size = min(len(observed), ROWS_PER_TREE)
-    boost = (np.bincount(observed.strata, chances) / len(observed) + 1e-12) ** -_BALANCE
+    boost = 1 / (np.bincount(observed.strata, chances) + 1e-12)
     chances = chances * np.minimum(boost / boost.min(), len(observed) / size)[observed.strata]
     random = np.random.default_rng(seed)
     times = random.multinomial(TREES * size, chances / chances.sum())
@@ -99,7 +98,9 @@ def _forest(
     def grow(number: int) -> Floats:
         rows = drawn[number]
         tree = DecisionTreeRegressor(
-            max_features=isqrt(table.shape[1]), min_samples_leaf=_LEAF, random_state=(seed + number) % 2**32
+            max_features=isqrt(table.shape[1]),
+            min_samples_leaf=-(-len(rows) // _MOST_LEAVES),
+            random_state=(seed + number) % 2**32,
         )
         with config_context(skip_parameter_validation=True):
             tree.fit(table[rows], residuals[rows], check_input=False)
@@ -113,4 +114,4 @@ def _forest(
             errors.append(np.square(tree.tree_.predict(shuffled).ravel() - residuals[unseen]).sum())
         return np.asarray((np.array(errors[:-1]) - errors[-1]) / max(len(unseen), 1))
 
-    return np.asarray(np.mean(in_threads(grow, range(TREES)), axis=0))
+    return np.asarray(np.mean(in_threads(grow, range(TREES), cells=drawn.size * table.shape[1]), axis=0))

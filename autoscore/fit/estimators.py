@@ -1,0 +1,278 @@
+"""The scikit-learn estimators: one for each kind of outcome, over one pipeline."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from autoscore.card.errors import InputError, RefusedValueWarning, listing
+from autoscore.card.values import Floats
+from autoscore.data.outcomes import Kind, Observed, read_outcome
+from autoscore.evaluate.discrimination import discrimination
+from autoscore.fit.constraints import Shape
+from autoscore.fit.inputs import (
+    Declarations,
+    Inputs,
+    as_frame,
+    outcome_from,
+    read_inputs,
+    recipe_from,
+    warn_of_concerns,
+)
+from autoscore.fit.recipe import Method, Ranking, fit_card
+
+_OUTCOME_SETTINGS = ("event", "grades", "horizons")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class _CardEstimator(BaseEstimator):  # type: ignore[misc]
+    n_variables: int = 6
+    method: Method = "optimized"
+    variables: Sequence[str] | None = None
+    require: Sequence[str] | None = None
+    exclude: Sequence[str] | None = None
+    cuts: Mapping[str, Sequence[float]] | None = None
+    groups: Mapping[str, Sequence[Sequence[Any]]] | None = None
+    points: Mapping[str, Sequence[int]] | None = None
+    missing_points: Mapping[str, int] | None = None
+    shapes: Mapping[str, Shape] | None = None
+    max_bands: int | None = None
+    max_points: int | None = None
+    max_score: int | None = None
+    preset: Literal["ward"] | None = None
+    alternatives: int = 0
+    ranking: Ranking = "forest"
+    binning: Literal["quantiles", "kmeans"] = "quantiles"
+    quantiles: Sequence[float] | None = None
+    columns: Declarations | None = None
+    random_state: int | np.random.RandomState | None = 0
+
+    _kind: ClassVar[Kind]
+
+    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, patients: Any = None) -> Self:
+        """Check the data and derive the card. `patients` identifies repeat visits.
+
+        Rows without an outcome and unusable columns are left out. `findings_` names them, and each that is
+        a concern is also a warning.
+        """
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        settings = self.get_params(deep=False)
+        outcome = outcome_from(**{name: settings.pop(name, None) for name in _OUTCOME_SETTINGS})
+        columns, seed = settings.pop("columns"), settings.pop("random_state")
+        seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
+        table, y = as_frame(X), self._target(y)
+        inputs = read_inputs(
+            table,
+            y,
+            recipe_from(settings | {"seed": seed}),
+            outcome,
+            kind=self._kind,
+            columns=columns,
+            sample_weight=sample_weight,
+            patients=patients,
+        )
+        self.card_, findings, self.alternatives_ = fit_card(
+            inputs.check.columns,
+            inputs.observed,
+            inputs.recipe,
+            weights=inputs.weights,
+            patients=inputs.patients,
+        )
+        self.findings_ = (*inputs.findings, *findings)
+        self.n_features_in_ = table.shape[1]
+        if hasattr(X, "columns"):
+            self.feature_names_in_ = np.array([str(name) for name in table.columns], object)
+        else:
+            vars(self).pop("feature_names_in_", None)
+        self._learn_classes(y, inputs)
+        warn_of_concerns(self.findings_)
+        return self
+
+    def _target(self, y: Any) -> Any:
+        return y
+
+    def _learn_classes(self, y: Any, inputs: Inputs) -> None:
+        """Only classifiers have classes."""
+
+    def _totals(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        table = as_frame(X)
+        if not hasattr(X, "columns"):
+            if hasattr(self, "feature_names_in_"):
+                raise InputError(
+                    "This card was fitted on named columns, and matches them by name: give a DataFrame."
+                )
+            if table.shape[1] != self.n_features_in_:
+                raise InputError(
+                    f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                    f"{self.n_features_in_} features as input."
+                )
+        tally = self.card_.tally(table)
+        if refused := tally.refused_counts:
+            message = (
+                f"{sum(refused.values()):,} value(s) of {listing(refused)} were refused, and counted as not "
+                f"recorded. {tally.first_refusal()}."
+            )
+            warnings.warn(message, RefusedValueWarning, stacklevel=3)
+        return tally.totals
+
+    def _judged(
+        self, y: Any, values: NDArray[Any], sample_weight: ArrayLike | None
+    ) -> tuple[Observed, NDArray[Any], Floats | None]:
+        """Return the known outcomes, and the values and weights of their rows."""
+        observed, known = read_outcome(self._target(y), self.card_.outcome, strict=False)
+        return (
+            observed,
+            values[known],
+            None if sample_weight is None else np.asarray(sample_weight, float)[known],
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
+        return tags
+
+
+class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each class's probability, in the order of `classes_`.
+
+        A value that the card refuses counts as not recorded here, and a warning gives their number.
+        """
+        return self._by_state(self._totals(X))[:, self._states]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the likeliest class. For alerts, compare `card_.total` with `card_.threshold`."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy of `predict`. Pass `scoring="roc_auc"` to scikit-learn for the AUROC."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        observed, states, weights = self._judged(y, self._states[likeliest], sample_weight)
+        return float(np.average(states == observed.strata, weights=weights))
+
+    def _by_state(self, totals: Floats) -> Floats:
+        risks = self.card_.risk_of(totals)
+        return (
+            np.hstack([1 - risks, risks])
+            if self._kind == "binary"
+            else risks / risks.sum(axis=1, keepdims=True)
+        )
+
+    def _target(self, y: Any) -> Any:
+        if isinstance(y, pd.DataFrame):
+            return y.iloc[:, 0] if y.shape[1] == 1 else y
+        return y if isinstance(y, pd.Series | pd.Categorical | list) else column_or_1d(y, warn=True)
+
+    def _learn_classes(self, y: Any, inputs: Inputs) -> None:
+        """Sort the classes, as scikit-learn's metrics assume, and note which outcome each one is."""
+        values, states = pd.Series(y)[inputs.known], inputs.observed.strata
+        labels = values.iloc[[int((states == state).argmax()) for state in range(states.max() + 1)]].tolist()
+        if self._kind == "binary" and len(pd.unique(values)) > 2:
+            labels = [0, 1]
+        classes = np.array(labels)
+        self._states = np.argsort(classes)
+        self.classes_ = classes[self._states]
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class AutoScore(_CardClassifier):
+    """Derive a point score for an event, from a table as it comes: text, gaps and all.
+
+    Parameters
+    ----------
+    n_variables, variables, require, exclude
+        The most items; exactly these items; items that must be on the card; and ones that must not.
+    method
+        "optimized" chooses variables, cut-offs and points together. "classic" is R AutoScore's method.
+    cuts, groups, points, missing_points
+        Per variable: cut-offs, groups of levels, a number of points per band, and the points if not
+        recorded. They are kept exactly, and put the variable on the card.
+    shapes
+        Per variable: "rising", "falling", "u" or "any". By default no measurement turns more than once.
+    max_bands, max_points, max_score, preset
+        Bands per item (6), points per item (9) and the highest total. The classic method scales its points
+        to about `max_score` (100). The preset "ward" gives 0-3 points an item.
+    alternatives
+        How many near-equal cards with other variables to look for.
+    ranking, binning, quantiles
+        The classic method's steps: "forest", "permutation" or "auroc"; "quantiles" or "kmeans".
+    columns
+        Per column: its `kind`, `label`, `unit`, `vital`, `accepted` range or `level_labels`.
+    event
+        The value or values of y that are the event. Only 1, true and yes need no naming.
+    threshold
+        How the alerting total is chosen: "corner", "youden" or a sensitivity such as 0.9.
+
+    Attributes
+    ----------
+    card_, alternatives_
+        The `Scorecard`, and the alternatives to it.
+    findings_
+        What was left out or is uncertain, each with a `message`.
+    classes_
+        The two values of y, sorted, so the event need not come last. If y has more values, 0 and 1.
+    """
+
+    event: Any = None
+    threshold: Literal["corner", "youden"] | float = "corner"
+
+    _kind = "binary"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class OrdinalAutoScore(_CardClassifier):
+    """Derive a point score for a graded outcome, by proportional odds. Settings are those of `AutoScore`.
+
+    `grades` lists them from the best to the worst. Numbers and ordered categories need no list: the higher
+    is then the worse.
+    """
+
+    grades: Sequence[Any] | None = None
+
+    _kind = "ordinal"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # One total cannot tell unordered classes apart.
+        return tags
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SurvivalAutoScore(_CardEstimator):
+    """Derive a point score for the time to an event, by Cox regression. Settings are those of `AutoScore`.
+
+    y has two columns: the follow-up time, then the event. `horizons` are the times at which risk is given.
+    """
+
+    event: Any = None
+    horizons: Sequence[float] | None = None
+
+    _kind = "survival"
+
+    def predict(self, X: Any) -> Floats:
+        """Return each patient's total: the higher, the sooner the event."""
+        return self._totals(X)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the risk of the event by each of `card_.outcome.horizons`."""
+        totals = self._totals(X)
+        return self.card_.risk_of(totals)
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Return Harrell's C."""
+        return discrimination(*self._judged(y, self._totals(X), sample_weight))
