@@ -17,10 +17,14 @@ class Ranks(NamedTuple):
     levels: Floats
     codes: Codes
 
+    def cells(self, event: Mask) -> Codes:
+        """Return each row's position in the flattened `counts`."""
+        return self.codes + len(self.levels) * event
+
     def counts(self, event: Mask, weights: Floats | None = None) -> Floats:
         """Return two rows: the patients without the event at each level, and those with it."""
         size = len(self.levels)
-        return np.bincount(self.codes + size * event, weights, 2 * size).reshape(2, size).astype(np.float64)
+        return np.bincount(self.cells(event), weights, 2 * size).reshape(2, size).astype(np.float64)
 
 
 def rank(score: ArrayLike) -> Ranks:
@@ -50,3 +54,17 @@ def ratio(top: ArrayLike, bottom: ArrayLike) -> Floats:
     """Divide, giving NaN and no warning where there is nothing to divide by."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(np.equal(bottom, 0), np.nan, np.divide(top, bottom))
+
+
+def coarsened(ranks: Ranks, event: Mask, most: int = 128) -> Ranks:
+    """Merge neighbouring scores into at most `most` bins, each named by its lowest score.
+
+    Bins are narrowest among the highest-scoring events, where precision changes fastest.
+    """
+    if len(ranks.levels) <= most:
+        return ranks
+    counts = ranks.counts(event)
+    others, events = (at_or_above(counts) - counts) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    bins = np.floor((most * 3 // 4 - 1) * np.sqrt(events)) + np.floor(most // 4 * others)
+    starts = np.r_[True, bins[1:] != bins[:-1]]
+    return Ranks(ranks.levels[starts], (np.cumsum(starts) - 1)[ranks.codes])

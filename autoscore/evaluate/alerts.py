@@ -1,0 +1,168 @@
+"""What alerting at a threshold would do: who is caught, who is flagged, and at what cost in work."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from autoscore.card.values import Floats
+from autoscore.evaluate.fairness import generalised_entropy
+from autoscore.evaluate.intervals import Estimate
+from autoscore.evaluate.ranks import Ranks, at_or_above, coarsened, ratio
+from autoscore.evaluate.resampling import block_counts
+from autoscore.evaluate.scored import Record, Scored, paired
+from autoscore.evaluate.targets import Target
+from autoscore.evaluate.thresholds import choose_level
+
+NEWS2_NAMES = ("news2", "news2_partial")
+NEWS2_TRIGGERS = (3, 5, 7)
+MOST_TOTALS = 250
+
+Shares = tuple[Floats, Floats, Floats]
+
+
+def _accuracy(scored: Scored, by_block: Floats) -> dict[str, Shares]:
+    """Return the measures of an alert at each level or above, with their intervals."""
+    alerts = at_or_above(by_block)
+    false, found = alerts[:, 0], alerts[:, 1]
+    others, events = (np.broadcast_to(each[:, :1], each.shape) for each in (false, found))
+    share = scored.cohort.sample.share
+    return {
+        "alerted": share(false + found, others + events),
+        "sensitivity": share(found, events),
+        "specificity": share(others - false, others),
+        "ppv": share(found, false + found),
+        "npv": share(others - false, others - false + events - found),
+    }
+
+
+def accuracy_at(scored: Scored, threshold: float) -> dict[str, Estimate]:
+    """Return the measures of an alert at `threshold` or more."""
+    target, sample = scored.cohort.target, scored.cohort.sample
+    alert = Ranks(np.arange(2.0), (scored.prediction.score >= threshold).astype(np.intp))
+    found = _accuracy(scored, block_counts(alert, target.event, sample, target.weights))
+    estimates = {name: Estimate(*(float(part[1]) for part in parts)) for name, parts in found.items()}
+    alerted, ppv = estimates.pop("alerted"), estimates["ppv"]
+    estimates["nne"] = Estimate(*ratio(1.0, [ppv.estimate, ppv.upper, ppv.lower]).tolist())
+    for name, scale in _alert_scales(scored).items():
+        estimates[name] = Estimate(*(scale * part for part in alerted))
+    return estimates
+
+
+def _alert_scales(scored: Scored) -> dict[str, float]:
+    per_day = scored.cohort.per_day
+    return {"alerts_per_100": 100.0} | ({} if math.isnan(per_day) else {"alerts_per_day": per_day})
+
+
+def _columns(name: str, parts: Shares | Estimate) -> Record:
+    return dict(zip((name, f"{name}_lower", f"{name}_upper"), parts, strict=True))
+
+
+def totals_records(card: Scored) -> Iterator[Record]:
+    """Yield, for each total, its risk and share of patients, and what an alert from there up would do."""
+    cohort, risks = card.cohort, card.prediction.risk
+    ranks = coarsened(card.ranks, cohort.target.event, MOST_TOTALS)
+    rows = np.bincount(ranks.codes)
+    whole = (ranks.levels % 1 == 0).all()
+    for target in cohort.targets:
+        by_block = block_counts(ranks, target.event, cohort.sample, target.weights)
+        record = {
+            **card.names,
+            "target": target.label,
+            "total": ranks.levels.astype(np.int64) if whole else ranks.levels,
+            "n": rows,
+            "events": np.bincount(ranks.codes[target.event], minlength=len(rows)),
+            "share": rows / rows.sum(),
+            "risk": math.nan if risks is None else np.bincount(ranks.codes, target.risk(risks)) / rows,
+            **_columns("observed", cohort.sample.share(by_block[:, 1], by_block.sum(axis=1))),
+        }
+        for name, parts in _accuracy(card, by_block).items():
+            record |= _columns(name, parts)
+        yield record
+
+
+def curve_records(scored: Scored) -> Iterator[Record]:
+    """Yield the points of the ROC, precision-recall, alert and entropy curves, thinned to about 100."""
+    target = scored.cohort.target
+    if not target.two_classes:
+        return
+    ranks = coarsened(scored.ranks, target.event)
+    false, found = at_or_above(ranks.counts(target.event, target.weights))
+    size = false[0] + found[0]
+    yield {
+        **scored.names,
+        "target": target.label,
+        # A model's threshold would be one patient's prediction.
+        "threshold": math.nan if scored.prediction.kind == "model" else ranks.levels,
+        "sensitivity": found / found[0],
+        "specificity": 1 - false / false[0],
+        "ppv": ratio(found, false + found),
+        **{name: scale * (false + found) / size for name, scale in _alert_scales(scored).items()},
+        "entropy": generalised_entropy(false, found[0] - found, size),
+    }
+
+
+def threshold_for(scored: Scored, sensitivity: float) -> float:
+    """Return the highest threshold that is at least this sensitive."""
+    target = scored.cohort.target
+    level, _ = choose_level(scored.ranks.counts(target.event, target.weights), sensitivity)
+    return float(scored.ranks.levels[level])
+
+
+def sensitivity_at(scored: Scored, threshold: float) -> float:
+    target = scored.cohort.target
+    weights = target.event if target.weights is None else target.event * target.weights
+    return float(ratio(weights[scored.prediction.score >= threshold].sum(), weights.sum()))
+
+
+def matched_records(scored: Scored, news2: Scored) -> Iterator[Record]:
+    """Yield what a prediction does when it catches at least as many events as NEWS2 at 3, 5 and 7."""
+    is_news2 = scored is news2
+    scored, news2 = paired(scored, news2)
+    for trigger in NEWS2_TRIGGERS if scored.cohort.target.two_classes else ():
+        if not (wanted := sensitivity_at(news2, trigger)):
+            continue
+        threshold = trigger if is_news2 else threshold_for(scored, wanted)
+        shown = math.nan if scored.prediction.kind == "model" else threshold
+        record = {**scored.names, "news2": trigger, "threshold": shown}
+        for name, estimate in accuracy_at(scored, threshold).items():
+            record |= _columns(name, estimate)
+        yield record | scored.cohort.counts
+
+
+def decision_records(predictions: list[Scored]) -> Iterator[Record]:
+    """Yield net benefit: true alerts less false ones, weighed by the odds of the risk that merits action.
+
+    Curves are comparable only on the same rows, so a prediction that lacks some of the card's has none.
+    """
+    card = predictions[0]
+    target = card.cohort.target
+    if not target.two_classes:
+        return
+    rate = target.mean(target.event * 1.0).value
+    thresholds = np.linspace(0, min(0.9, float(f"{max(0.02, 5 * rate):.1g}")), 51)[1:].round(6)
+    shared = {"cohort": card.cohort.name, "target": target.label, "risk_threshold": thresholds}
+    for scored in predictions:
+        if (card.rows & ~scored.rows).any():
+            continue
+        prediction = scored.within(card.rows, card.cohort).prediction
+        if prediction.risk is not None:
+            label, risk = prediction.label, target.risk(prediction.risk)
+        elif prediction.name in NEWS2_NAMES:
+            label, risk = f"{prediction.label}: 5 or more", (prediction.score >= 5) * 1.0
+        else:
+            continue
+        benefit = net_benefit(risk, target, thresholds)
+        yield {"model": prediction.name, "label": label, **shared, "net_benefit": benefit}
+    for model, label, risk_of_all in (
+        ("alert_all", "Alert on all", 1.0),
+        ("alert_none", "Alert on none", 0.0),
+    ):
+        benefit = net_benefit(np.full(len(target.event), risk_of_all), target, thresholds)
+        yield {"model": model, "label": label, **shared, "net_benefit": benefit}
+
+
+def net_benefit(risk: Floats, target: Target, thresholds: Floats) -> Floats:
+    passed = Ranks(np.r_[0, thresholds], np.searchsorted(thresholds, risk, side="right"))
+    false, found = at_or_above(passed.counts(target.event, target.weights))
+    return ratio(found[1:] - false[1:] * thresholds / (1 - thresholds), false[0] + found[0])

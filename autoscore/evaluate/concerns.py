@@ -1,0 +1,166 @@
+"""What the evidence lacks, and what in it should worry a reader."""
+
+from collections.abc import Iterator
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import listing
+from autoscore.data.findings import Finding
+from autoscore.data.outcomes import Ordinal, Survival
+from autoscore.evaluate.intervals import Z
+from autoscore.evaluate.scored import MAIN_METRIC, Cohort, Record, Scored
+
+METRIC_LABELS = {
+    "auroc": "AUROC",
+    "mean_auroc": "Mean AUROC",
+    "harrell_c": "Harrell's C",
+    "average_precision": "Average precision",
+}
+ENOUGH_EVENTS = 100
+# A ratio or slope is a concern when it is outside this range and its interval excludes 1.
+TOLERATED = (0.8, 1.25)
+CLEARLY_WORSE = 0.05
+
+
+def with_interval(record: Record, places: int = 2) -> str:
+    return "{estimate:.{0}f}, 95% CI {lower:.{0}f} to {upper:.{0}f}".format(places, **record)
+
+
+def cohort_findings(cohort: Cohort) -> Iterator[Finding]:
+    """Yield what the outcomes alone rule out or leave uncertain."""
+    observed, place = cohort.observed, f"Cohort {cohort.name!r}"
+    size, events = cohort.counts.values()
+    if not any(target.two_classes for target in cohort.targets) and events in (0, size):
+        lack = "no rows" if not size else "no events" if not events else "only events"
+        lack = "only one grade" if size and isinstance(observed, Ordinal) else lack
+        yield Finding("one_class", "", f"{place} has {lack}, so discrimination cannot be measured.", True)
+        return
+    if isinstance(observed, Ordinal):
+        sizes = np.bincount(observed.grade, minlength=len(observed.outcome.grades))
+        events = size - int(sizes.max())
+        if empty := [grade for grade, rows in zip(observed.outcome.grades, sizes, strict=True) if not rows]:
+            message = f"{place} has nobody of grade {listing(empty)}, so the figures that need it are gaps."
+            yield Finding("empty_grade", "", message, True)
+    elif isinstance(observed, Survival):
+        if late := [target.horizon for target in cohort.targets if target.horizon > observed.time.max()]:
+            message = f"{place} follows nobody as far as {late[0]:g}, so the figures from then on are gaps."
+            yield Finding("horizon_not_reached", "", message, True)
+    else:
+        events = min(events, size - events)
+    if events < ENOUGH_EVENTS:
+        counted = "events" if events == cohort.counts["events"] else "rows outside its commonest outcome"
+        message = (
+            f"{place} has only {events:,} {counted}, in {size:,} rows. "
+            f"With fewer than {ENOUGH_EVENTS} its figures are imprecise: read the intervals."
+        )
+        yield Finding("few_events", "", message, True)
+
+
+def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool) -> Iterator[Finding]:
+    """Yield what is amiss with one prediction, given its measures, and name each gap among them."""
+    prediction, cohort = scored.prediction, scored.cohort
+    place = f"in cohort {cohort.name!r}"
+
+    def finding(kind: str, words: str) -> Finding:
+        return Finding(kind, prediction.name, f"{prediction.label} {words}", is_card)
+
+    if unscored := int((~scored.rows).sum()):
+        yield finding(
+            "unscored",
+            f"has no score for {unscored:,} of {len(scored.rows):,} rows {place}. "
+            "Its figures leave them out, as does each comparison with it.",
+        )
+    if prediction.refused is not None and prediction.refused.any():
+        rows = prediction.refused.sum()
+        yield finding("refused", f"refused a value in {rows:,} row(s) {place}; each counts as not recorded.")
+    if len(scored.ranks.levels) == 1:
+        yield finding("all_tied", f"gives everyone {place} the same score, so it tells nobody apart.")
+    if records[0]["upper"] < 0.5 or records[0]["estimate"] == 0:
+        area = f"{METRIC_LABELS[records[0]['metric']]} {records[0]['estimate']:.3f}"
+        yield finding("backwards", f"runs backwards {place} ({area}): higher scores go with better outcomes.")
+    if is_card:
+        yield from (finding("miscalibrated", words) for words in _miscalibration(cohort, records))
+    absent = [each["metric"] for each in records if np.isnan(each["estimate"])]
+    bare = [each["metric"] for each in records if np.isnan(each["lower"]) and each["metric"] not in absent]
+    lacks = [
+        f"no {what} for {listing(names)}" for what, names in (("figure", absent), ("interval", bare)) if names
+    ]
+    if lacks and (is_card or unscored or cohort.target.two_classes):
+        counts = "{events:,} events in {n:,} rows".format(**cohort.counts)
+        message = (
+            f"{prediction.label} has {' and '.join(lacks)} {place}: with {counts}, they vary too little."
+        )
+        yield Finding("gap", prediction.name, message)
+
+
+def _miscalibration(cohort: Cohort, records: list[Record]) -> Iterator[str]:
+    off = {each["metric"]: each for each in records if _is_off(each)}
+    for target in cohort.risk_targets:
+        about = f"the risk of {target.label} in cohort {cohort.name!r}"
+        if seen := off.get("observed_expected" + target.suffix):
+            verb = "understates" if seen["estimate"] > 1 else "overstates"
+            yield f"{verb} {about} (observed/expected {with_interval(seen)})."
+        if slope := off.get("calibration_slope" + target.suffix):
+            words = "too narrow" if slope["estimate"] > 1 else "too wide"
+            yield f"gives {words} a range for {about} (calibration slope {with_interval(slope)})."
+
+
+def _is_off(record: Record) -> bool:
+    value = record["estimate"]
+    # With no event at all there is no interval; the finding on events covers that.
+    return bool(
+        (value < TOLERATED[0] and record["upper"] < 1) or (value > TOLERATED[1] and record["lower"] > 1)
+    )
+
+
+def subgroup_findings(card: Scored, records: list[Record]) -> Iterator[Finding]:
+    """Name the groups without a figure, and those where the card does worse than chance would explain.
+
+    A group is set against the other groups of its variable, not the whole cohort, as any score looks worse
+    within age bands than across them. The test allows for the number of groups (Bonferroni).
+    """
+    if not records or not card.cohort.target.two_classes:
+        return
+    table = pd.DataFrame([each for each in records if each["model"] == card.prediction.name])
+    main = MAIN_METRIC[card.cohort.observed.outcome.kind]
+    label, place = card.prediction.label, f"in cohort {card.cohort.name!r}"
+    strict = NormalDist().inv_cdf(1 - 0.025 / (table["metric"] == main).sum())
+    for variable, groups in table.groupby("variable", sort=False):
+        name, areas = str(variable), groups[groups["metric"] == main]
+        if len(gaps := areas[areas["lower"].isna()]):
+            message = (
+                f"Where {name} is {listing(gaps['group'])} {place}, outcomes or scores vary too little to give "
+                f"{METRIC_LABELS[main]} with an interval ({gaps['events'].sum():,} events in {gaps['n'].sum():,} rows)."
+            )
+            yield Finding("gap", name, message)
+        for record, others in _clearly_worse(areas.dropna(), strict):
+            message = (
+                f"{label} does clearly worse where {name} is {record['group']!r} {place} "
+                f"({METRIC_LABELS[main]} {with_interval(record)}, against {others:.2f} in the other groups)."
+            )
+            yield Finding("subgroup_worse", name, message, True)
+        for record in _records(groups[(groups["metric"] == "observed_expected") & (groups["events"] >= 10)]):
+            seen = record["estimate"]
+            if seen > TOLERATED[1] and np.log(seen) > strict * np.log(record["upper"] / seen) / Z:
+                message = (
+                    f"{label} understates the risk where {name} is {record['group']!r} {place} "
+                    f"(observed/expected {with_interval(record)})."
+                )
+                yield Finding("subgroup_understated", name, message, True)
+
+
+def _clearly_worse(areas: pd.DataFrame, strict: float) -> Iterator[tuple[Record, float]]:
+    areas = areas[(areas["events"] >= 10) & (areas["n"] - areas["events"] >= 10)]
+    values, sizes = areas["estimate"].to_numpy(), areas["events"].to_numpy()
+    errors = np.maximum(values - areas["lower"].to_numpy(), areas["upper"].to_numpy() - values) / Z
+    for at, record in enumerate(_records(areas) if len(areas) > 1 else []):
+        shares = np.where(np.arange(len(sizes)) == at, 0, sizes / (sizes.sum() - sizes[at]))
+        others, error = float(shares @ values), np.hypot(errors[at], np.linalg.norm(shares * errors))
+        if others - values[at] > max(CLEARLY_WORSE, strict * error):
+            yield record, others
+
+
+def _records(table: pd.DataFrame) -> list[Record]:
+    return [{str(key): value for key, value in row.items()} for row in table.to_dict("records")]
