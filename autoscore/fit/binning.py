@@ -84,7 +84,7 @@ def tie_bands(
     pooled_with: int | None = None,
     learn_gaps: bool | None = None,
 ) -> Banding:
-    """Tie an empty band to its nearest neighbour with patients, and rare gaps to the typical patient's band."""
+    """Tie an empty band to a neighbour with patients, and rare gaps to the typical patient's band."""
     codes = column_bands(blank, column)
     ties = np.arange(blank.n_bands + 1)
     counts = np.bincount(codes, minlength=len(ties))
@@ -145,7 +145,7 @@ def _quantiles(values: Floats, counts: Floats | Positions, shares: Floats) -> Fl
 
 
 def _cluster_starts(values: Floats, counts: Floats | Positions, n_clusters: int) -> Floats:
-    """Run k-means on sorted values, where clusters are stretches, and return where each but the first starts."""
+    """Run k-means on sorted values, where clusters are stretches; return where all but the first start."""
     mass, moment = (np.append(0, each.cumsum()) for each in (counts, counts * values))
     ends = np.unique(np.linspace(0, len(values), n_clusters + 1).round().astype(np.intp))
     for _ in range(500):
@@ -158,7 +158,7 @@ def _cluster_starts(values: Floats, counts: Floats | Positions, n_clusters: int)
 
 
 def given_groups(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool = False) -> Item:
-    """Return the blank item of a user's groups. Unless `pooled`, only rare levels may be left to "any other"."""
+    """Return the blank item of a user's groups. Unless `pooled`, only rare levels may be left out."""
     left = ungrouped_levels(column, groups)
     if not pooled and (common := [level for level, count in left.items() if count >= _rare_below(column)]):
         raise InputError(f"The groups of {column.name!r} leave out {listing(common)}. Put each in a group.")
@@ -211,7 +211,7 @@ def _merge_by_risk(
     while len(groups) > 1:
         costs = np.diff(pull / mass) ** 2 / (1 / mass[1:] + 1 / mass[:-1])
         at = int(costs.argmin())
-        if len(groups) <= most and costs[at] > 4:
+        if len(groups) <= most and costs[at] > 4 + 2 * np.log(freedom):
             break
         groups[at : at + 2] = [groups[at] + groups[at + 1]]
         starts = np.delete(np.arange(len(pull)), at + 1)

@@ -17,7 +17,7 @@ from autoscore.fit.repoint import Draft
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """An item on its way to new points. `kept` has one number per band and then "not recorded"; -1 is free."""
+    """An item being edited. `kept` has one number per band and then "not recorded"; -1 is free."""
 
     draft: Draft
     kept: Positions
@@ -47,7 +47,7 @@ class Change:
 def read_change(
     wanted: ItemEdits, earlier: Item | None, column: Column, weights: Floats | None, *, chosen: Item | None
 ) -> Change:
-    """Compare an item's edits with the `earlier` item, if any. `chosen` has bands, where the edits give none."""
+    """Compare an item's edits with the `earlier` item, if any. `chosen` has bands if the edits lack them."""
     blank = _blank(wanted, earlier, column, chosen)
     rebanded = earlier is None or _bands(blank) != _bands(earlier)
     kept = _kept_points(wanted, earlier, blank)
@@ -112,7 +112,7 @@ def _kept_points(wanted: ItemEdits, earlier: Item | None, blank: Item) -> Positi
     as_written = bool(points) and min(points or ()) > 0
     if wanted.any_other is not None and (points or wanted.any_other != was.any_other):
         kept[-2] = wanted.any_other
-    by_hand = earlier is not None and earlier.missing_rule == "given"
+    by_hand = wanted.keep_not_recorded or (earlier is not None and earlier.missing_rule == "given")
     if wanted.not_recorded is not None and (as_written or by_hand or wanted.not_recorded != was.not_recorded):
         kept[-1] = wanted.not_recorded
     if as_written and 0 not in kept:

@@ -71,7 +71,7 @@ def steady_fit(
     earlier: tuple[BandFit, list[Floats]] | None = None,
     tolerance: float = 1e-9,
 ) -> tuple[BandFit, list[Floats]]:
-    """Fit without a penalty, but for the bands that the data cannot settle. Return each band's penalty too."""
+    """Fit without a penalty, but for the bands that the data cannot settle. Return the penalties too."""
     codes, sizes = [banding.codes for banding in bandings], [banding.size for banding in bandings]
     fit, ridge = earlier or (None, [])
     ridge = [*ridge, *map(np.zeros, sizes[len(ridge) :])]

@@ -30,7 +30,7 @@ _ITEM_NOTES = """\
 #   groups        The levels in each band.
 #   points        One whole number per band, in the same order. One band must score 0.
 #   keep_points   true keeps the points as written, even where you did not change them.
-#   not_recorded  The points when there is no value.
+#   not_recorded  The points when there is no value. To keep them as they are, add keep_not_recorded = true.
 #   label, unit   Only printed. Cut-offs are always in the units of your data.
 # To drop an item, delete its lines from [[item]] down. To add one, put these two lines before the
 # action bands, without the #. Its bands and points are then fitted, unless you give them too.
@@ -60,6 +60,7 @@ class ItemEdits(Frozen):
     keep_points: bool = False
     any_other: Points | None = None
     not_recorded: Points | None = None
+    keep_not_recorded: bool = False
     level_labels: dict[Name, Text] | None = None
 
     @classmethod
@@ -124,7 +125,7 @@ def edits_text(card: Scorecard) -> str:
     alert = f"alert_from = {edits.alert_from}" if card.threshold else "# alert_from = 10"
     parts = [
         _HEADER,
-        f"card = {_toml(edits.card)}  # The version of the card that this file describes. Leave it as it is.\n",
+        f"card = {_toml(edits.card)}  # The card that this file describes. Leave it as it is.\n",
         f"name = {_toml(edits.name)}\n"
         f"population = {_toml(edits.population)}  # Who the card is for.\n"
         f"outcome_label = {_toml(edits.outcome_label)}  # What it predicts, as printed.\n"
@@ -138,7 +139,7 @@ def edits_text(card: Scorecard) -> str:
 
 
 def _item_lines(item: Item, edits: ItemEdits, summary: ItemSummary | None) -> Iterator[str]:
-    fields = edits.model_dump(exclude_none=True, exclude={"level_labels"})
+    fields = edits.model_dump(exclude_none=True, exclude={"level_labels", "keep_not_recorded"})
     yield "[[item]]\n" + _lines(fields)
     if isinstance(item, LevelItem):
         labels = (f"{_toml(level)} = {_toml(item.level_labels.get(level, ''))}" for level in item.levels)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from autoscore.card.errors import InputError, RefusedValueWarning, listing
 from autoscore.card.values import Floats
+from autoscore.data.endpoints import MOST_GRADES
 from autoscore.data.outcomes import Kind, Observed, read_outcome
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.constraints import Shape
@@ -38,6 +39,7 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
     variables: Sequence[str] | None = None
     require: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
+    keep: Sequence[str] | None = None
     cuts: Mapping[str, Sequence[float]] | None = None
     groups: Mapping[str, Sequence[Sequence[Any]]] | None = None
     points: Mapping[str, Sequence[int]] | None = None
@@ -66,9 +68,10 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         settings = self.get_params(deep=False)
         outcome = outcome_from(**{name: settings.pop(name, None) for name in _OUTCOME_SETTINGS})
-        columns, seed = settings.pop("columns"), settings.pop("random_state")
+        columns, keep, seed = map(settings.pop, ("columns", "keep", "random_state"))
         seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
         table, y = as_frame(X), self._target(y)
+        self._refuse_target(y)
         inputs = read_inputs(
             table,
             y,
@@ -76,6 +79,7 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
             outcome,
             kind=self._kind,
             columns=columns,
+            keep=keep,
             sample_weight=sample_weight,
             patients=patients,
         )
@@ -90,14 +94,17 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
         self.n_features_in_ = table.shape[1]
         if hasattr(X, "columns"):
             self.feature_names_in_ = np.array([str(name) for name in table.columns], object)
-        else:
-            vars(self).pop("feature_names_in_", None)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self._learn_classes(y, inputs)
         warn_of_concerns(self.findings_)
         return self
 
     def _target(self, y: Any) -> Any:
         return y
+
+    def _refuse_target(self, y: Any) -> None:
+        """Reading the outcome refuses all that is needed."""
 
     def _learn_classes(self, y: Any, inputs: Inputs) -> None:
         """Only classifiers have classes."""
@@ -173,6 +180,22 @@ class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
             return y.iloc[:, 0] if y.shape[1] == 1 else y
         return y if isinstance(y, pd.Series | pd.Categorical | list) else column_or_1d(y, warn=True)
 
+    def _refuse_target(self, y: Any) -> None:
+        """Refuse a y that is not classes, in the words that scikit-learn looks for."""
+        some = np.asarray(y)[:1000]
+        if some.dtype.kind == "f" and len(np.unique(some[np.isfinite(some)] % 1)) > MOST_GRADES:
+            raise InputError("y is continuous, but a score predicts classes. Cut it into an event or grades.")
+        if (
+            self._kind == "binary"
+            and self.event is None
+            and some.dtype.kind in "iu"
+            and len(np.unique(some[some >= 0])) > 2
+        ):
+            raise InputError(
+                "Only binary classification is supported. Name the values of y that are the `event`, "
+                "or use OrdinalAutoScore for grades."
+            )
+
     def _learn_classes(self, y: Any, inputs: Inputs) -> None:
         """Sort the classes, as scikit-learn's metrics assume, and note which outcome each one is."""
         values, states = pd.Series(y)[inputs.known], inputs.observed.strata
@@ -192,6 +215,8 @@ class AutoScore(_CardClassifier):
     ----------
     n_variables, variables, require, exclude
         The most items; exactly these items; items that must be on the card; and ones that must not.
+    keep
+        Columns that may be chosen although the data check would hold them out.
     method
         "optimized" chooses variables, cut-offs and points together. "classic" is R AutoScore's method.
     cuts, groups, points, missing_points
@@ -231,6 +256,7 @@ class AutoScore(_CardClassifier):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
+        tags.classifier_tags.poor_score = self.method == "classic"  # Its middle band holds 60% of rows.
         return tags
 
 

@@ -50,6 +50,7 @@ def read_inputs(
     *,
     kind: Kind | None = None,
     columns: Declarations | None = None,
+    keep: Sequence[str] | None = None,
     sample_weight: Any = None,
     patients: Any = None,
 ) -> Inputs:
@@ -65,7 +66,10 @@ def read_inputs(
     recipe = recipe.matched(table.columns)
     declared = {name: parse(Declared, each, f"Column {name!r}") for name, each in (columns or {}).items()}
     check = check_columns(
-        table if known.all() else table[known], observed, declared=declared, keep=recipe.named
+        table if known.all() else table[known],
+        observed,
+        declared=declared,
+        keep=(*recipe.named, *listed(keep)),
     )
     return Inputs(
         check, observed, recipe, known, weights, None if patients is None else np.asarray(patients)[known]

@@ -24,9 +24,9 @@ from autoscore.fit.search.machine import in_threads
 from autoscore.fit.weights import weighted_rows
 
 TREES = 100
-ROWS_PER_TREE = 1500
+ROWS_PER_TREE = 1000
 # Splitting further only rewards columns for having many values.
-_MOST_LEAVES = 150
+_MOST_LEAVES = 100
 
 
 def rank(

@@ -15,7 +15,7 @@ from autoscore.fit.constraints import Shape
 from autoscore.fit.design import Positions
 from autoscore.fit.newton import BandFit
 
-# Points of an item that was not edited move only for this much log-likelihood, so that chance does not move them.
+# An item that was not edited changes only for this much log-likelihood, which chance seldom gives.
 _WORTH_MOVING = 2.0
 
 

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from autoscore.card.items import Item, NumericItem
+from autoscore.card.errors import listing
+from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.columns import Column, Rows
+from autoscore.card.values import NO, YES, level_key
+from autoscore.data.columns import Column, LevelColumn, Rows
 from autoscore.data.findings import Finding
-from autoscore.fit.items import item_bands, points_by_band
+from autoscore.fit.items import column_named, item_bands, points_by_band
 
 _THIN_PATIENTS = 20
 _THIN_EVENTS = 5
@@ -21,7 +23,7 @@ _HEAVY_GAPS = 1 / 3
 def review_card(
     card: Scorecard, columns: Sequence[Column], *, patients: Rows | None = None
 ) -> tuple[Finding, ...]:
-    """Name the empty and thin bands of a card that was just fitted, and the items that score a gap heavily."""
+    """Name the empty and thin bands of a card just fitted, and the items that lean on their gaps."""
     assert card.development
     counts: list[Sequence[int]] = [summary.patients for summary in card.development.items]
     if patients is not None:
@@ -33,6 +35,7 @@ def review_card(
     findings: list[Finding] = []
     for item, summary, held in zip(card.items, card.development.items, counts, strict=True):
         findings += [*_weak_bands(item, summary, held, card.outcome.kind), *_heavy_gaps(item, summary)]
+        findings += _unseen_levels(item, column_named(columns, item.variable))
         if not item.max_points:
             message = f"{item.variable!r} scores 0 in every band, so the card is the same without it."
             findings.append(Finding("no_points", item.variable, message))
@@ -66,6 +69,15 @@ def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind:
             yield Finding("thin_band", item.variable, message, concern=count < _THIN_PATIENTS)
 
 
+def _unseen_levels(item: Item, column: Column) -> Iterator[Finding]:
+    if not isinstance(item, LevelItem) or not isinstance(column, LevelColumn):
+        return
+    known = {*map(level_key, column.levels), *YES, *NO}
+    if unseen := [level for level in item.levels if level_key(level) not in known]:
+        message = f"{item.variable!r} lists {listing(unseen)}, which no patient has. Check the spelling."
+        yield Finding("unseen_level", item.variable, message)
+
+
 def _heavy_gaps(item: Item, summary: ItemSummary) -> Iterator[Finding]:
     shares, points = np.array(summary.patients) / sum(summary.patients), points_by_band(item)
     apart = points - shares @ points
@@ -74,8 +86,8 @@ def _heavy_gaps(item: Item, summary: ItemSummary) -> Iterator[Finding]:
     weight = shares[-1] / (1 - shares[-1]) * apart[-1] ** 2 / variance
     if weight >= _HEAVY_GAPS:
         message = (
-            f"{weight:.0%} of the spread in the points of {item.variable!r} comes from whether it was recorded "
-            f"({shares[-1]:.0%} not recorded, scoring {item.missing}). That may reflect local habits of recording "
+            f"{weight:.0%} of the spread in the points of {item.variable!r} comes from whether it was "
+            f"recorded ({shares[-1]:.0%} were not, scoring {item.missing}). That may reflect local habits "
             "more than the patient, and may not hold elsewhere."
         )
         yield Finding("not_recorded_weight", item.variable, message, concern=True)

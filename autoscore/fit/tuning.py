@@ -96,12 +96,11 @@ class Tuner:
                 )
                 yield Finding("unit_changed", item.variable, message, concern=True)
         kept = card.actions or (card.threshold and card.threshold.rule == _GIVEN_ALERT)
-        if kept and not np.array_equal(
-            *(column_totals(each.items, self.columns) for each in (card, self.parent))
-        ):
+        now, before = (column_totals(each.items, self.columns) for each in (card, self.parent))
+        if kept and (now != before).any():
             message = (
-                f"Totals have changed, and run from 0 to {card.max_total}. The action bands and any alert that "
-                "you set were kept as written: check them against the new risk table."
+                f"Totals have changed, and run from 0 to {card.max_total}. The action bands and alert "
+                "that you set were kept as written: check them against the new risk table."
             )
             yield Finding("check_actions", "", message, concern=True)
         if self._optimized and card.max_total > (self._recipe.max_score or np.inf):

@@ -31,7 +31,7 @@ def read_weights(weights: ArrayLike, n_rows: int) -> Floats:
 def weighted_rows(
     columns: Sequence[Column], observed: Observed, weights: ArrayLike | None
 ) -> tuple[Sequence[Column], Observed, Floats | None, Mask | slice]:
-    """Drop the rows that weigh nothing, and scale the other weights to a mean of 1. Last come the rows kept."""
+    """Drop the rows that weigh nothing, and scale the weights to a mean of 1. Last come the rows kept."""
     if weights is None:
         return columns, observed, None, slice(None)
     values = read_weights(weights, len(observed))

@@ -48,6 +48,7 @@ class DataOptions(TypedDict, total=False):
     grades: Sequence[Any]
     horizons: Sequence[float]
     columns: Declarations
+    keep: Sequence[str]
     sample_weight: Any
     patients: Any
 
@@ -246,6 +247,7 @@ def _read(X: Any, y: Any, settings: Mapping[str, Any], data: DataOptions) -> Inp
         outcome,
         kind=kind,
         columns=data.get("columns"),
+        keep=data.get("keep"),
         sample_weight=data.get("sample_weight"),
         patients=data.get("patients"),
     )

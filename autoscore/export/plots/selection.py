@@ -71,12 +71,10 @@ def ranking_figure(table: pd.DataFrame, *, method: str = "forest", ax: Axes | No
 
 @styled()
 def gaps_figure(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
-    """Draw the share of rows in which each `variable` is not recorded, the `gaps`."""
-    figure, ax = _variable_bars(
-        table.sort_values("gaps", ascending=False, kind="stable"), "gaps", "Not recorded", ax
-    )
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set_xlim(0, max(0.05, ax.get_xlim()[1]))
+    """Draw the number of rows in which each `variable` is `not_recorded`."""
+    counted = table.dropna(subset="not_recorded").sort_values("not_recorded", ascending=False, kind="stable")
+    figure, ax = _variable_bars(counted, "not_recorded", "Rows not recorded", ax)
+    ax.set_xlim(0, max(5, ax.get_xlim()[1]))
     return figure
 
 
@@ -146,9 +144,17 @@ def parsimony_figure(
             path["n_variables"], path["lower"], path["upper"], color=style["color"], alpha=0.13, linewidth=0
         )
     marked = table[table["suggested"]]
-    ring = {"markersize": 11, "markerfacecolor": "none", "color": INK, "zorder": 4}
-    ax.plot(marked["n_variables"], marked["estimate"], "o", label=labels[-1], **ring)
-    if chosen in sizes:
+    ax.plot(
+        marked["n_variables"],
+        marked["estimate"],
+        "o",
+        label=labels[-1],
+        ms=11,
+        mfc="none",
+        color=INK,
+        zorder=4,
+    )
+    if chosen is not None and chosen in sizes:
         ax.axvspan(chosen - 0.22, chosen + 0.22, color=FAINT, linewidth=0, zorder=0, label="This card's size")
     ax.set_xticks(sizes, names, rotation=45, ha="right", rotation_mode="anchor")
     ax.set(ylabel=f"{measure} on held-out rows", xlim=(sizes[0] - 0.5, sizes[-1] + 0.5))

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+from autoscore.card.origin import PERCENTILES, Origin
+from autoscore.data.columns import LevelColumn, NumericColumn
+from autoscore.data.outcomes import Binary
+from autoscore.fit.finish import finish_card
+from autoscore.fit.items import column_totals, make_item
+from autoscore.fit.review import review_card
+from tests.fit.reference import COHORT
+from tests.fit.test_newton import DAYS, DIED, SEVERITY
+
+AGE = NumericColumn("age", COHORT["age"].to_numpy(float))
+
+
+def age_card(points, observed):
+    item = make_item(AGE, cuts=[50, 80], points=points, missing=0, missing_rule="given")
+    return finish_card([item], [AGE], observed, origin=Origin())
+
+
+def test_the_risk_table_is_the_logistic_regression_on_the_total():
+    card = age_card([0, 2, 5], DIED)
+    fit = sm.Logit(DIED.event, sm.add_constant(column_totals(card.items, [AGE]))).fit(disp=0)
+    assert_allclose(card.risk_of(range(6))[:, 0], fit.predict(sm.add_constant(np.arange(6))), atol=1e-5)
+
+
+@pytest.mark.parametrize("observed", [DIED, SEVERITY, DAYS])
+def test_a_total_that_runs_backwards_is_not_flipped(observed):
+    card = age_card([5, 2, 0], observed)
+    assert card.items[0].points == (5, 2, 0)
+    assert len({row.risk for row in card.risk_table}) == 1
+    assert "flat_risk" in [finding.kind for finding in review_card(card, [AGE])]
+
+
+def test_a_total_that_separates_the_classes_gives_risks_short_of_certainty():
+    risks = age_card([0, 1, 1], Binary(AGE.values >= 50)).risk_of([0, 1])[:, 0]
+    assert 0 < risks[0] < 0.01 < 0.99 < risks[1] < 1
+
+
+def test_the_development_summary_counts_bands_and_describes_values():
+    (summary,) = age_card([0, 2, 5], DIED).development.items
+    assert summary.patients == (1027, 2300, 673, 0)
+    assert summary.events[0] == COHORT.query("age < 50")["died"].sum()
+    assert_allclose(summary.percentiles, np.percentile(AGE.values, PERCENTILES))
+    assert summary.sd == pytest.approx(COHORT["age"].std(), rel=1e-5)
+
+
+def test_a_rare_level_is_not_counted_in_the_summary():
+    column = LevelColumn("ward", (np.arange(len(DIED)) < 3).astype(np.int16), ("general", "burns"))
+    item = make_item(column, groups=[["general"]], points=[0], other=1, missing=0, missing_rule="given")
+    card = finish_card([item], [column], DIED, origin=Origin())
+    assert card.development.items[0].levels == {"general": 3997}
