@@ -122,7 +122,7 @@ def fit_xgboost(training: Training, held_out: Training, settings: Settings) -> M
         "seed": training.seed,
     }
     train, valid = (data(*each) for each in sets)
-    stop = xgboost.callback.EarlyStopping(_patience(settings), save_best=True)
+    stop = xgboost.callback.EarlyStopping(rounds=_patience(settings), save_best=True)
     booster = xgboost.train(
         parameters, train, MOST_ROUNDS, evals=[(valid, "held_out")], callbacks=[stop], verbose_eval=False
     )

@@ -20,7 +20,7 @@ def need(module: str, extra: str) -> Any:
         ) from None
     except OSError as error:
         raise InputError(
-            f"{module} is installed but cannot load: {error}. On macOS, `brew install libomp` usually mends it."
+            f"{module} is installed but cannot load: {error}. On macOS, run `brew install libomp`."
         ) from None
 
 

@@ -52,7 +52,7 @@ class TreeFeatures:
         used = [columns[at] for at in self.positions]
         self.names = [column.name for column in used]
         self._codes = [_tree_codes(column) if isinstance(column, LevelColumn) else None for column in used]
-        self.categorical = [codes is not None and np.nanmax(codes) > 1 for codes in self._codes]
+        self.categorical = [bool(codes is not None and np.nanmax(codes) > 1) for codes in self._codes]
 
     def matrix(self, columns: Sequence[Column], dtype: type = np.float32) -> NDArray[Any]:
         features = (
