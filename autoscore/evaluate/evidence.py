@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from html import escape
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from autoscore.card.errors import InputError, listing
 from autoscore.card.risk import Threshold
+from autoscore.card.tally import Mask
 from autoscore.data.columns import Rows
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary, Observed, Survival
@@ -38,6 +40,10 @@ class Evidence:
     def __repr__(self) -> str:
         lines = [self.metrics.to_string(index=False, float_format="{:.3f}".format)]
         return "\n".join([*lines, *(finding.message for finding in self.findings)])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{escape(finding.message)}</p>" for finding in self.findings)
+        return self.metrics.to_html(index=False, float_format="{:.3f}".format) + notes
 
 
 def assess(
@@ -83,6 +89,30 @@ def assess(
     ]
     frames = {name: _stacked(records) for name, records in tables.items() if records}
     return Evidence(frames["measures"][METRIC_COLUMNS], frames, tuple(findings))
+
+
+def across_outcomes(
+    predictions: Sequence[Prediction],
+    outcomes: Mapping[str, tuple[Observed, Mask]],
+    *,
+    rows: Rows | None = None,
+    patients: ArrayLike | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Measure the same scores' discrimination against several outcomes or horizons, on `rows`.
+
+    Each outcome is as `read_outcome` returns it. Risks are not judged, as they are for one outcome only.
+    """
+    records = []
+    for name, (observed, known) in outcomes.items():
+        wanted = np.zeros(len(known), bool)
+        wanted[slice(None) if rows is None else rows] = True
+        sample = Sample(len(known), patients, seed).take(wanted & known)
+        cohort = Cohort("test", observed.take(wanted[known]), sample)
+        for prediction in predictions:
+            scored = Scored.on(prediction.take(wanted & known), cohort)
+            records += [{"outcome": name, **each} for each in measures.discrimination_records(scored)]
+    return pd.DataFrame(records)
 
 
 def _assess_cohort(

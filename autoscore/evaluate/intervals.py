@@ -6,11 +6,11 @@ from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from autoscore.card.values import Floats
 from autoscore.data.columns import Rows
+from autoscore.data.splits import patient_codes
 from autoscore.evaluate.ranks import Codes, ratio
 
 Z = 1.959963984540054
@@ -46,14 +46,6 @@ def weighted_mean(parts: Sequence[Linear], weights: ArrayLike) -> Linear:
     value = sum(share * part.value for share, part in zip(shares, parts, strict=True))
     influence = sum(share * part.influence for share, part in zip(shares, parts, strict=True))
     return Linear(float(value), np.asarray(influence))
-
-
-def patient_codes(patients: ArrayLike) -> Codes:
-    """Number the patients. A row without an identifier is a patient of its own."""
-    codes, distinct = pd.factorize(np.asarray(patients))
-    unnamed = codes < 0
-    codes[unnamed] = len(distinct) + np.arange(unnamed.sum())
-    return codes
 
 
 class Sample:

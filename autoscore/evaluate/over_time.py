@@ -31,7 +31,7 @@ def auc_through_time(scored: Scored, observed: Survival) -> tuple[Record, list[R
     added = np.diff(follow_up.at(np.array([target.horizon for target in targets])).risk, prepend=0)
     integrated = weighted_mean(found, added) if found else Linear.gap(len(observed))
     return scored.record("integrated_auc", sample.interval(integrated, "share")), [
-        {**scored.names, "time": target.horizon}
+        {**scored.names, "time": target.horizon, "time_unit": observed.outcome.time_unit}
         | scored.record("auc", sample.interval(area, "share"), target)
         for target, area in zip(targets, found, strict=True)
     ]

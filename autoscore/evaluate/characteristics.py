@@ -1,0 +1,208 @@
+"""Table 1: the patients, described group by group."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from autoscore.card.values import Floats
+from autoscore.data.columns import Column, LevelColumn, NumericColumn, Rows
+from autoscore.data.outcomes import Observed, Ordinal
+from autoscore.evaluate.groups import MOST_GROUPS, Grouping
+from autoscore.evaluate.intervals import Sample
+from autoscore.evaluate.ranks import Codes, ratio
+from autoscore.evaluate.scored import Record
+
+# A mean or a median of fewer would come close to showing a patient's own value.
+FEWEST_DESCRIBED = 5
+_OWN_COLUMNS = ("variable", "level", "all", "not_recorded", "smd", "p_value", "test")
+
+
+def characteristics(
+    columns: Sequence[Column],
+    groups: Observed | Mapping[str, Rows],
+    *,
+    patients: ArrayLike | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Describe columns by outcome, or by named sets of rows, with a test and a standardised difference.
+
+    With more than two groups, `smd` is the mean over pairs. Percentages are of the recorded values.
+    """
+    named = groups if isinstance(groups, Mapping) else _by_outcome(groups)
+    members = {name: np.flatnonzero(rows) if rows.dtype == bool else rows for name, rows in named.items()}
+    names = [f"{name} (group)" if name in _OWN_COLUMNS else name for name in members]
+    rows = np.concatenate(list(members.values()))
+    sizes = [len(each) for each in members.values()]
+    group = np.repeat(np.arange(len(names)), sizes)
+    sample = Sample(len(rows), None if patients is None else np.asarray(patients)[rows], seed)
+    counts = [f"{size:,}" for size in (len(rows), *sizes)]
+    records: list[Record] = [
+        {"variable": "Rows", "level": "n", **dict(zip(["all", *names], counts, strict=True))}
+    ]
+    for column in columns:
+        describe = _numbers if isinstance(column, NumericColumn) else _levels
+        lines, summary = describe(column.take(rows), group, len(names), sample)  # type: ignore[arg-type]
+        title = (column.label or column.name) + (f" ({column.unit})" if column.unit else "")
+        for at, (level, cells) in enumerate(lines):
+            texts = dict(zip(["all", *names], cells, strict=True))
+            records.append({"variable": title, "level": level, **texts, **({} if at else summary)})
+    table = pd.DataFrame(records, columns=[*_OWN_COLUMNS[:3], *names, *_OWN_COLUMNS[3:]])
+    return table.assign(
+        not_recorded=table["not_recorded"].astype("Int64"), test=[each.get("test", "") for each in records]
+    )
+
+
+def _by_outcome(observed: Observed) -> dict[str, Rows]:
+    if isinstance(observed, Ordinal):
+        return {name: observed.grade == at for at, name in enumerate(observed.outcome.risk_headings)}
+    return {"without the event": ~observed.event, "with the event": observed.event}
+
+
+Described = tuple[list[tuple[str, list[str]]], Record]
+
+
+def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample) -> Described:
+    known = ~np.isnan(column.values)
+    values = column.values[known]
+    parts = np.split(values, np.searchsorted(group[known], np.arange(1, n_groups)))
+    spread = values.std() if len(values) else 0
+    places = int(np.clip(1 - math.floor(math.log10(spread)), 1, 6)) if spread > 1e-12 else 1
+    means, medians = zip(*(_summaries(part, places) for part in (values, *parts)), strict=True)
+    summary: Record = {"not_recorded": len(known) - len(values)}
+    usable = [at for at, part in enumerate(parts) if len(part) > 1]
+    if len(usable) > 1:
+        sizes, mean, variance = np.array(
+            [(len(parts[at]), parts[at].mean(), parts[at].var(ddof=1)) for at in usable]
+        ).T
+        pairs = combinations(range(len(usable)), 2)
+        summary["smd"] = np.mean(
+            [ratio(abs(mean[a] - mean[b]), np.sqrt(variance[[a, b]].mean())) for a, b in pairs]
+        )
+        if sample.patients is None:
+            summary |= _welch(sizes, mean, variance)
+        elif spread > 1e-12:
+            counts, sums = (
+                sample.counts(group, n_groups, each)[:, usable]
+                for each in (known * 1.0, np.where(known, column.values, 0))
+            )
+            summary |= _wald(mean, (sums - counts * mean) / sizes)
+    return [("mean (SD)", list(means)), ("median (quartiles)", list(medians))], summary
+
+
+def _summaries(values: Floats, places: int) -> tuple[str, str]:
+    if len(values) < FEWEST_DESCRIBED:
+        return "too few", "too few"
+    ordered = np.sort(values)
+    below, part = np.divmod(np.array([0.25, 0.5, 0.75]) * (len(values) - 1), 1)
+    quartiles = (1 - part) * ordered[below.astype(int)] + part * ordered[below.astype(int) + 1]
+    low, median, high = (f"{each:z.{places}f}" for each in quartiles)
+    return f"{values.mean():z.{places}f} ({values.std(ddof=1):.{places}f})", f"{median} ({low} to {high})"
+
+
+def _welch(sizes: Floats, means: Floats, variances: Floats) -> Record:
+    """Welch's analysis of variance, which for two groups is his t test."""
+    from scipy.special import fdtrc
+
+    count = len(sizes)
+    if not (variances.all() or (count == 2 and variances.any())):
+        return {}
+    weights = sizes / np.maximum(variances, 1e-12 * variances.max())
+    shares = weights / weights.sum()
+    doubt = ((1 - shares) ** 2 / (sizes - 1)).sum() / (count**2 - 1)
+    statistic = (weights * (means - shares @ means) ** 2).sum() / (count - 1) / (1 + 2 * (count - 2) * doubt)
+    return {
+        "p_value": fdtrc(count - 1, 1 / (3 * doubt), statistic),
+        "test": "Welch t" if count == 2 else "Welch F",
+    }
+
+
+def _wald(means: Floats, influence: Floats) -> Record:
+    """Test equal means, given each block of patients' influence on each."""
+    from scipy.special import chdtrc
+
+    differences, by_block = np.diff(means), np.diff(influence, axis=1)
+    covariance = np.einsum("bj,bk->jk", by_block, by_block)
+    if np.linalg.matrix_rank(covariance) < len(differences):
+        return {}
+    statistic = differences @ np.linalg.solve(covariance, differences)
+    return {"p_value": chdtrc(len(differences), statistic), "test": "Wald, by patient"}
+
+
+def _levels(column: LevelColumn, group: Codes, n_groups: int, sample: Sample) -> Described:
+    known = column.codes >= 0
+    labels = tuple(column.level_labels.get(level, level) for level in column.levels)
+    levels = Grouping(column.name, column.codes[known].astype(np.intp), labels)
+    levels = levels.pooled() if len(labels) > MOST_GROUPS else levels
+    size, cells = len(levels.groups), np.zeros(len(known), np.intp)
+    cells[known] = group[known] * size + levels.codes
+    by_block = sample.counts(cells, n_groups * max(size, 1), known * 1.0).reshape(
+        sample.n_blocks, n_groups, -1
+    )
+    counts = by_block.sum(axis=0)
+    with_all = np.vstack([counts.sum(axis=0), counts])
+    shares = ratio(with_all, with_all.sum(axis=1, keepdims=True))
+    lines = [
+        (
+            level,
+            [
+                f"{n:,.0f} ({share:.1%})" if n else "0"
+                for n, share in zip(with_all[:, at], shares[:, at], strict=True)
+            ],
+        )
+        for at, level in enumerate(levels.groups)
+    ]
+    summary: Record = {"not_recorded": int((~known).sum())}
+    by_block = by_block[:, counts.any(axis=1)][:, :, counts.any(axis=0)]
+    if min(by_block.shape[1:]) > 1:
+        summary |= {"smd": np.mean(list(_distances(by_block.sum(axis=0)))), **_independence(by_block, sample)}
+    return lines, summary
+
+
+def _distances(counts: Floats) -> Iterator[float]:
+    """Yield Yang and Dalton's standardised difference for each pair of groups."""
+    for one, other in combinations(counts / counts.sum(axis=1, keepdims=True), 2):
+        covariance = (np.diag(one + other) - np.outer(one, one) - np.outer(other, other)) / 2
+        distance = math.sqrt(max(0, (one - other) @ np.linalg.pinv(covariance, 1e-10) @ (one - other)))
+        yield distance if (one * other).any() else math.nan
+
+
+def _independence(by_block: Floats, sample: Sample) -> Record:
+    from scipy.special import chdtrc
+
+    counts = by_block.sum(axis=0)
+    margins = counts.sum(axis=1), counts.sum(axis=0)
+    expected = np.outer(*margins) / counts.sum()
+    statistic, freedom = (
+        ((counts - expected) ** 2 / expected).sum(),
+        (len(counts) - 1) * (counts.shape[1] - 1),
+    )
+    if sample.patients is not None:
+        return {
+            "p_value": chdtrc(freedom, statistic / _design_effect(by_block)),
+            "test": "chi-square, by patient",
+        }
+    if expected.min() >= 5:
+        return {"p_value": chdtrc(freedom, statistic), "test": "chi-square"}
+    from scipy.stats import fisher_exact, random_table
+
+    if freedom == 1:
+        return {"p_value": fisher_exact(counts.astype(np.int64)).pvalue, "test": "Fisher exact"}
+    drawn = random_table(*(each.astype(np.int64) for each in margins), seed=sample.seed).rvs(2000)
+    extreme = ((drawn - expected) ** 2 / expected).sum(axis=(1, 2)) >= statistic - 1e-9
+    return {"p_value": (1 + extreme.sum()) / (1 + len(extreme)), "test": "chi-square, by simulation"}
+
+
+def _design_effect(by_block: Floats) -> float:
+    """Return how much more the cells vary by patient than independent rows would (Rao and Scott)."""
+    counts = by_block.sum(axis=0)
+    shares = counts.sum(axis=1) / counts.sum(), counts.sum(axis=0) / counts.sum()
+    across, down = ((np.eye(len(each)) - each) / np.sqrt(each) for each in shares)
+    residuals = np.einsum("ac,bd->abcd", across, down).reshape(counts.size, -1)
+    residuals -= counts.ravel() @ residuals / counts.sum()
+    independent = counts.ravel() @ np.square(residuals).sum(axis=1)
+    clustered = np.square(by_block.reshape(len(by_block), -1) @ residuals).sum()
+    return max(1.0, float(clustered / independent)) if independent > 1e-9 else 1.0
