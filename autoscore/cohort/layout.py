@@ -263,11 +263,13 @@ class Layout(Frozen):
         return self
 
 
+def shipped_layout(name: str) -> Path:
+    return Path(str(files("autoscore.scores") / "layouts" / f"{name}.toml"))
+
+
 def load_layout(layout: str | PathLike[str]) -> Layout:
     """Read a layout file, or one of the `SHIPPED` layouts by name."""
-    path = Path(
-        str(files("autoscore.scores") / "layouts" / f"{layout}.toml") if layout in SHIPPED else layout
-    )
+    path = shipped_layout(str(layout)) if str(layout) in SHIPPED else Path(layout)
     if not path.suffix and not path.is_file():
         raise InputError(
             f"There is no layout {str(layout)!r}. Give a .toml file, or one of {listing(SHIPPED)}."

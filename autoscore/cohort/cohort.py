@@ -1,0 +1,224 @@
+"""A hospital's linked tables, from which each stage's rows are drawn on request."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from autoscore.card.errors import InputError, listing
+from autoscore.cohort.database import Database, listed, quoted
+from autoscore.cohort.dictionary import COLUMNS, declarations
+from autoscore.cohort.events import add_treatments, link_events
+from autoscore.cohort.extract import Extract, Variable
+from autoscore.cohort.history import add_comorbidity, add_past_use
+from autoscore.cohort.layout import Layout
+from autoscore.cohort.measurements import link_measurements
+from autoscore.cohort.observations import observation_sets
+from autoscore.cohort.outcomes import derive_outcomes
+from autoscore.cohort.presentation import add_ed_times, add_identity, add_presentation
+from autoscore.cohort.selection import joined, select
+from autoscore.cohort.stage import Sequences, Stage, observation_sequences
+from autoscore.cohort.summaries import add_summaries
+from autoscore.cohort.visits import link_visits
+from autoscore.data.findings import Finding
+from autoscore.data.writing import inert
+
+STAGES = ("triage", "ed", "ward")
+_NEEDS = {"ed": "the visits' `disposition` or `admission`", "ward": "[admissions]"}
+
+
+class Cohort:
+    """Linked and cleaned visits. Close it, or use `with`, to free its memory and temporary files.
+
+    Where a `stage` is asked for, it is "triage", "ed" (the ED decision) or "ward" (24 hours into the admission).
+    Tables may also be of "all" (every visit and variable) or "observations" (one row per set of vital signs).
+    """
+
+    def __init__(
+        self, folder: Path, layout: Layout, outcomes: Iterable[str], progress: Callable[[str], None]
+    ) -> None:
+        self.layout = layout
+        self._extract = Extract(folder, layout, Database())
+        self._sets: tuple[list[Variable], str] | None = None
+        try:
+            self._link(progress)
+            self._outcomes = derive_outcomes(self._extract, outcomes)
+        except BaseException:
+            self.close()
+            raise
+
+    def _link(self, progress: Callable[[str], None]) -> None:
+        extract = self._extract
+        progress("Linking visits, patients and admissions")
+        link_visits(extract)
+        add_identity(extract)
+        add_presentation(extract)
+        progress("Reading vital signs and results")
+        self._measured = link_measurements(extract)
+        for stage in ("triage", "ed", "ward"):
+            add_summaries(extract, self._measured, stage)
+        progress("Reading moves, treatments and diagnoses")
+        link_events(extract)
+        add_past_use(extract)
+        add_comorbidity(extract)
+        add_ed_times(extract)
+        add_treatments(extract)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._extract.database.close()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """What was absent, doubtful or mended."""
+        return tuple(self._extract.findings)
+
+    @property
+    def flow(self) -> pd.DataFrame:
+        """What each step of cleaning removed from each table."""
+        return pd.DataFrame(self._extract.flow)
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        """The stages that these tables allow."""
+        return tuple(stage for stage in STAGES if stage in self._extract.stages)
+
+    def variables(self, stage: str = "all") -> pd.DataFrame:
+        """Return the dictionary of a table: each column's label, unit and role, and when it becomes known."""
+        rows = [(v.name, v.label, v.unit, v.known, v.role, v.vital) for v in self._variables(stage)]
+        return pd.DataFrame(rows, columns=COLUMNS)
+
+    def table(self, stage: str = "triage") -> pd.DataFrame:
+        """Return a stage's rows, with the predictors known by then and the outcomes still to come."""
+        return self._frame(self._query(stage))
+
+    def write(self, path: Path, stage: str = "triage") -> int:
+        """Write `table(stage)` as Parquet or CSV, by the path's ending, and return its number of rows."""
+        database, query = self._extract.database, self._query(stage)
+        if path.suffix.lower() == ".parquet":
+            return database.copy(query, path.absolute(), "parquet")
+        return database.copy(self._without_formulas(query, stage), path.absolute(), "csv")
+
+    def stage(self, stage: str) -> Stage:
+        """Return what is needed to build and test a card at one stage."""
+        self._check(stage, STAGES)
+        variables = self._variables(stage)
+        vitals = self._latest_vitals(stage)
+        table = self._frame(select(self._extract, [*variables, *vitals], stage))
+
+        def columns(chosen: Iterable[Variable]) -> pd.DataFrame:
+            return pd.DataFrame(
+                {each.name.removeprefix(" "): table[each.name] for each in chosen}, table.index, copy=False
+            )
+
+        return Stage(
+            stage,
+            columns(
+                v for v in variables if v.role not in ("predictor", "outcome") or v.name == "triage_level"
+            ),
+            columns(v for v in variables if v.role == "predictor"),
+            columns(vitals),
+            columns(v for v in variables if v.role == "outcome"),
+            declarations(self.variables(stage).itertuples()),
+        )
+
+    def sequences(self, stage: str, *, steps: int = 12, rows: NDArray[np.intp] | None = None) -> Sequences:
+        """Return the last `steps` sets of vital signs known by a stage, for its rows or for some of their positions."""
+        self._check(stage, STAGES)
+        vitals = [each for each in self._measured if each.family == "vitals"]
+        return observation_sequences(self._extract, vitals, stage, steps, rows)
+
+    def counts(self, stage: str = "triage") -> pd.DataFrame:
+        """Return each outcome's number of `events`, and of rows in which it is `known`."""
+        outcomes = [each for each in self._variables(stage) if each.role == "outcome"]
+        if stage == "observations":
+            rows, cells = f"({self._query(stage)})", [quoted(each.name) for each in outcomes]
+        else:
+            parts = (part for each in outcomes for part in each.parts)
+            rows, cells = joined(self._extract, parts, stage), [each.sql for each in outcomes]
+        sums = "".join(f", count_if(({cell}) = 1), count({cell})" for cell in cells)
+        found = self._extract.database.rows(f"SELECT count(*) {sums} FROM {rows}")[0]
+        names, events = [each.name for each in outcomes], [int(n or 0) for n in found[1::2]]
+        return pd.DataFrame({"outcome": names, "events": events, "known": found[2::2]})
+
+    def _check(self, stage: str, allowed: Sequence[str]) -> None:
+        if stage not in allowed:
+            raise InputError(f"There is no stage {stage!r}. Choose from {listing(allowed)}.")
+        if stage in _NEEDS and stage not in self.stages:
+            raise InputError(
+                f"The stage {stage!r} needs {_NEEDS[stage]}, which these tables or their layout lack."
+            )
+
+    def _observations(self) -> tuple[list[Variable], str]:
+        self._sets = self._sets or observation_sets(self._extract, self._measured)
+        return self._sets
+
+    def _variables(self, stage: str) -> list[Variable]:
+        self._check(stage, (*STAGES, "all", "observations"))
+        if stage == "observations":
+            return self._observations()[0]
+        known = [v for moment in STAGES for v in self._extract.variables.values() if v.known == moment]
+        if stage == "all":
+            known = [each if each.known == "triage" else replace(each, role="later") for each in known]
+        else:
+            known = [each for each in known if STAGES.index(each.known) <= STAGES.index(stage)]
+        moment = "triage" if stage == "all" else stage
+        return known + [
+            replace(
+                each.variable,
+                sql=f"CASE WHEN ({each.settled.format(moment=moment)}) IS NOT true THEN {each.variable.sql} END",
+            )
+            for name, each in self._outcomes.items()
+            if (stage, name) != ("ward", "outcome_admitted")
+        ]
+
+    def _query(self, stage: str) -> str:
+        return (
+            self._observations()[1]
+            if stage == "observations"
+            else select(self._extract, self._variables(stage), stage)
+        )
+
+    def _latest_vitals(self, stage: str) -> list[Variable]:
+        """Name each with a leading space, which keeps it apart from the predictors."""
+        known, latest = self._extract.variables, []
+        if "age" in known:
+            latest.append(replace(known["age"], name=" age"))
+        later = reversed(STAGES[1 : STAGES.index(stage) + 1])
+        forms = [*(f"{each}_{{}}_last" for each in later), "{}"]
+        for each in (each for each in self._measured if each.vital):
+            sources = [known[name] for name in (form.format(each.name) for form in forms) if name in known]
+            sql = f"coalesce({', '.join(source.sql for source in sources)})"
+            latest.append(
+                replace(sources[0], name=f" {each.vital}", sql=sql, parts=sum((s.parts for s in sources), ()))
+            )
+        return latest
+
+    def _frame(self, query: str) -> pd.DataFrame:
+        """Fetch rows, with NaN for gaps in whole numbers too."""
+        table = self._extract.database.frame(query)
+        masked = [name for name in table if isinstance(table[name].array, pd.arrays.IntegerArray)]
+        return table.astype(dict.fromkeys(masked, float))
+
+    def _without_formulas(self, query: str, stage: str) -> str:
+        """Put an apostrophe before text that a spreadsheet would run."""
+        database = self._extract.database
+        texts = {name for name, kind, *_ in database.rows(f"DESCRIBE {query}") if kind == "VARCHAR"}
+        changes = []
+        for each in (each for each in self._variables(stage) if each.name in texts and not each.vital):
+            signed = f"SELECT DISTINCT {each.sql} AS text FROM {joined(self._extract, each.parts)} WHERE text[1] IN ('=', '@', '+', '-')"
+            if risky := [text for text in database.column(signed) if inert(text) != text]:
+                name = quoted(each.name)
+                changes.append(
+                    f"if(list_contains({listed(risky)}, {name}), '''' || {name}, {name}) AS {name}"
+                )
+        return f"SELECT * REPLACE ({', '.join(changes)}) FROM ({query})" if changes else query

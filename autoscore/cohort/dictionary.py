@@ -1,0 +1,74 @@
+"""The variable dictionary: what each column is, and when it becomes known. It travels beside the table."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from autoscore.card.errors import InputError
+from autoscore.card.names import name_key
+from autoscore.data.columns import Declared
+from autoscore.data.reading import read_table
+
+COLUMNS = ["variable", "label", "unit", "known_at", "role", "vital"]
+_WITHHELD = {
+    "identifier": "an identifier",
+    "outcome": "another outcome",
+    "date": "a date",
+    "shifted date": "a date",
+    "period": "a period to split by",
+    "timing": "when the observations were taken",
+    "later": "not known until after triage; write its stage with `autoscore cohort --stage`",
+}
+
+
+@dataclass(frozen=True)
+class Described:
+    """What a dictionary says of its table."""
+
+    declared: dict[str, Declared] = field(default_factory=dict)
+    withheld: dict[str, str] = field(default_factory=dict)
+    patient: str | None = None
+    shifted: tuple[str, ...] = ()
+
+
+def beside(table: str | PathLike[str], what: str) -> Path:
+    """Return the path of a file that goes with a table.
+
+    >>> beside("visits.parquet", "variables").name
+    'visits.variables.csv'
+    """
+    return Path(table).with_name(f"{Path(table).stem}.{what}.csv")
+
+
+def declarations(entries: Iterable[Any]) -> dict[str, Declared]:
+    """Return the label, unit and vital sign of each predictor among a dictionary's rows."""
+    return {
+        row.variable: Declared(label=row.label or None, unit=row.unit or None, vital=row.vital or None)
+        for row in entries
+        if row.role in ("predictor", "later")
+    }
+
+
+def described(table: str | PathLike[str], outcome: str = "") -> Described:
+    """Read the dictionary beside a table, if it has one. `withheld` columns must not predict `outcome`."""
+    if not Path(table).name or not (path := beside(table, "variables")).is_file():
+        return Described()
+    dictionary = read_table(path, text_columns=COLUMNS)
+    if not set(COLUMNS) <= set(dictionary):
+        raise InputError(
+            f"{path} is not the dictionary that `autoscore cohort` wrote. Restore it, or move it away."
+        )
+    rows = list(dictionary[COLUMNS].astype(object).where(pd.notna, "").itertuples())
+    others = [
+        (str(row.variable), str(row.role)) for row in rows if name_key(row.variable) != name_key(outcome)
+    ]
+    return Described(
+        declarations(rows),
+        {name: _WITHHELD[role] for name, role in others if role in _WITHHELD},
+        next((name for name, role in others if role == "patient"), None),
+        tuple(name for name, role in others if role == "shifted date"),
+    )

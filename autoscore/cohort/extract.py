@@ -1,0 +1,86 @@
+"""One hospital's extract while it is being linked: what each step adds to, and what it reports."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from autoscore.card.errors import InputError
+from autoscore.cohort.database import Database
+from autoscore.cohort.layout import Layout
+from autoscore.data.findings import Finding
+
+Moment = Literal["triage", "ed", "ward", "observation", "outcome"]
+Role = Literal[
+    "identifier", "patient", "date", "shifted date", "period", "timing", "predictor", "later", "outcome"
+]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column of the result. `sql` reads the table `visits`, and the `parts` that it names."""
+
+    name: str
+    label: str
+    known: Moment
+    sql: str
+    parts: tuple[str, ...] = ()
+    unit: str = ""
+    role: Role = "predictor"
+    vital: str = ""
+
+
+@dataclass(frozen=True)
+class Step:
+    """A line of the flow table."""
+
+    table: str
+    step: str
+    removed: int
+    remaining: int
+    values_emptied: int = 0
+
+
+@dataclass
+class Extract:
+    folder: Path
+    layout: Layout
+    database: Database
+    flow: list[Step] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    variables: dict[str, Variable] = field(default_factory=dict)
+    # Queries with at most one row per `visit`, each run when a variable first needs it.
+    parts: dict[str, str] = field(default_factory=dict)
+    # The kinds of table, and of event, that the extract turned out to hold.
+    holds: set[str] = field(default_factory=set)
+
+    @property
+    def stages(self) -> set[Moment]:
+        """The moments at which these visits can be scored."""
+        needs: dict[Moment, set[str]] = {"triage": set(), "ed": {"disposition"}, "ward": {"admissions"}}
+        return {stage for stage, tables in needs.items() if tables <= self.holds}
+
+    def add(self, variable: Variable) -> None:
+        if variable.name in self.variables:
+            raise InputError(f"The layout would make two columns called {variable.name!r}. Rename one.")
+        self.variables[variable.name] = variable
+
+    def note(self, kind: str, subject: str, message: str, *, concern: bool = False) -> None:
+        finding = Finding(kind, subject, message, concern)
+        if finding not in self.findings:
+            self.findings.append(finding)
+
+    def begin(self, table: str, rows: int, step: str = "Rows read") -> None:
+        self.flow.append(Step(table, step, 0, rows))
+
+    def remove(self, step: str, rows: int, *, concern_from: float = 1.1) -> None:
+        """Record what a step took from the table last begun. A share of `concern_from` or more is a concern."""
+        last = self.flow[-1]
+        self.flow.append(Step(last.table, step, rows, last.remaining - rows))
+        if rows and rows >= concern_from * last.remaining:
+            message = f"{last.table}: {rows:,} of {last.remaining:,} rows were left out. {step}."
+            self.note("removed", last.table, message, concern=True)
+
+    def emptied(self, step: str, values: int) -> None:
+        """Record values that were emptied in rows that stay."""
+        last = self.flow[-1]
+        self.flow.append(Step(last.table, step, 0, last.remaining, values))

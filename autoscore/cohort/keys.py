@@ -1,0 +1,119 @@
+"""Linking records by their identifiers, and counting those that cannot be linked."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from autoscore.card.errors import InputError, listing
+from autoscore.cohort.extract import Extract
+from autoscore.cohort.layout import Linked
+from autoscore.cohort.loading import Cell, load
+
+# For each link: the table that knows the identifier, its column there, and the number that replaces it.
+_LINKS = {
+    "visit": ("visits", "visit_id", "visit"),
+    "patient": ("people", "patient_id", "rowid"),
+    "admission": ("stays", "admission_id", "rowid"),
+}
+
+
+def one_row_each(
+    extract: Extract,
+    table: str,
+    key: str,
+    *,
+    among: str = "",
+    conflicts: Literal["drop", "earliest"] = "drop",
+) -> None:
+    """Leave one row for each key. Rows that share a key and disagree all go, since none can be trusted."""
+    database, file, what = extract.database, extract.flow[-1].table, key.removesuffix("_id")
+    blank = database.value(f"DELETE FROM {table} WHERE {key} IS NULL")
+    extract.remove(f"No {what} identifier", blank, concern_from=0.01)
+    database.create("repeated", f"SELECT {key} FROM {table} GROUP BY {key} HAVING count(*) > 1")
+    versions = database.create("versions", f"SELECT DISTINCT * FROM {table} WHERE {key} IN (FROM repeated)")
+    extract.remove(
+        "Repeated row", database.value(f"DELETE FROM {table} WHERE {key} IN (FROM repeated)") - versions
+    )
+    keep = "count(*) OVER (PARTITION BY {}) = 1"
+    if conflicts == "earliest":
+        keep = "row_number() OVER (PARTITION BY {} ORDER BY earliest) = 1"
+    clashes = versions - database.value(f"INSERT INTO {table} FROM versions QUALIFY {keep.format(key)}")
+    if clashes > max(10, extract.flow[-1].remaining / 2):
+        example = database.column(
+            f"SELECT {key} FROM versions GROUP BY 1 HAVING count(*) > 1 ORDER BY 1 LIMIT 3"
+        )
+        raise InputError(
+            f"{file} should have one row for each {what}, but {clashes:,} rows share theirs with a different row, "
+            f"such as {listing(example)}. Check `{what}` in the layout."
+        )
+    extract.remove(f"Same {what} as a row that says otherwise", clashes, concern_from=0)
+    if among:
+        _count_orphans(
+            extract, database.value(f"DELETE FROM {table} WHERE {key} NOT IN (SELECT {key} FROM {among})")
+        )
+    database.drop("repeated", "versions")
+
+
+def _count_orphans(extract: Extract, orphans: int) -> None:
+    last = extract.flow[-1]
+    if orphans == last.remaining > 10:
+        raise InputError(
+            f"No row of {last.table} belongs to a known visit, patient or admission. Check the layout, and that "
+            "identifiers are spelt the same in each file: a spreadsheet drops leading zeros."
+        )
+    extract.remove("No such visit, patient or admission", orphans, concern_from=0.2)
+
+
+def load_linked(
+    extract: Extract,
+    name: str,
+    table: Linked | None,
+    fields: Mapping[str, tuple[str | None, Cell]],
+    lacking: str,
+) -> bool:
+    """Load records with the numbers of their `visit`, `patient` and `admission`. Orphans go, and are counted."""
+    links = [link for link in _LINKS if table and getattr(table, link)]
+    identifiers: dict[str, tuple[str | None, Cell]] = {
+        f"{link}_text": (getattr(table, link), "identifier") for link in links
+    }
+    numbers = [
+        f"{known}.{number}::INTEGER AS {link}" if link in links else f"NULL::INTEGER AS {link}"
+        for link, (known, _, number) in _LINKS.items()
+    ]
+    joins = [f"LEFT JOIN {_LINKS[link][0]} ON {link}_text = {'.'.join(_LINKS[link][:2])}" for link in links]
+    query = f"SELECT {', '.join(numbers)}, cells.* EXCLUDE ({', '.join(identifiers)}) FROM cells {' '.join(joins)}"
+    if not load(
+        extract, name, table, {**identifiers, **fields}, lacking=lacking, query=query if links else ""
+    ):
+        return False
+    _count_orphans(
+        extract, extract.database.value(f"DELETE FROM {name} WHERE coalesce({', '.join(links)}) IS NULL")
+    )
+    return True
+
+
+def during_visits(name: str, table: Linked, columns: str) -> str:
+    """Return a query that gives each record of `name` to its visit, `v`, and selects `columns`.
+
+    `{earliest}` in `columns` is the first moment at which the record may be used. A record that is found only
+    through an admission betrays that there was one, so it must wait until after that decision.
+    """
+    routes = {
+        "visit": "JOIN visits v ON v.visit = r.visit",
+        "patient": """ASOF JOIN visits v ON v.patient = r.patient AND r.time >= v.arrival
+            WHERE r.visit IS NULL
+            AND r.time <= coalesce(v.left_hospital, CASE WHEN v.ongoing THEN r.time END, v.ward, v.departed, r.time)""",
+        "admission": "JOIN visits v ON v.stay = r.admission WHERE r.visit IS NULL AND r.patient IS NULL",
+    }
+    return " UNION ALL ".join(
+        f"SELECT {columns.format(earliest='coalesce(v.ed, v.triage) + 1' if link == 'admission' else 'NULL')} "
+        f"FROM {name} r {route}"
+        for link, route in routes.items()
+        if getattr(table, link)
+    )
+
+
+def with_owners(name: str) -> str:
+    """Return a query for the records of `name`, each with its patient, and its admission if it has one."""
+    return f"""SELECT r.* REPLACE (coalesce(v.patient, r.patient, s.patient) AS patient,
+                                   coalesce(r.admission, v.stay) AS admission)
+               FROM {name} r LEFT JOIN visits v ON v.visit = r.visit LEFT JOIN stays s ON s.rowid = r.admission"""

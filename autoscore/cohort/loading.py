@@ -1,0 +1,210 @@
+"""Reading a table's cells as identifiers, text, numbers and times.
+
+DuckDB reads the plainest spellings itself. Every other distinct cell goes through the rules that all of
+autoscore follows, so a file means here what it means to `build` and `score`.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Literal
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.names import find_columns
+from autoscore.card.values import NOT_RECORDED, numbers_in
+from autoscore.cohort.database import DAY, HOUR, Database, literal
+from autoscore.cohort.extract import Extract
+from autoscore.cohort.files import Source, find_file, open_file, open_slowly
+from autoscore.cohort.layout import Table
+from autoscore.data.dates import read_dates
+
+# A bare date stands for the end of its day, when all of it is known, except in a "start" column.
+Cell = Literal["identifier", "code", "text", "number", "time", "start"]
+Fields = Mapping[str, tuple[str | None, Cell]]
+
+_TYPES = {"number": "DOUBLE", "time": "BIGINT", "start": "BIGINT"}
+_NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE")
+_GAPS = ", ".join(map(literal, NOT_RECORDED))
+
+
+def load(
+    extract: Extract, name: str, table: Table | None, fields: Fields, *, lacking: str = "", query: str = ""
+) -> bool:
+    """Make the table `name`, passing its `cells` through `query`. An absent file makes an empty table.
+
+    `lacking` is what is lost without the file; if it is not given, the file is required.
+    """
+    path = find_file(extract.folder, table.file) if table else None
+    if table is None or path is None:
+        _absent(extract, table, lacking)
+        empty = ", ".join(
+            f"NULL::{_TYPES.get(cell, 'VARCHAR')} AS {field}" for field, (_, cell) in fields.items()
+        )
+        extract.database.create(name, f"SELECT {empty} WHERE false")
+        return False
+    file = path.relative_to(extract.folder).as_posix() if path.is_relative_to(extract.folder) else path.name
+    try:
+        rows, columns = _read(extract, name, open_file(extract.database, path), file, fields, query)
+    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException):
+        rows, columns = _read(extract, name, open_slowly(extract.database, path), file, fields, query)
+    extract.begin(file, rows)
+    for field in columns:
+        column, cell = fields[field]
+        _read_odd_cells(extract, name, field, cell, f"{file}, column {column!r}")
+        if cell != "number" and extract.layout.times != "hours":
+            _note_bare_dates(extract, name, field, cell, f"{file} gives {column!r} as dates without times")
+    if not rows and lacking:
+        extract.note("absent", file, f"{file} has no rows, which leaves out {lacking}.", concern=True)
+    return bool(rows)
+
+
+def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
+    if table and not lacking:
+        there = sorted(path.name for path in extract.folder.iterdir() if not path.name.startswith("."))
+        raise InputError(
+            f"{extract.folder} has no table {table.file!r}, only {listing(there) or 'nothing'}. "
+            "Check the folder and the layout."
+        )
+    if table:
+        extract.note(
+            "absent",
+            table.file,
+            f"There is no table {table.file!r}, which leaves out {lacking}.",
+            concern=True,
+        )
+    elif not lacking.startswith("its "):
+        extract.note("absent", "", f"The layout names no table for {lacking}.")
+
+
+def _read(
+    extract: Extract, name: str, source: Source, file: str, fields: Fields, query: str
+) -> tuple[int, list[str]]:
+    """Return the number of rows, and the fields that hold numbers or times."""
+    wanted = list(dict.fromkeys(column for column, _ in fields.values() if column))
+    positions = dict(zip(wanted, find_columns(source.headers, wanted, file), strict=True))
+    plain, typed, odd = [], [], []
+    for field, (column, cell) in fields.items():
+        if not column:
+            plain.append(f"NULL::{_TYPES.get(cell, 'VARCHAR')} AS {field}")
+        elif cell in _TYPES:
+            raw, kind = f"c{positions[column]}", source.types[positions[column]]
+            plain.append(f"{_quick(raw, kind, cell, extract.layout.times == 'hours')} AS {field}")
+            odd.append(f"CASE WHEN {field} IS NULL THEN {raw}::VARCHAR END AS odd_{field}")
+            typed.append(field)
+        else:
+            plain.append(
+                f"{_text(f'c{positions[column]}', source.types[positions[column]], cell)} AS {field}"
+            )
+    cells = f"SELECT {', '.join([*fields, *odd])} FROM (SELECT *, {', '.join(plain)} FROM {source.sql})"
+    return extract.database.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}"), typed
+
+
+def _text(raw: str, kind: str, cell: Cell) -> str:
+    """Trim text, and read 1.0 as 1: a column of whole numbers with gaps is often saved so."""
+    text = raw if kind == "VARCHAR" else f"{raw}::VARCHAR"
+    text = f"CASE WHEN starts_with({text}, ' ') OR ends_with({text}, ' ') THEN trim({text}) ELSE {text} END"
+    whole = (
+        ""
+        if cell == "code"
+        else f"WHEN ends_with({raw}::VARCHAR, '.0') THEN regexp_replace({text}, '^(-?[0-9]+)\\.0$', '\\1')"
+    )
+    lengths = " OR ".join(f"strlen({raw}::VARCHAR) {size}" for size in ("<= 4", "= 12"))
+    # "Na" is sodium, though "NA" is a gap.
+    return f"CASE WHEN ({lengths}) AND lower({text}) IN ({_GAPS}) AND {text} != 'Na' THEN NULL {whole} ELSE nullif({text}, '') END"
+
+
+def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> str:
+    """Return SQL for a cell's value if its spelling leaves no doubt, and otherwise for NULL."""
+    text = raw if kind == "VARCHAR" else f"{raw}::VARCHAR"
+    if cell == "number" or hours:
+        number = f"{raw}::DOUBLE" if _NUMERIC.fullmatch(kind) else f"TRY_CAST({text} AS DOUBLE)"
+        if cell != "number":
+            return f"CASE WHEN abs({number}) < 1e7 THEN ({number} * {HOUR})::BIGINT END"
+        return f"nullif({number}, 'nan'::DOUBLE)"
+    if kind == "DATE" or kind.startswith("TIMESTAMP"):
+        return f"epoch_ms({raw}::TIMESTAMP) // 1000"
+    # DuckDB would take "1:00 PM" for one in the morning, and "20-01-02" for the year 20.
+    iso = f"""{text} >= '18' AND {text} < '23' AND ({text} LIKE '____-__-_____:__:__' OR {text} LIKE '____-__-_____:__'
+        OR {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__.000')"""
+    return f"CASE WHEN {iso} THEN epoch_ms(TRY_CAST({text} AS TIMESTAMP)) // 1000 END"
+
+
+def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str) -> None:
+    database = extract.database
+    texts = database.column(
+        f"SELECT DISTINCT odd_{field} FROM {name} WHERE odd_{field} IS NOT NULL ORDER BY 1"
+    )
+    if texts:
+        values = numbers_in(texts) if cell == "number" else _seconds(extract, texts, place)
+        database.register(
+            "readings", pd.DataFrame({"spelling": pd.Series(texts, dtype=object), "reading": values})
+        )
+        database.run(f"UPDATE {name} SET {field} = reading FROM readings WHERE odd_{field} = spelling")
+    database.run(f"ALTER TABLE {name} DROP odd_{field}")
+    if texts and cell != "number" and extract.layout.times != "hours" and (read := np.isfinite(values)).any():
+        message = f"{place}: {read.sum():,} different dates were not written as year-month-day, and were read as such."
+        extract.note(
+            "dates",
+            place,
+            message.replace(
+                "as such",
+                f"like this: {texts[read.argmax()]!r} is {pd.Timestamp(values[read.argmax()], unit='s'):%d %B %Y}",
+            ),
+        )
+
+
+def _seconds(extract: Extract, texts: list[str], place: str) -> np.ndarray:
+    if extract.layout.times == "hours":
+        hours = numbers_in(texts)
+        if (wrong := np.abs(hours) >= 1e7).any():
+            raise InputError(
+                f"{place} has {texts[wrong.argmax()][:40]!r}, but the layout says that times are hours."
+            )
+        return np.round(hours * HOUR)
+    try:
+        moments = read_dates(pd.Series(texts, dtype=object), day_first=extract.layout.day_first)
+    except InputError as error:
+        # Its row number counts distinct cells, not rows of the file.
+        problem = (
+            re.sub(r" in row \d+", "", str(error), count=1)
+            .replace("'The date'", "a date")
+            .replace("'the dates'", "it")
+        )
+        hint = " Or set `day_first` in the layout." if "no other" in problem else ""
+        raise InputError(f"{place}: {problem}{hint}") from None
+    return np.floor((moments - pd.Timestamp(0)).dt.total_seconds().to_numpy())
+
+
+def _note_bare_dates(extract: Extract, name: str, field: str, cell: Cell, what: str) -> None:
+    database = extract.database
+    if database.rows(f"SELECT 1 FROM {name} WHERE {field} % {DAY} != 0 LIMIT 1"):
+        return
+    if cell == "time" and database.value(
+        f"UPDATE {name} SET {field} = {field} + {DAY - 1} WHERE {field} IS NOT NULL"
+    ):
+        extract.note(
+            "dates", what, f"{what}, so each counts from the end of its day.", concern=field == "departure"
+        )
+    elif field == "arrival":
+        extract.holds.add("undated:arrival")
+        extract.note("dates", what, f"{what}, so each visit counts from midnight.", concern=True)
+
+
+def translated(
+    database: Database, rows: str, column: str, meaning: Callable[[str], object], kind: str
+) -> str:
+    """Return SQL that gives each distinct text in a column its `meaning`, of which there are few."""
+    spellings: dict[object, list[str]] = {}
+    for text in database.column(
+        f"SELECT DISTINCT {column} FROM {rows} WHERE {column} IS NOT NULL ORDER BY 1"
+    ):
+        spellings.setdefault(meaning(text), []).append(literal(text))
+    cases = "".join(
+        f" WHEN {column} IN ({', '.join(texts)}) THEN {literal(str(value))}::{kind}"
+        for value, texts in spellings.items()
+        if value is not None
+    )
+    return f"CASE{cases} END" if cases else f"NULL::{kind}"

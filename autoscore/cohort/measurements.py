@@ -1,0 +1,163 @@
+"""Vital signs and results, from long or wide tables, as the tables `vitals` and `results`.
+
+Each has a `visit`, the time a value was `taken`, the time it became `known`, and a column for each measure.
+Values are held as whole ten-thousandths, so that means do not depend on the order in which threads add them.
+"""
+
+from dataclasses import replace
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.values import level_key
+from autoscore.cohort.database import literal
+from autoscore.cohort.extract import Extract
+from autoscore.cohort.keys import during_visits, load_linked
+from autoscore.cohort.layout import Measurements
+from autoscore.cohort.loading import Cell, translated
+from autoscore.cohort.measures import SCALE, Quantity, quantities
+
+
+def link_measurements(extract: Extract) -> list[Quantity]:
+    """Make `vitals` and `results`, and return what they hold."""
+    database, described = extract.database, quantities(extract.layout)
+    loaded: dict[str, list[str]] = {"vitals": [], "results": []}
+    found: set[str] = set()
+    for position, table in enumerate(extract.layout.measurements):
+        wanted = [described[name] for name in table.measures]
+        if not _load(extract, table, wanted):
+            continue
+        _place(extract, table, wanted, f"source_{position}")
+        found |= set(table.measures)
+        for family, sources in loaded.items():
+            if columns := [each.column for each in wanted if each.family == family]:
+                sources.append(
+                    f"SELECT visit, taken, known, {', '.join(columns)} FROM source_{position} "
+                    f"WHERE coalesce({', '.join(columns)}) IS NOT NULL"
+                )
+    for family, sources in loaded.items():
+        if sources:
+            database.run(f"CREATE VIEW {family} AS {' UNION ALL BY NAME '.join(sources)}")
+    return [_with_precision(extract, each) for name, each in described.items() if name in found]
+
+
+def _with_precision(extract: Extract, quantity: Quantity) -> Quantity:
+    fractions = f"SELECT 1 FROM {quantity.family} WHERE {quantity.column} % {SCALE} != 0 LIMIT 1"
+    return replace(quantity, whole=not extract.database.rows(fractions))
+
+
+def _load(extract: Extract, table: Measurements, wanted: list[Quantity]) -> bool:
+    fields: dict[str, tuple[str | None, Cell]] = {
+        "time": (table.time, "time"),
+        "available": (table.available, "time"),
+    }
+    if table.name:
+        fields |= {
+            "name": (table.name, "text"),
+            "unit": (table.unit, "text"),
+            "value": (table.value, "number"),
+        }
+        if any(each.levels for each in wanted):
+            fields["word"] = (table.value, "text")
+    else:
+        for each in wanted:
+            fields[each.column] = (table.measures[each.name].name[0], "text" if each.levels else "number")
+    return load_linked(extract, "raw", table, fields, listing(table.measures))
+
+
+def _place(extract: Extract, table: Measurements, wanted: list[Quantity], name: str) -> None:
+    """Give each row of `raw` to its visit, in standard units and without impossible values."""
+    database = extract.database
+    values = _long_values(extract, table, wanted) if table.name else _wide_values(extract, table, wanted)
+    if table.time:
+        extract.remove("No time", database.value("DELETE FROM raw WHERE time IS NULL"), concern_from=0.2)
+    if table.available:
+        untimed = database.value("DELETE FROM raw WHERE available IS NULL")
+        extract.remove("No time at which it became available", untimed, concern_from=0.2)
+    _count_impossible(extract, wanted, values)
+    taken = "r.time" if table.time else "v.triage"
+    cleaned = ", ".join(
+        f"CASE WHEN {each.accepts(values[each.name])} THEN (({values[each.name]}) * {SCALE})::BIGINT END AS {each.column}"
+        for each in wanted
+    )
+    columns = f"v.visit, {taken} AS taken, greatest({taken}, r.available, {{earliest}}) AS known, v.arrival, r.rowid AS r"
+    placed = during_visits("raw", table, columns + ", " + cleaned.replace("{", "{{").replace("}", "}}"))
+    rows = database.value(
+        f"SELECT count({'DISTINCT r' if table.admission else '*'}) FROM ({placed}) WHERE taken >= arrival"
+    )
+    extract.remove(
+        "Not during a visit", extract.flow[-1].remaining - rows, concern_from=1.1 if table.patient else 0.2
+    )
+    kept = database.create(
+        name, f"SELECT DISTINCT * EXCLUDE (arrival, r) FROM ({placed}) WHERE taken >= arrival"
+    )
+    extract.remove("Repeated row", max(rows - kept, 0))
+    database.drop("raw")
+
+
+def _wide_values(extract: Extract, table: Measurements, wanted: list[Quantity]) -> dict[str, str]:
+    return {
+        each.name: _levels(extract, each, each.column)
+        if each.levels
+        else each.converted(f"r.{each.column}", table.measures[each.name].unit)
+        for each in wanted
+    }
+
+
+def _long_values(extract: Extract, table: Measurements, wanted: list[Quantity]) -> dict[str, str]:
+    database = extract.database
+    listed = {level_key(name): key for key, measure in table.measures.items() for name in measure.name}
+    spellings: dict[str, dict[str, list[str | None]]] = {each.name: {} for each in wanted}
+    for name, unit in database.rows(
+        "SELECT DISTINCT name, unit FROM raw WHERE name IS NOT NULL ORDER BY ALL"
+    ):
+        if level_key(name) in listed:
+            spellings[listed[level_key(name)]].setdefault(name, []).append(unit)
+    used = ", ".join([literal(name) for each in spellings.values() for name in each] or ["''"])
+    extract.remove(
+        "Not a measure in the layout", database.value(f"DELETE FROM raw WHERE (name IN ({used})) IS NOT true")
+    )
+    values = {}
+    for each in wanted:
+        stated = table.measures[each.name]
+        if not spellings[each.name]:
+            message = f"No row of {extract.flow[-1].table} is named {listing(stated.name)}, so it gives no {each.name}."
+            extract.note("unmatched", each.name, message, concern=True)
+        cases = "".join(
+            f" WHEN r.name = {literal(name)} AND r.unit {'IS NULL' if unit is None else f'= {literal(unit)}'} "
+            f"THEN {_in_unit(extract, each, unit or stated.unit, name)}"
+            for name, units in spellings[each.name].items()
+            for unit in units
+        )
+        values[each.name] = f"CASE{cases} END" if cases else "NULL::DOUBLE"
+    return values
+
+
+def _in_unit(extract: Extract, quantity: Quantity, unit: str, name: str) -> str:
+    if quantity.levels:
+        return _levels(extract, quantity, "word", f"(FROM raw WHERE name = {literal(name)})")
+    try:
+        return quantity.converted("r.value", unit)
+    except InputError as error:
+        extract.note("unit", quantity.name, f"{error} Those values count as not recorded.", concern=True)
+        return "NULL::DOUBLE"
+
+
+def _levels(extract: Extract, quantity: Quantity, column: str, rows: str = "raw") -> str:
+    return translated(extract.database, rows, column, quantity.read_level, "DOUBLE")
+
+
+def _count_impossible(extract: Extract, wanted: list[Quantity], values: dict[str, str]) -> None:
+    """Report the values that cleaning empties; refuse a measure that is mostly so, since its unit is wrong."""
+    counts = ", ".join(
+        f"count({values[each.name]}), count(CASE WHEN {each.accepts(values[each.name])} THEN 1 END)"
+        for each in wanted
+    )
+    found, file = extract.database.rows(f"SELECT {counts} FROM raw r")[0], extract.flow[-1].table
+    for each, given, good in zip(wanted, found[::2], found[1::2], strict=True):
+        bad = f"{file}: {given - good:,} of {given:,} values of {each.name} are unreadable or not {each.possible}"
+        if given >= 10 and good < given / 2:
+            raise InputError(f"{bad}. Check its column, and give its `unit` in the layout.")
+        if good < given:
+            extract.note(
+                "impossible", each.name, f"{bad}, and count as not recorded.", concern=good < 0.9 * given
+            )
+            extract.emptied(f"Impossible or unreadable {each.name}", given - good)

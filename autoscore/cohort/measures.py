@@ -1,0 +1,127 @@
+"""What each measurement is: its label, standard unit and possible values."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.values import level_key, number_text
+from autoscore.cohort.database import listed
+from autoscore.cohort.layout import Layout, Measure
+from autoscore.data.headers import score_data
+from autoscore.data.units import convert, known_unit
+from autoscore.data.vitals import candidates, vital_signs
+
+SCALE = 10_000
+LARGEST = 10**7
+_TEMPERATURE = ("temperature", "temperature_c")
+_VITAL_DECIMALS = {"temp_c": 1, "fio2": 2}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A measurement. `decimals` is how finely it is charted; one with `levels` is held as their positions."""
+
+    name: str
+    label: str
+    unit: str = ""
+    accepted: tuple[float, float] = (-LARGEST, LARGEST)
+    decimals: int = 4
+    vital: str = ""
+    factors: dict[str, float] = field(default_factory=dict)
+    levels: dict[str, str] = field(default_factory=dict)
+    # Whether every value found was a whole number, and so is written without a decimal point.
+    whole: bool = False
+
+    @property
+    def column(self) -> str:
+        return f"m_{self.name}"
+
+    @property
+    def family(self) -> str:
+        return "vitals" if self.vital else "results"
+
+    @property
+    def possible(self) -> str:
+        if self.levels:
+            return f"one of {listing(self._order)}"
+        low, high = map(number_text, self.accepted)
+        return f"from {low} to {high} {self.unit}".strip()
+
+    @property
+    def _order(self) -> list[str]:
+        return list(dict.fromkeys(self.levels.values()))
+
+    def read_level(self, text: str) -> float:
+        level = self.levels.get(level_key(text))
+        return math.inf if level is None else self._order.index(level)
+
+    def accepts(self, value: str) -> str:
+        return f"({value}) BETWEEN {self.accepted[0]!r} AND {self.accepted[1]!r}"
+
+    def converted(self, value: str, unit: str) -> str:
+        """Return SQL for a value in the standard unit, rounded as it would be charted."""
+        if not unit or not self.unit or _plain(unit) == _plain(self.unit):
+            return value
+        offset, factor = 0.0, self.factors.get(_plain(unit))
+        if factor is None:
+            try:
+                offset, far = convert([0, 1e9], unit, self.unit).tolist()
+            except InputError:
+                raise InputError(
+                    f"{self.name} cannot be converted from {unit[:40]!r} to {self.unit!r}."
+                ) from None
+            factor = (far - offset) / 1e9
+        if (offset, factor) == (0, 1):
+            return value
+        exact = f"{value} * '{factor!r}'::DOUBLE + '{offset!r}'::DOUBLE"
+        return f"round(round({exact}, 7), {self.decimals})"
+
+    def shown(self, held: str) -> str:
+        """Return SQL for a held value as the user sees it."""
+        if self.vital == "acvpu":
+            return f"({listed(self._order)})[{held} // {SCALE} + 1]"
+        return f"({held} // {SCALE})::INTEGER" if self.whole else f"{held} / {SCALE}"
+
+
+def _plain(unit: str) -> str:
+    return "".join((known_unit(unit) or unit).lower().split()).replace("µ", "u").replace("μ", "u")
+
+
+def quantities(layout: Layout) -> dict[str, Quantity]:
+    """Describe every measure in a layout. One that we do not know keeps the unit in which it is first given."""
+    found: dict[str, Quantity] = {}
+    for table in layout.measurements:
+        for name, measure in table.measures.items():
+            quantity = found.get(name) or _standard(name, measure)
+            low, high = measure.accepted or quantity.accepted
+            accepted = (max(low, -LARGEST), min(high, LARGEST))
+            found[name] = replace(quantity, label=measure.label or quantity.label, accepted=accepted)
+            found[name].converted("value", measure.unit)
+    signs = [each.vital for each in found.values() if each.vital]
+    if len(set(signs)) < len(signs):
+        raise InputError("The layout gives temperature two names. Call it temperature_c in every table.")
+    return found
+
+
+def _standard(name: str, measure: Measure) -> Quantity:
+    key = "temp_c" if name in _TEMPERATURE else name
+    if sign := vital_signs().get(key):
+        if key == "age":
+            raise InputError(
+                "Age is not a measurement. Give `age` or `birth_date` under [visits] or [patients]."
+            )
+        accepted = sign.scales[0].accepted if sign.scales else (0, len(sign.levels))
+        return Quantity(
+            name, sign.label, sign.unit, accepted, _VITAL_DECIMALS.get(key, 0), key, levels=sign.levels
+        )
+    if entry := score_data("codes/measurements").get(name):
+        factors = {_plain(unit): factor for unit, factor in entry.get("from", {}).items()}
+        return Quantity(
+            name, entry["label"], entry["unit"], tuple(entry["accepted"]), entry["decimals"], factors=factors
+        )
+    if not measure.label and (alike := candidates(name)):
+        raise InputError(
+            f"In the layout, call the measure {name!r} {alike[0].sign.key!r} if it is that vital sign; "
+            "if it is something else, give it a `label`."
+        )
+    return Quantity(name, name.replace("_", " ").capitalize(), measure.unit)

@@ -1,0 +1,93 @@
+"""One row per set of observations, labelled by whether an event followed within each horizon."""
+
+from dataclasses import replace
+
+from autoscore.card.errors import InputError
+from autoscore.cohort.database import HOUR
+from autoscore.cohort.extract import Extract, Variable
+from autoscore.cohort.measures import Quantity
+from autoscore.cohort.outcomes import PREFIX, any_of, either, happens_by, known_events
+from autoscore.cohort.selection import joined
+from autoscore.cohort.summaries import packed, unpacked
+
+# Those of NEWS, by which a set is judged complete.
+_ROUTINE = ("heart_rate", "resp_rate", "sbp", "temp_c", "spo2", "on_oxygen", "acvpu")
+_FROM_THE_VISIT = ("visit_id", "patient_id", "period", "age", "sex", "ethnicity")
+
+
+def observation_sets(extract: Extract, measured: list[Quantity]) -> tuple[list[Variable], str]:
+    """Make the table `sets`; return its variables, and the query for them."""
+    settings, database = extract.layout.observations, extract.database
+    vitals = [each for each in measured if each.family == "vitals"]
+    if not vitals:
+        raise InputError("Observation sets need vital signs. Add [[measurements]] to the layout.")
+    events = any_of(settings.events, known_events(extract), "[observations]")
+    # Where nothing says that the stay ended, follow-up stops at its last observation.
+    events = [replace(event, watched=f"coalesce({event.watched}, latest)") for event in events]
+    kinds = ", ".join(f"'{name}'" for name in settings.events)
+    database.create("sets", _sets(vitals, round(settings.carry_hours * HOUR)))
+    stays = f"""SELECT * FROM {joined(extract, [part for event in events for part in event.parts])}
+        JOIN (SELECT visit, min(taken) AS opening, max(taken) AS latest FROM sets GROUP BY visit) USING (visit)
+        LEFT JOIN (SELECT visit, min(flagged) AS flagged FROM visit_events WHERE kind IN ({kinds}) GROUP BY visit)
+        USING (visit)"""
+    gaps = " + ".join(
+        ["0", *(f"({each.column} IS NULL)::INTEGER" for each in vitals if each.vital in _ROUTINE)]
+    )
+    rules = {
+        "Visit not in the cohort": "removed IS NOT NULL",
+        "Flagged from the first observation, so the event's time is unknown": "flagged <= opening",
+        "At or after the event": f"taken >= least({', '.join(event.time for event in events)})",
+        "After leaving hospital": "taken > left_hospital",
+        f"More than {settings.most_missing} routine vital signs missing": f"{gaps} > {settings.most_missing}",
+    }
+    reason = f"CASE {' '.join(f'WHEN {rule} THEN {n}' for n, rule in enumerate(rules.values()))} END"
+    rows = f"FROM sets JOIN ({stays}) USING (visit)"
+    counts = dict(database.rows(f"SELECT {reason}, count(*) {rows} GROUP BY 1"))
+    extract.begin("Observation sets", sum(counts.values()), "Sets")
+    for position, step in enumerate(rules):
+        extract.remove(step, counts.get(position, 0), concern_from=0.5)
+    variables = [extract.variables[name] for name in _FROM_THE_VISIT if name in extract.variables]
+    variables.insert(2, _timing(extract))
+    variables += [
+        Variable(
+            each.name, each.label, "observation", each.shown(each.column), unit=each.unit, vital=each.vital
+        )
+        for each in vitals
+    ]
+    for hours in sorted(set(settings.hours)):
+        name, label = (
+            f"{PREFIX}{'_or_'.join(settings.events)}_{hours}h",
+            f"{either(events)} within {hours} hours",
+        )
+        variables.append(
+            Variable(name, label, "outcome", happens_by(events, f"taken + {hours * HOUR}"), role="outcome")
+        )
+    columns = ", ".join(f'{each.sql} AS "{each.name}"' for each in variables)
+    return variables, f"SELECT {columns} {rows} WHERE {reason} IS NULL ORDER BY arrival, visit_id, taken"
+
+
+def _timing(extract: Extract) -> Variable:
+    if extract.layout.times == "hours":
+        return Variable("hour", "Hour of the observations", "observation", f"taken / {HOUR}", role="timing")
+    arrival = extract.variables["arrival"]
+    return Variable(
+        "time",
+        "Time of the observations",
+        "observation",
+        "make_timestamp(taken * 1000000)",
+        role=arrival.role,
+    )
+
+
+def _sets(vitals: list[Quantity], carry: int) -> str:
+    """Group the values that became known together, filling gaps from the last `carry` seconds."""
+    together = ", ".join(f"max({each.column}) AS {each.column}" for each in vitals)
+    sets = f"SELECT visit, known AS taken, {together} FROM vitals GROUP BY visit, known"
+    if not carry:
+        return sets
+    recent = ", ".join(
+        f"{unpacked('max(' + packed('taken - arrival', each.column) + ') OVER recent')} AS {each.column}"
+        for each in vitals
+    )
+    return f"""SELECT visit, taken, {recent} FROM ({sets}) JOIN visits USING (visit)
+               WINDOW recent AS (PARTITION BY visit ORDER BY taken RANGE {carry} PRECEDING)"""

@@ -1,0 +1,116 @@
+"""Who the patient is, how they arrived, and how their time in the department went."""
+
+from autoscore.cohort.database import DAY, HOUR, MINUTE, literal
+from autoscore.cohort.extract import Extract, Variable
+from autoscore.cohort.words import denial_pattern, keyword_pattern
+from autoscore.data.headers import score_data
+
+# A complaint is named once it has been seen this often, and in this share of all visits so far.
+COMMON_COUNT, COMMON_SHARE = 3, 0.005
+# A visit that was never closed stops counting towards the load after this long.
+LONGEST_ED_STAY = 24 * HOUR
+
+
+def add_identity(extract: Extract) -> None:
+    """Add the columns by which rows are found and split."""
+    extract.add(Variable("visit_id", "Visit", "triage", "visit_id", role="identifier"))
+    extract.add(Variable("patient_id", "Patient", "triage", "patient_id", role="patient"))
+    arrival = "make_timestamp(arrival * 1000000)"
+    if extract.layout.times == "dates":
+        extract.add(Variable("arrival", "Arrival", "triage", arrival, role="date"))
+    elif extract.layout.times == "shifted dates":
+        extract.add(Variable("arrival", "Arrival, shifted", "triage", arrival, role="shifted date"))
+        message = (
+            "Each patient's dates are shifted, so split by patient or by period, never by date. "
+            "ED load and weekend were left out."
+        )
+        extract.note("shifted", "arrival", message)
+    if "column:period" in extract.holds:
+        extract.add(Variable("period", "Period", "triage", "period", role="period"))
+
+
+def add_presentation(extract: Extract) -> None:
+    """Add what the visit's own record says at triage."""
+    if "column:age" in extract.holds:
+        extract.add(Variable("age", "Age", "triage", "floor(age)::INTEGER", unit="years", vital="age"))
+    others = sorted(
+        name.removeprefix("column:") for name in extract.holds if name.startswith("column:other_")
+    )
+    for column in ("sex", "ethnicity", "arrival_mode", "triage_level", *others):
+        if f"column:{column}" in extract.holds:
+            name = column.removeprefix("other_")
+            extract.add(Variable(name, name.replace("_", " ").capitalize(), "triage", column))
+    if extract.layout.times != "hours" and "undated:arrival" not in extract.holds:
+        _add_clock(extract)
+    if extract.layout.visits.triage:
+        wait = f"CASE WHEN triaged = triage THEN (triage - arrival) // {MINUTE} END::INTEGER"
+        extract.add(Variable("triage_wait", "Wait for triage", "triage", wait, unit="minutes"))
+    if "column:complaint" in extract.holds:
+        _add_complaints(extract)
+
+
+def add_ed_times(extract: Extract) -> None:
+    """Add the waits that are known by the decision, and boarding, which is known only later."""
+    table = extract.layout.visits
+    if table.seen:
+        wait = f"CASE WHEN seen BETWEEN triage AND ed THEN (seen - triage) // {MINUTE} END::INTEGER"
+        extract.add(Variable("ed_wait", "Wait from triage to being seen", "ed", wait, unit="minutes"))
+    # Without a time of decision, the clock would stop by a different rule for the admitted, and betray them.
+    if table.decision:
+        elapsed = f"CASE WHEN decided = ed THEN (ed - arrival) // {MINUTE} END::INTEGER"
+        extract.add(
+            Variable("ed_minutes", "Time from arrival to the decision", "ed", elapsed, unit="minutes")
+        )
+    if "admissions" in extract.holds and table.departure:
+        boarding = f"CASE WHEN ward IS NOT NULL THEN (least(departed, ward) - ed) // {MINUTE} END::INTEGER"
+        known = f"CASE WHEN departed <= ward THEN {boarding} END"
+        extract.add(Variable("ward_boarding", "Boarding time in the ED", "ward", known, unit="minutes"))
+
+
+def _add_clock(extract: Extract) -> None:
+    hour = f"((arrival % {DAY} + {DAY}) % {DAY} // {HOUR})::TINYINT"
+    extract.add(Variable("arrival_hour", "Hour of arrival", "triage", hour))
+    extract.add(Variable("night", "Arrived between midnight and 08:00", "triage", f"({hour} < 8)::TINYINT"))
+    if extract.layout.times != "dates":
+        return
+    weekend = "(isodow(make_timestamp(arrival * 1000000)) > 5)::TINYINT"
+    extract.add(Variable("weekend", "Arrived at the weekend", "triage", weekend))
+    if not extract.layout.visits.departure:
+        return
+    extract.parts["load"] = f"""
+        WITH present AS (SELECT visit, arrival, least(departed, arrival + {LONGEST_ED_STAY}) AS gone FROM visits),
+        changes AS (
+            SELECT time, sum(change)::INTEGER AS change
+            FROM (SELECT arrival AS time, 1 AS change FROM present UNION ALL SELECT gone, -1 FROM present)
+            GROUP BY time),
+        totals AS (SELECT time, sum(change) OVER (ORDER BY time ROWS UNBOUNDED PRECEDING) AS total FROM changes)
+        SELECT visit, (total - (gone > arrival)::INTEGER)::INTEGER AS others
+        FROM present JOIN totals ON time = arrival"""
+    extract.add(Variable("department_load", "Other patients in the ED", "triage", "others", ("load",)))
+
+
+def _add_complaints(extract: Extract) -> None:
+    """Add the commonest complaints, judged only by the visits so far, and a flag for each list of keywords."""
+    keywords = extract.layout.keywords
+    if keywords is None:
+        keywords = score_data("codes/complaints")
+    flags = "".join(
+        f""", regexp_matches(regexp_replace(lower(complaint), {literal(denial_pattern(words))}, ' ', 'g'),
+                             {literal(keyword_pattern(words))})::TINYINT AS mentions_{name}"""
+        for name, words in keywords.items()
+    )
+    extract.parts["complaints"] = f"""
+        WITH texts AS MATERIALIZED (
+            SELECT complaint, trim(regexp_extract(lower(complaint), '[^,;]*')) AS chief {flags}
+            FROM (SELECT DISTINCT complaint FROM visits WHERE complaint IS NOT NULL)),
+        counted AS (
+            SELECT visit, complaint, count(*) OVER (PARTITION BY chief ORDER BY arrival) AS same,
+                   count(*) OVER (ORDER BY arrival) AS so_far
+            FROM visits JOIN texts USING (complaint))
+        SELECT visit, texts.* EXCLUDE (complaint, chief),
+            CASE WHEN same >= greatest({COMMON_COUNT}, {COMMON_SHARE} * so_far) THEN chief ELSE 'other' END AS common
+        FROM counted JOIN texts USING (complaint)"""
+    extract.add(Variable("complaint", "Presenting complaint", "triage", "common", ("complaints",)))
+    for name in keywords:
+        label = f"Complaint mentions {name.replace('_', ' ')}"
+        extract.add(Variable(f"complaint_{name}", label, "triage", f"mentions_{name}", ("complaints",)))

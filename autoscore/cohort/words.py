@@ -1,0 +1,34 @@
+"""Finding keywords in free text."""
+
+import re
+from collections.abc import Iterable
+
+_EDGE = r"[^\pL\pN]"
+_NEGATIONS = "no|not|nil|non|denies|denied|without"
+
+
+def keyword_pattern(keywords: Iterable[str]) -> str:
+    r"""Return an RE2 pattern for whole words in lower-case text. A final * stands for any ending.
+
+    >>> print(keyword_pattern(["Fever*"]))
+    (?:^|[^\pL\pN])fever
+    """
+    return "|".join(map(_word, keywords)) or r"[^\s\S]"
+
+
+def denial_pattern(keywords: Iterable[str]) -> str:
+    """Return a pattern for keywords that are denied, as in "no fever" or "denies any chest pain"."""
+    words = "|".join(_escaped(keyword) for keyword in keywords)
+    return rf"(?:^|{_EDGE})(?:{_NEGATIONS})[ -]+(?:any |\pL+ n?or )?(?:{words})"
+
+
+def _escaped(keyword: str) -> str:
+    plain = keyword.lower().removesuffix("*").replace("\0", " ")
+    return r"\s+".join(map(re.escape, plain.split()))
+
+
+def _word(keyword: str) -> str:
+    # Scripts written without spaces have no word edges to look for.
+    before = f"(?:^|{_EDGE})" if keyword[0] < "\u0e00" else ""
+    after = f"(?:$|{_EDGE})" if keyword[-1] < "\u0e00" and not keyword.endswith("*") else ""
+    return before + _escaped(keyword) + after
