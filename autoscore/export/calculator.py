@@ -9,7 +9,6 @@ from autoscore.card.errors import InputError
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import level_key
 from autoscore.export import wording
 from autoscore.export.rules import card_rules
 from autoscore.export.templates import render
@@ -35,17 +34,7 @@ class _Question:
     def options(self) -> list[tuple[str, str]]:
         """The value and the words of each choice; none if a number is typed."""
         levelled = [item for item in self.items if isinstance(item, LevelItem)]
-        if len(levelled) < len(self.items):
-            return []
-        options = {
-            level_key(level): (level, item.level_text(level)) for item in levelled for level in item.levels
-        }
-        listed = list(options.values())
-        if len(listed) > 8 or len(levelled) > 1:
-            listed.sort(key=lambda option: (option[1].isdigit() and len(option[1]), option[1].casefold()))
-        if any(item.other is not None for item in levelled):
-            listed.append((wording.unlisted_level(levelled), wording.ANY_OTHER))
-        return listed
+        return wording.choices(levelled) if len(levelled) == len(self.items) else []
 
     @property
     def keypad(self) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.util import find_spec
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise, zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ import typst
 from autoscore import __version__
 from autoscore.card.display import RiskLine, risk_lines
 from autoscore.card.errors import InputError
-from autoscore.card.items import Item
+from autoscore.card.items import Item, LevelItem
 from autoscore.card.scorecard import Scorecard
 from autoscore.export import wording
 from autoscore.export.templates import source
@@ -121,9 +121,24 @@ def _row(item: Item) -> dict[str, Any]:
         "unit": item.unit,
         "accepted": wording.accepted(item).removesuffix(item.unit),
         "numeric": item.kind == "numeric",
-        "bands": [band._asdict() for band in item.bands],
+        "bands": [
+            band._asdict() | {"pieces": pieces}
+            for band, pieces in zip(item.bands, _pieces(item), strict=True)
+        ],
         "missing": item.missing,
     }
+
+
+def _pieces(item: Item) -> list[list[str]]:
+    """Cut each band's text after each level and its comma or semicolon."""
+    groups = (
+        [list(map(item.level_text, group)) for group in item.groups] if isinstance(item, LevelItem) else []
+    )
+    bands = []
+    for band, levels in zip_longest(item.bands, groups):
+        ends = accumulate(len(level) + 2 for level in levels or [band.text])
+        bands.append([band.text[start:end] for start, end in pairwise([0, *ends])])
+    return bands
 
 
 def _risk_blocks(card: Scorecard, height: int) -> list[list[dict[str, Any]]]:

@@ -3,12 +3,14 @@
 from typing import Any
 
 from autoscore.card.errors import listing
-from autoscore.card.items import Item, NumericItem
+from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import AMBIGUOUS_NUMBER, NOT_RECORDED, NUMBER
 
 # What `str.strip` removes. Other languages trim other characters.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+_SIGMA, _FINAL_SIGMA = "\u03c3", "\u03c2"
 
 READING = {"not_recorded": NOT_RECORDED, "number": NUMBER, "ambiguous": AMBIGUOUS_NUMBER, "spaces": SPACES}
 
@@ -43,3 +45,33 @@ def spellings_by_band(spellings: dict[str, int], n_bands: int) -> list[list[str]
     for spelling, band in sorted(spellings.items(), key=lambda pair: pair[0]):
         bands[band].append(spelling)
     return bands
+
+
+def case_folds(card: Scorecard) -> list[tuple[str, str]]:
+    """Return the replacements that finish lowering the case of a card's levels, in any engine and locale.
+
+    SQLite lowers only ASCII, a Turkish locale lowers I to a dotless i, and only some engines know that
+    sigma has a form of its own at the end of a word.
+    """
+    levelled = [item for item in card.items if isinstance(item, LevelItem)]
+    letters = {letter for item in levelled for spelling in item.spellings for letter in spelling}
+    capitals = {capital for letter in letters for capital in (letter.upper(), letter.title())}
+    capitals |= {"İ"} if "\u0307" in letters else set()
+    capitals |= {"ẞ"} if "ß" in letters else set()
+    folds = {
+        c: c.lower() for c in capitals if len(c) == 1 and c != c.lower() and (c == "I" or not c.isascii())
+    }
+    return sorted((folds | ({_FINAL_SIGMA: _SIGMA} if "Σ" in folds else {})).items())
+
+
+def folded_spellings(item: LevelItem) -> dict[str, int]:
+    """Return an item's spellings as `case_folds` leaves them."""
+    return {spelling.replace(_FINAL_SIGMA, _SIGMA): band for spelling, band in item.spellings.items()}
+
+
+def result_names(card: Scorecard) -> list[str]:
+    """Name the total and the risks, giving way to any of the card's own columns."""
+    names = ["total", *card.outcome.risk_columns]
+    while {name.lower() for name in names} & {variable.lower() for variable in card.variables}:
+        names = [f"card_{name}" for name in names]
+    return names

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
+from autoscore.card.values import level_key
 
 CAUTION = "This score needs local validation before clinical use. It does not replace clinical judgement."
 ANY_OTHER = "any other"
@@ -58,9 +59,49 @@ def between_bands(card: Scorecard) -> str:
     )
 
 
+def choices(items: Sequence[LevelItem]) -> list[tuple[str, str]]:
+    """Return the value and the words of each entry in a drop-down list that serves all of `items`."""
+    distinct = {level_key(level): (level, item.level_text(level)) for item in items for level in item.levels}
+    listed = list(distinct.values())
+    if all(level.isdecimal() for level, _ in listed) and len(listed) <= 8:
+        listed.sort(key=lambda choice: int(choice[0]))
+    elif len(listed) > 8:
+        listed.sort(key=lambda choice: (choice[1].isdecimal() and len(choice[1]), choice[1].casefold()))
+    if any(item.other is not None for item in items):
+        listed.append((unlisted_level(items),) * 2)
+    return listed
+
+
 def unlisted_level(items: Sequence[LevelItem]) -> str:
     """Return a value that falls in the "any other" band, even where a level has that very name."""
     text = ANY_OTHER
     while any(text in item.spellings for item in items):
         text += " level"
     return text
+
+
+def heading(card: Scorecard) -> list[str]:
+    """Return the lines of the comment that opens a file of code."""
+    inputs = [
+        f"- {item.variable}: {item.heading}. {accepted(item)}".removesuffix(". ") for item in card.items
+    ]
+    lines = [
+        f"Card: {card.title}",
+        *(f"{name}: {text}" for name, text in facts(card)),
+        provenance(card),
+        CAUTION,
+    ]
+    # A comment must not end early or, on Python's first two lines, name an encoding.
+    return [
+        one_line(line)
+        for line in ["Made with autoscore. Export it again; do not edit it.", "", *lines, "", *inputs]
+    ]
+
+
+def markdown_text(text: str) -> str:
+    r"""Escape what Markdown would read as markup, a table's border or HTML.
+
+    >>> print(markdown_text("a|b <i> 21-24 heart_rate"))
+    a\|b \<i\> 21-24 heart_rate
+    """
+    return re.sub(r"[\\`*\[\]<>|#&~$^@{}]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))

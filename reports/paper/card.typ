@@ -32,6 +32,9 @@
   word.matches(regex("[^_]+_*|_+")).map(piece => box(piece.text.clusters().map(box).join())).join()
 }).join(" "))
 
+// A line breaks between the levels of a band, and inside one only if it must: "Head / injury" would mislead.
+#let band-words(band) = band.pieces.map(piece => box(if piece.len() > 50 { wrapped(piece) } else { piece })).join(" ")
+
 #let step(number, title, note) = grid(
   columns: (auto, auto, 1fr), column-gutter: 0.6em, align: (horizon, horizon, horizon + right),
   circle(radius: 0.78em, fill: deep, inset: 0pt, align(center + horizon, text(white, weight: "bold", number))),
@@ -89,7 +92,7 @@
     inset: (x, y) => (left: if x == 0 { 0.6em } else { 0.45em }, right: if x == 2 { 0.4em } else { 0em }, y: 0.1em + air * 0.55),
     fill: (x, y) => shade(card, item.bands.at(y).points),
     stroke: (x, y) => if y > 0 { (top: 0.4pt + rule) },
-    ..item.bands.map(band => (tick, score(band.points), text(size, wrapped(band.text)))).flatten(),
+    ..item.bands.map(band => (tick, score(band.points), text(size, band-words(band)))).flatten(),
   )
 }
 
@@ -142,41 +145,63 @@
 
 // The chart: a line for each band, and a column for each set of observations.
 
-#let chart-rows(card, air) = {
-  let wordy = card.items.any(item => item.bands.any(band => band.text.len() > 60))
-  let times = if wordy { 8 } else { 12 }
-  let heavy = grid.hline(stroke: 0.8pt + ink)
-  let written(name, height) = (
-    grid.cell(colspan: 3, align: right + horizon, inset: (left: 0em, right: 0.5em, y: height), name), ..([],) * times,
+#let chart-rows(card, air) = layout(room => {
+  // Where a line for each band would be too small to read, an item gets one line, and its bands become a key.
+  let bands = card.items.map(item => item.bands).flatten()
+  let keyed = bands.len() + card.items.len() > 50 or bands.any(band => band.text.len() > 50)
+  let times = if keyed { 8 } else { 12 }
+  let (name-width, band-width) = (room.width * 19%, room.width * if keyed { 42% } else { 17% })
+  let points-width = if card.items.any(item => item.missing == none) { 4.2em } else { 2.6em }
+  let upright = 0.4pt + muted
+  let written(name, height: 0.3em + air * 0.4, edge: 0.4pt + rule) = grid(
+    columns: (name-width + band-width + points-width, ..(1fr,) * times), align: right + horizon,
+    inset: (right: 0.5em, y: height), stroke: (x, y) => if x > 0 { (x: upright, y: edge) },
+    name, ..([],) * times,
   )
-  let lines(item) = {
-    let bands = item.bands + ((text: "Not recorded", points: item.missing),)
-    let cells = bands.enumerate().map(((at, band)) => {
-      let fill = if at == item.bands.len() { wash } else { shade(card, band.points) }
-      let points = if band.points == none { text(0.7em)[no total] } else { str(band.points) }
-      (
-        grid.cell(fill: fill, align: right + horizon, text(0.85em, wrapped(band.text))),
-        grid.cell(fill: fill, align: center + horizon, text(weight: "bold", fill: deep, points)),
-        ..(grid.cell(fill: fill)[],) * times,
-      )
-    })
-    (heavy, grid.cell(rowspan: bands.len(), align: horizon, inset: (left: 0em), name-of(item)), cells)
-  }
-  step("1", [Use one column each time], [Tick one line of each item, or write the value in it.])
+  let line(words, points, fill) = (
+    text(0.85em, words),
+    align(center, text(weight: "bold", fill: deep, if points == none { text(0.7em)[no total] } else { str(points) })),
+    ..([],) * times,
+  ).map(body => grid.cell(fill: fill, body))
+  let lines(item) = grid(
+    columns: (name-width, 1fr), align: horizon,
+    pad(right: 0.4em, y: 0.3em, name-of(item)),
+    grid(
+      columns: (band-width, points-width, ..(1fr,) * times), align: right + horizon,
+      inset: (x: 0.4em, y: 0.1em + air * 0.4),
+      stroke: (x, y) => (x: if x > 1 { upright } else { 0.4pt + rule }, top: if y > 0 { 0.4pt + rule }),
+      ..item.bands.map(band => line(band-words(band), band.points, shade(card, band.points))).flatten(),
+      ..line([Not recorded], item.missing, wash),
+    ),
+  )
+  let entry(words, points, fill) = box(stroke: 0.4pt + rule, radius: 0.2em, clip: true, grid(
+    columns: 2, align: horizon, inset: (x: 0.3em, y: 0.27em), fill: (fill, deep),
+    text(0.85em, words), text(0.85em, weight: "bold", fill: white, if points == none [no total] else [#points]),
+  ))
+  let key(item) = grid(
+    columns: (name-width, band-width + points-width, ..(1fr,) * times), align: horizon,
+    inset: (right: 0.4em, y: air * 0.7), stroke: (x, y) => if x > 1 { (x: upright) },
+    name-of(item),
+    par(leading: 0.25em, {
+      item.bands.map(band => entry(band-words(band), band.points, shade(card, band.points))).join(" ")
+      " "
+      entry([Not recorded], item.missing, wash)
+    }),
+    ..([],) * times,
+  )
+  let ruled(body) = { body; block(width: 100%, height: 0.8pt, fill: ink) }
+  let how = if keyed [Write each item’s points.] else [Tick one line of each item, or write the value in it.]
+  step("1", [Use one column each time], how)
   v(0.55em)
-  grid(
-    columns: (19%, if wordy { 36% } else { 17% }, if card.items.any(item => item.missing == none) { 3.8em } else { 2.6em }, ..(1fr,) * times),
-    inset: (x: 0.4em, y: 0.1em + air * 0.4),
-    stroke: (x, y) => if x > 0 { (x: if x > 2 { 0.4pt + muted } else { 0.4pt + rule }, y: 0.4pt + rule) },
-    ..written(text(0.85em)[Date], 0.3em + air * 0.4),
-    ..written(text(0.85em)[Time], 0.3em + air * 0.4),
-    ..card.items.map(lines).flatten(),
-    grid.hline(stroke: 1.6pt + deep),
-    ..written(step("2", [Add up the points], [Total, 0 to #card.max_total]), 0.3em + air * 0.3),
-    grid.hline(stroke: 1.6pt + deep),
-    ..written(text(0.85em)[Initials], 0.3em + air * 0.4),
-  )
-}
+  written(text(0.85em)[Date])
+  written(text(0.85em)[Time])
+  ruled[]
+  card.items.map(if keyed { key } else { lines }).map(ruled).join()
+  v(0.3em)
+  written(step("2", [Add up the points], [Total, 0 to #card.max_total]), height: 0.2em + air * 0.3, edge: 1.4pt + deep)
+  written(text(0.85em)[Initials], edge: none)
+  grid(columns: (name-width + band-width + points-width, 1fr), stroke: (x, y) => if x > 0 { (top: upright) }, [], [])
+})
 
 // From total to risk to action.
 
@@ -196,8 +221,8 @@
   )
   let cells(section) = section.lines.enumerate().map(((at, line)) => (
     if at == 0 { (grid.hline(stroke: 0.7pt + ink),) } else { () },
-    text(weight: "bold", line.totals),
     if flags { (if line.alert { text(0.85em, fill: deep)[▲] } else [],) } else { () },
+    text(weight: "bold", line.totals),
     line.risks.map(risk => [#risk]),
     if bars { (grid.cell(align: left + horizon, bar(line)),) } else { () },
     if card.has_actions and at == 0 { (action(section),) } else { () },
@@ -207,13 +232,14 @@
   set text(if card.headings.len() > 5 { 0.72em } else { 0.88em })
   grid(
     columns: (
-      auto, ..only(flags, 1em), ..(if bars { auto } else { 1fr },) * card.headings.len(), ..only(bars, 1fr),
+      ..only(flags, 0.8em), auto, ..(if bars { auto } else { 1fr },) * card.headings.len(), ..only(bars, 1fr),
       ..only(card.has_actions, if card.headings.len() > 2 { 30% } else if card.headings == () { 1fr } else { 52% }),
     ),
     align: right + horizon,
-    inset: (x, y) => (x: if flags and x == 1 { 0em } else { 0.45em }, y: 0.2em + air * 0.28),
+    inset: (x, y) => (x: if flags and x == 0 { 0em } else { 0.55em }, y: 0.2em + air * 0.28),
     stroke: (x, y) => if y > 0 { (bottom: 0.4pt + rule) },
-    grid.cell(align: bottom + right, text(0.88em, fill: muted)[Total]), ..only(flags, []), ..card.headings.map(heading), ..only(bars, []),
+    ..only(flags, []), grid.cell(align: bottom + right, text(0.88em, fill: muted)[Total]),
+    ..card.headings.map(heading), ..only(bars, []),
     ..only(card.has_actions, grid.cell(align: left + bottom, inset: (x: 0.7em), text(0.88em, fill: muted)[Action])),
     ..sections.map(cells).flatten(),
   )
@@ -252,22 +278,29 @@
   small-print(card)
 }
 
-// From roomy to tight. The first that fits is found by halving.
+// From roomy to tight.
 #let settings = (
   ((10pt, 1.2em), (10pt, 1em), (10pt, 0.85em), (10pt, 0.7em), (9.5pt, 0.65em), (9.5pt, 0.55em), (9pt, 0.55em))
     + (9, 8.5, 8, 7.5, 7, 6.5, 6, 5.5, 5).map(size => (size * 1pt, 0.42em))
 )
 
+#let first-that(fits, choices) = {
+  let (low, high) = (0, choices.len())
+  while low < high {
+    let middle = calc.quo(low + high, 2)
+    if fits(choices.at(middle)) { high = middle } else { low = middle + 1 }
+  }
+  choices.at(low, default: none)
+}
+
 #for (position, card) in input.cards.enumerate() {
   pagebreak(weak: true)
   layout(room => {
-    let (low, high) = (0, settings.len())
-    while low < high {
-      let middle = calc.quo(low + high, 2)
-      let height = measure(block(width: room.width, sheet(card, ..settings.at(middle)))).height
-      if height <= room.height { high = middle } else { low = middle + 1 }
-    }
-    assert(low < settings.len(), message: "too full: " + str(position))
-    block(width: 100%, height: room.height, breakable: false, sheet(card, ..settings.at(low), spare: v(1fr)))
+    let fits(setting) = measure(block(width: room.width, sheet(card, ..setting))).height <= room.height
+    let setting = first-that(fits, settings)
+    assert(setting != none, message: "too full: " + str(position))
+    let (size, air) = setting
+    if size < 9.5pt { setting = first-that(fits, (0.3em, 0.15em, 0em).map(more => (size, air + more))) }
+    block(width: 100%, height: room.height, breakable: false, sheet(card, ..setting, spare: v(1fr)))
   })
 }

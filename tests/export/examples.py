@@ -1,7 +1,7 @@
 """Invented cards that stretch the exports."""
 
 from autoscore import Scorecard
-from tests.card.strategies import AWKWARD, with_risks
+from tests.card.strategies import AWKWARD, LEVELS, with_risks
 
 COMPLAINTS = [
     f"{site} {trouble}"
@@ -93,3 +93,17 @@ def awkward():
     outcome = {"kind": "ordinal", "label": text, "grades": AWKWARD[:3]}
     actions = [{"lowest": 0, "name": "=1+1", "action": text}]
     return fitted(items, outcome, name=f"=1+1\n{text}", population=text, actions=actions)
+
+
+def every_level():
+    """An item for each list of levels; every other one has an "any other" band."""
+    items = [
+        {
+            "variable": f"list {at}",
+            "groups": [[level] for level in levels],
+            "points": list(range(len(levels))),
+        }
+        | {"missing": 20, "other": 30 if at % 2 else None}
+        for at, levels in enumerate(LEVELS)
+    ]
+    return fitted(items, {"kind": "survival", "horizons": [30]})

@@ -1,0 +1,58 @@
+"""The card as JavaScript and as Python, each one file with no dependencies."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from autoscore.card.scorecard import Scorecard
+from autoscore.export import wording
+from autoscore.export.rules import card_rules
+from autoscore.export.templates import render
+
+_WIDTH = 100
+
+
+def javascript(card: Scorecard) -> str:
+    """Return an ES module that exports `score(patient)`."""
+    rules = _literal(card_rules(card), json.dumps, "  ")
+    return render("code/score.js.j2", heading=wording.heading(card), rules=rules, types=_types(card))
+
+
+def typescript_declarations(card: Scorecard) -> str:
+    """Return the declaration file that goes beside the module."""
+    return render("code/score.d.ts.j2", heading=wording.heading(card), types=_types(card))
+
+
+def python(card: Scorecard) -> str:
+    """Return a module that offers `score(patient)`."""
+    rules = _literal(card_rules(card), ascii, "    ")
+    return render("code/score.py.j2", heading=wording.heading(card), rules=rules)
+
+
+def _types(card: Scorecard) -> dict[str, Any]:
+    def quoted(name: str) -> str:
+        return json.dumps(name).replace("*/", "*\\/")  # It may stand in a comment.
+
+    risks = ", ".join(f"{quoted(key)}: number" for key in card.outcome.risk_keys)
+    return {
+        "variables": [quoted(variable) for variable in card.variables],
+        "risk": (f"{{ {risks} }} | null" if risks else "number | null") if card.risk_table else "null",
+    }
+
+
+def _literal(value: Any, write: Callable[[Any], str], step: str, indent: str = "") -> str:
+    """Write data with `write`, which escapes all text, keeping what fits on one line."""
+    line = write(value)
+    if not isinstance(value, dict | list | tuple) or len(indent + line) <= _WIDTH - 20:
+        return line
+    inner = indent + step
+    if isinstance(value, dict):
+        members = [f"{write(key)}: {_literal(each, write, step, inner)}" for key, each in value.items()]
+    else:
+        members = [_literal(each, write, step, inner) for each in value]
+    lines = [""]
+    for member in members:
+        if lines[-1] and (isinstance(value, dict) or len(inner + lines[-1] + member) > _WIDTH):
+            lines.append("")
+        lines[-1] += f"{member}, "
+    return "\n".join([line[0], *(inner + text.rstrip() for text in lines), indent + line[-1]])

@@ -1,0 +1,91 @@
+"""Writing a card in a format for paper, a browser, a spreadsheet or another program."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+
+from autoscore.card.errors import InputError
+from autoscore.card.scorecard import Scorecard
+from autoscore.study.outputs import StrPath, output_file
+
+# Each format's writer, imported on use, and its suffixes.
+_FORMATS = {
+    "pdf": ("paper.paper_card", (".pdf",)),
+    "html": ("calculator.calculator", (".html", ".htm")),
+    "xlsx": ("workbook.workbook", (".xlsx",)),
+    "sql": ("sql.sql", (".sql",)),
+    "js": ("code.javascript", (".js", ".mjs")),
+    "py": ("code.python", (".py",)),
+    "fhir": ("fhir.questionnaire", (".json", ".fhir")),
+    "md": ("markdown.markdown", (".md",)),
+}
+_OPTION_FORMATS = {"paper": "pdf", "layout": "pdf", "dialect": "sql"}
+
+
+def export_card(
+    card: Scorecard | StrPath,
+    path: StrPath,
+    *,
+    to: str | None = None,
+    paper: str | None = None,
+    layout: str | None = None,
+    dialect: str | None = None,
+    test_patients: bool = False,
+) -> list[Path]:
+    """Write a card, or a card's file, to `path`, and return every file written.
+
+    `to` is pdf, html, xlsx, sql, js, py, fhir or md; by default it follows the suffix. A PDF has a `paper`
+    (a4 or letter) and a `layout` (card or chart), and SQL a `dialect`. JavaScript comes with a file of types.
+    `test_patients` adds a CSV file of invented patients at every band's edge, with the expected answers.
+    """
+    target = Path(path)
+    to = _format_of(target, to)
+    given = {"paper": paper, "layout": layout, "dialect": dialect}
+    options = {name: value for name, value in given.items() if value is not None}
+    for name in options:
+        if _OPTION_FORMATS[name] != to:
+            raise InputError(f"--{name} applies to {_OPTION_FORMATS[name]} only, not to {to}. Leave it out.")
+    if not isinstance(card, Scorecard):
+        card = Scorecard.load(card)
+    with output_file(target, "export") as draft:
+        _write(draft, _writer(_FORMATS[to][0])(card, **options))
+        if to == "js":
+            types = draft.with_suffix(".d.mts" if draft.suffix == ".mjs" else ".d.ts")
+            _write(types, _writer("code.typescript_declarations")(card))
+        if test_patients:
+            _write_test_patients(card, draft.with_suffix(".test-patients.csv"))
+        beside = sorted(file.name for file in draft.parent.iterdir() if file != draft)
+    return [target, *map(target.with_name, beside)]
+
+
+def _format_of(path: Path, to: str | None) -> str:
+    by_suffix = next((name for name, (_, ends) in _FORMATS.items() if path.suffix.lower() in ends), None)
+    chosen = to or by_suffix
+    if chosen not in _FORMATS:
+        problem = (
+            f"There is no format {to!r}" if to else f"Cannot tell the format from the name {path.name!r}"
+        )
+        raise InputError(f"{problem}. Give --to one of: {', '.join(_FORMATS)}.")
+    if by_suffix not in (None, chosen):
+        suffix = _FORMATS[chosen][1][0]
+        raise InputError(
+            f"{path.name} would hold {chosen}, so it would not open. End its name with {suffix}."
+        )
+    return chosen
+
+
+def _writer(name: str) -> Callable[..., str | bytes]:
+    module, function = name.split(".")
+    writer: Callable[..., str | bytes] = getattr(import_module(f"autoscore.export.{module}"), function)
+    return writer
+
+
+def _write(path: Path, content: str | bytes) -> None:
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def _write_test_patients(card: Scorecard, path: Path) -> None:
+    from autoscore.data.writing import write_csv
+    from autoscore.export.edge_cases import edge_cases
+
+    write_csv(edge_cases(card), path)

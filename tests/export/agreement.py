@@ -1,0 +1,33 @@
+"""The cards that every engine is run on, and the library's answers."""
+
+from functools import cache
+
+import pandas as pd
+
+from tests.card.strategies import as_frame, cards, sample
+from tests.export import examples
+
+
+@cache
+def some_cards(count):
+    """Each kind of card, the awkward one, and `count` generated ones."""
+    fixed = [examples.ward(), examples.by_hand(), examples.awkward(), examples.every_level()]
+    return fixed + sample(cards(), count)
+
+
+def answers(card, patients):
+    """Return each patient's row of `card.explain`, with None in the gaps."""
+    table = card.explain(as_frame(patients)).astype(object)
+    return table.where(pd.notna(table), None).to_dict("records")
+
+
+def rounded(numbers):
+    return [None if number is None else round(number, 12) for number in numbers]
+
+
+def check(card, patients, found):
+    """Compare a (total, *risks) for each patient with the library's."""
+    assert len(found) == len(patients)
+    for patient, expected, got in zip(patients, answers(card, patients), found, strict=True):
+        risks = [expected.get(column) for column in card.outcome.risk_columns]
+        assert rounded(got) == rounded([expected["total"], *risks]), patient

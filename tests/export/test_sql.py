@@ -1,0 +1,184 @@
+import math
+import os
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import psycopg
+import pytest
+
+from autoscore import InputError, Scorecard
+from autoscore.card.values import cell_text
+from autoscore.export.sql import sql
+from tests.card.strategies import edge_cells, edge_patients, plain_cells
+from tests.export import examples
+from tests.export.agreement import check, some_cards
+
+ERRORS = (sqlite3.Error, duckdb.Error, psycopg.Error)
+
+
+@pytest.fixture(scope="module")
+def postgresql(needs):
+    """A throwaway server that listens only on a socket in a private folder."""
+    installed = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
+    programs = (
+        Path(needs(next(filter(None, installed), None), "PostgreSQL's server programs")).resolve().parent
+    )
+    # The server refuses to run as root.
+    user = "postgres" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--no-sync", "--auth=trust", "--username=tester", "--encoding=UTF8", "--locale=C")
+        options = f"-k {folder} -p 5432 -c listen_addresses='' -c fsync=off"
+        run("pg_ctl", "start", "--wait", "-l", f"{folder}/log", "-o", options)
+        try:
+            with psycopg.connect(
+                host=folder, port=5432, user="tester", dbname="postgres", autocommit=True
+            ) as server:
+                yield server
+        finally:
+            run("pg_ctl", "stop", "--wait", "-m", "immediate")
+
+
+@pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
+def database(request):
+    if request.param == "postgresql":
+        yield request.getfixturevalue("postgresql")
+    else:
+        with closing((sqlite3 if request.param == "sqlite" else duckdb).connect(":memory:")) as connection:
+            yield connection
+
+
+def load(database, types, rows):
+    columns = ", ".join('"{}" {}'.format(name.replace('"', '""'), kind) for name, kind in types.items())
+    database.execute("DROP TABLE IF EXISTS patients")
+    database.execute(f"CREATE TABLE patients ({columns})")
+    if isinstance(database, sqlite3.Connection):
+        marks = ", ".join("?" * len(types))
+        database.executemany(
+            f"INSERT INTO patients VALUES ({marks})", [[*map(row.get, types)] for row in rows]
+        )
+        return
+
+    def literal(cell, kind):
+        return "NULL" if cell is None else "CAST('{}' AS {})".format(str(cell).replace("'", "''"), kind)
+
+    values = (", ".join(literal(row[name], kind) for name, kind in types.items()) for row in rows)
+    database.execute(f"INSERT INTO patients VALUES ({'), ('.join(values)})")
+
+
+def scored(database, card, types, rows):
+    load(database, types, rows)
+    return [row[len(types) :] for row in database.execute(sql(card)).fetchall()]
+
+
+def test_columns_of_text_equal_the_library(database):
+    def texts(item):
+        return [
+            cell if cell is None or isinstance(cell, str) else cell_text(cell) for cell in edge_cells(item)
+        ]
+
+    for card in some_cards(12):
+        # SQLite reads 17 digits of text inexactly, so the nearest doubles are left to the typed columns.
+        rows = edge_patients(
+            card, lambda item: [text for text in texts(item) if len(text or "") < 16 or item.kind == "levels"]
+        )
+        rows = [
+            {
+                name: cell and cell_text(cell) if isinstance(cell, float) else cell
+                for name, cell in row.items()
+            }
+            for row in rows
+        ]
+        check(card, rows, scored(database, card, dict.fromkeys(card.variables, "TEXT"), rows))
+
+
+def test_columns_of_numbers_equal_the_library(database):
+    def numbers(item):
+        cells = [cell for cell in edge_cells(item) if type(cell) in (int, float)]
+        return [*(cells if item.kind == "numeric" else plain_cells(item)), None]
+
+    for card in some_cards(12):
+        rows = edge_patients(card, numbers)
+        types = {
+            item.variable: "DOUBLE PRECISION" if item.kind == "numeric" else "TEXT" for item in card.items
+        }
+        check(card, rows, scored(database, card, types, rows))
+
+
+@pytest.mark.parametrize(
+    ("variable", "kind", "cells", "totals"),
+    [
+        ("temp", "REAL", [37.3, 37.2, math.nan, None, 98.6], [1, 0, 0, 0, None]),
+        ("temp", "DECIMAL(9, 4)", [37.3, 37.2999], [1, 0]),
+        ("pulse", "INTEGER", [119, 120, -999], [1, 3, None]),
+        ("oxygen", "BOOLEAN", [True, False, None], [3, 0, 0]),
+        ("oxygen", "INTEGER", [1, 0, 2], [3, 0, None]),
+        ("oxygen", "DOUBLE PRECISION", [1.0, 0.0, math.nan], [3, 0, 0]),
+        ("arrival", "CHAR(12)", ["Ambulance", "Car", "Boat"], [4, 0, 1]),
+    ],
+)
+def test_each_type_of_column(database, variable, kind, cells, totals):
+    card = Scorecard(items=[examples.ward().item(variable)])
+    found = scored(database, card, {variable: kind}, [{variable: cell} for cell in cells])
+    assert found == [(total, None) for total in totals]
+
+
+def test_a_code_in_a_decimal_column_is_never_taken_for_another_level(database):
+    card = Scorecard(items=[{"variable": "triage", "groups": [["1"], ["2"]], "points": [9, 5], "other": 0}])
+    [(total, _)] = scored(database, card, {"triage": "DECIMAL(9, 3)"}, [{"triage": 1}])
+    assert total in (9, None)
+
+
+def test_the_query_adds_only_the_total_and_risks_and_keeps_the_order_of_rows(database):
+    card = examples.timed().replace(items=examples.WARD_ITEMS[:1], threshold=None)
+    load(
+        database,
+        {"visit": "INTEGER", "age": "INTEGER"},
+        [{"visit": at, "age": at * 7 % 131} for at in range(3000)],
+    )
+    cursor = database.execute(f"SELECT * FROM ({sql(card)}) AS wrapped")
+    assert [column[0] for column in cursor.description] == [
+        "visit",
+        "age",
+        "total",
+        "risk_7",
+        "risk_30",
+        "risk_182.5",
+    ]
+    assert [row[0] for row in cursor.fetchall()] == list(range(3000))
+
+
+@pytest.mark.parametrize("columns", [["years"], ["age", "total"]])
+def test_an_absent_column_or_an_old_total_stops_the_query(database, columns):
+    card = Scorecard(items=examples.WARD_ITEMS[:1])
+    with pytest.raises(ERRORS, match=r"age|total"):
+        scored(database, card, dict.fromkeys(columns, "INTEGER"), [dict.fromkeys(columns, 1)])
+
+
+def test_a_card_may_read_a_column_named_total(database):
+    card = Scorecard(items=[{"variable": "total", "cuts": [5], "points": [0, 2]}])
+    assert scored(database, card, {"total": "INTEGER"}, [{"total": 7}]) == [(2, None)]
+
+
+def test_sql_server_has_its_own_quoting_and_the_same_bands():
+    card = Scorecard(items=[{"variable": "a]b", "groups": [["O'Neil; --"], ["é"]], "points": [0, 2]}])
+    query = sql(card, dialect="sqlserver")
+    assert "CAST(patients.[a]]b] AS NVARCHAR(4000))" in query
+    assert "WHEN cell IN (N'o''neil; --') THEN 0" in query
+    assert "WHEN cell IN (N'é') THEN 2" in query
+
+
+def test_an_unknown_dialect_is_named():
+    with pytest.raises(InputError, match="Did you mean 'postgresql'"):
+        sql(examples.ward(), dialect="postgres")

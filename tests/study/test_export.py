@@ -1,0 +1,76 @@
+import csv
+import runpy
+
+import pytest
+
+from autoscore import InputError, export_card
+from tests.export import examples
+
+STARTS = {
+    "card.pdf": b"%PDF",
+    "card.html": b"<!doctype html>",
+    "card.xlsx": b"PK",
+    "card.sql": b"--",
+    "card.mjs": b"//",
+    "card.py": b"#",
+    "card.fhir.json": b'{\n  "resourceType": "Questionnaire"',
+    "card.MD": b"# Ward",
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    examples.ward().replace(items=examples.WARD_ITEMS[2:5]).save(tmp_path / "ward.json")
+    return tmp_path / "ward.json"
+
+
+@pytest.mark.parametrize("name", STARTS)
+def test_the_format_follows_the_suffix(cli, saved, tmp_path, name):
+    status, out, _ = cli("export", saved, "--out", tmp_path / "new" / name)
+    assert (status, name in out) == (0, True)
+    assert (tmp_path / "new" / name).read_bytes().startswith(STARTS[name])
+
+
+def test_javascript_comes_with_its_types(tmp_path):
+    files = export_card(examples.timed(), tmp_path / "score.js")
+    assert [file.name for file in files] == ["score.js", "score.d.ts"]
+    assert 'risk: { "7": number, "30": number, "182.5": number } | null;' in files[1].read_text("utf-8")
+
+
+@pytest.mark.parametrize("card", [examples.ward(), examples.by_hand(), examples.awkward()], ids=range(3))
+def test_the_test_patients_check_an_export(tmp_path, card):
+    module, cases = export_card(card, tmp_path / "score.py", test_patients=True)
+    score = runpy.run_path(str(module))["score"]
+    with cases.open(encoding="utf-8", newline="") as file:
+        _, *rows = csv.reader(file)
+    totals = [score(dict(zip(card.variables, row[1:], strict=False)))["total"] for row in rows]
+    assert ["" if total is None else str(total) for total in totals] == [
+        row[len(card.items) + 1] for row in rows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--out", "card.docx"], "Cannot tell the format"),
+        (["--out", "card.pdf", "--to", "html"], "End its name with .html"),
+        (["--out", "card.pdf", "--to", "word"], "word"),
+        (["--out", "card.html", "--layout", "chart"], "--layout applies to pdf only"),
+        (["--out", "ward.json", "--to", "fhir"], "autoscore did not write it"),
+    ],
+)
+def test_a_mistake_is_explained_and_writes_nothing(cli, saved, monkeypatch, arguments, words):
+    monkeypatch.chdir(saved.parent)
+    before = saved.read_bytes()
+    status, _, error = cli("export", saved, *arguments)
+    assert (status, words in error) == (2, True)
+    assert list(saved.parent.iterdir()) == [saved] and saved.read_bytes() == before
+
+
+def test_an_export_replaces_its_own_file_but_not_an_edited_one(saved, tmp_path):
+    export_card(saved, tmp_path / "score.sql")
+    [query] = export_card(saved, tmp_path / "score.sql", dialect="sqlserver")
+    assert "CROSS APPLY" in query.read_text("utf-8")
+    query.write_text("mine")
+    with pytest.raises(InputError, match="has been edited"):
+        export_card(saved, query)
