@@ -4,8 +4,12 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from autoscore.study.progress import Progress
+
+if TYPE_CHECKING:
+    from autoscore.export.results import Results
 
 WIDTH = 100
 
@@ -34,3 +38,9 @@ def bullets(heading: str, lines: Iterable[str]) -> str:
     """Lay out sentences under a heading; "" if there are none."""
     body = [textwrap.fill(line, WIDTH, initial_indent="  - ", subsequent_indent="    ") for line in lines]
     return "\n".join([heading, *body]) if body else ""
+
+
+def summary(results: "Results", *, with_card: bool = True) -> list[str]:
+    """Return the paragraphs that close a build or a validation: the card, the verdict and the concerns."""
+    card = str(results.card or results.title) if with_card else ""
+    return [card, bullets("Verdict", results.verdict), bullets("Before you rely on it", results.concerns)]

@@ -9,7 +9,7 @@ import json
 import shutil
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
@@ -24,16 +24,19 @@ StrPath = str | PathLike[str]
 
 @contextmanager
 def output_folder(
-    folder: StrPath, job: str, expected: Iterable[str] = (), *, absorbed: Iterable[StrPath] = ()
+    folder: StrPath, job: str, expected: Iterable[str] = (), *, untouched: Collection[str] = ()
 ) -> Iterator[Path]:
     """Yield an empty folder to write in; on success its files move to `folder`.
 
     Files that `job` wrote there before, and does not write now, go. A clash with an `expected` name is
-    refused before the work starts. `absorbed` files are the job's own inputs, which it writes anew with
-    the user's edits in them.
+    refused before the work starts. `untouched` files, the job's own inputs, stay as they are.
     """
-    with _staged(Path(folder), job, list(expected), {Path(p).resolve() for p in absorbed}, True) as draft:
+    folder = Path(folder)
+    with _staged(folder, job, [name for name in expected if name not in untouched]) as draft:
         yield draft
+        for name in untouched:
+            (draft / name).unlink(missing_ok=True)
+        _publish(draft, folder, job, [name for name in _read_ledger(folder) if name not in untouched])
 
 
 @contextmanager
@@ -42,25 +45,24 @@ def output_file(path: StrPath, job: str) -> Iterator[Path]:
     target = Path(path)
     if target.is_dir():
         raise InputError(f"{path} is a folder. Give the name of a file.")
-    with _staged(target.parent, job, [target.name], set(), False) as draft:
+    with _staged(target.parent, job, [target.name]) as draft:
         yield draft / target.name
+        _publish(draft, target.parent, job, [])
 
 
 @contextmanager
-def _staged(folder: Path, job: str, expected: list[str], absorbed: set[Path], tidy: bool) -> Iterator[Path]:
+def _staged(folder: Path, job: str, expected: list[str]) -> Iterator[Path]:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the results.")
     created = [each for each in (folder, *folder.parents) if not each.exists()]
     draft = folder / f".autoscore-draft-{token_hex(4)}"
     try:
-        _refuse_clashes(folder, job, expected, absorbed)
+        _refuse_clashes(folder, job, expected)
         draft.mkdir(parents=True)
         yield draft
-        _publish(draft, folder, job, absorbed, tidy)
     except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror or error}. Nothing was replaced."
-        ) from error
+        cause = error.strerror or error
+        raise InputError(f"Cannot write to {folder}: {cause}. Nothing was replaced.") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
         for each in created:
@@ -68,15 +70,14 @@ def _staged(folder: Path, job: str, expected: list[str], absorbed: set[Path], ti
                 each.rmdir()
 
 
-def _publish(draft: Path, folder: Path, job: str, absorbed: set[Path], tidy: bool) -> None:
+def _publish(draft: Path, folder: Path, job: str, earlier: list[str]) -> None:
+    """Move the draft's files into place, and remove those of `earlier` that are ours and now out of date."""
     files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != LEDGER)
     written = {path.relative_to(draft).as_posix(): [job, _checksum(path)] for path in files}
     ledger = _read_ledger(folder)
     changed = [name for name, entry in written.items() if not _matches(folder / name, job, entry)]
-    _refuse_clashes(folder, job, changed, absorbed)
-    stale = [
-        name for name in ledger if tidy and name not in written and _matches(folder / name, job, ledger[name])
-    ]
+    _refuse_clashes(folder, job, changed)
+    stale = [name for name in earlier if name not in written and _matches(folder / name, job, ledger[name])]
     kept = {name: entry for name, entry in ledger.items() if name not in stale}
     (draft / LEDGER).write_text(json.dumps(kept | written, indent=1))
     for name in changed:
@@ -89,11 +90,11 @@ def _publish(draft: Path, folder: Path, job: str, absorbed: set[Path], tidy: boo
             (folder / name).unlink()
 
 
-def _refuse_clashes(folder: Path, job: str, names: list[str], absorbed: set[Path]) -> None:
+def _refuse_clashes(folder: Path, job: str, names: list[str]) -> None:
     ledger = _read_ledger(folder)
     for name in names:
         path = folder / name
-        if not path.exists() or path.resolve() in absorbed or _matches(path, job, ledger.get(name)):
+        if not path.exists() or _matches(path, job, ledger.get(name)):
             continue
         if name not in ledger:
             cause = "exists, and autoscore did not write it"

@@ -1,0 +1,138 @@
+"""`autoscore build` and `autoscore demo`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter
+
+from autoscore.cli.terminal import progress, say, summary
+
+_OUTCOME = Parameter(group=Group("The outcome", sort_key=1))
+_TABLE = Parameter(group=Group("The table", sort_key=2))
+_CARD = Parameter(group=Group("The card", sort_key=3))
+_EVIDENCE = Parameter(group=Group("The evidence", sort_key=4))
+_FIRST = Parameter(group=Group("Files", sort_key=0))
+
+
+def build(
+    source: Annotated[Path, _FIRST, Parameter(name="DATA")],
+    /,
+    *,
+    out: Annotated[Path, _FIRST],
+    data: Annotated[str | None, _FIRST] = None,
+    outcome: Annotated[str | None, _OUTCOME] = None,
+    event: Annotated[list[str] | None, _OUTCOME] = None,
+    grade: Annotated[list[str] | None, _OUTCOME] = None,
+    follow_up: Annotated[str | None, _OUTCOME] = None,
+    horizon: Annotated[list[float] | None, _OUTCOME] = None,
+    time_unit: Annotated[str | None, _OUTCOME] = None,
+    outcome_label: Annotated[str | None, _OUTCOME] = None,
+    patient: Annotated[str | None, _TABLE] = None,
+    date: Annotated[str | None, _TABLE] = None,
+    day_first: Annotated[bool | None, _TABLE, Parameter(negative="--month-first")] = None,
+    ignore: Annotated[list[str] | None, _TABLE] = None,
+    keep: Annotated[list[str] | None, _TABLE] = None,
+    weight: Annotated[str | None, _TABLE] = None,
+    sheet: Annotated[str | None, _TABLE] = None,
+    n_variables: Annotated[int | None, _CARD] = None,
+    method: Annotated[Literal["optimized", "classic"] | None, _CARD] = None,
+    preset: Annotated[Literal["ward"] | None, _CARD] = None,
+    max_points: Annotated[int | None, _CARD] = None,
+    max_bands: Annotated[int | None, _CARD] = None,
+    max_score: Annotated[int | None, _CARD] = None,
+    require: Annotated[list[str] | None, _CARD] = None,
+    exclude: Annotated[list[str] | None, _CARD] = None,
+    alternatives: Annotated[int | None, _CARD] = None,
+    name: Annotated[str | None, _CARD] = None,
+    population: Annotated[str | None, _CARD] = None,
+    seed: Annotated[int | None, _CARD] = None,
+    test_from: Annotated[list[str] | None, _EVIDENCE] = None,
+    compare: Annotated[list[str] | None, _EVIDENCE] = None,
+    compare_reversed: Annotated[list[str] | None, _EVIDENCE] = None,
+    model: Annotated[list[str] | None, _EVIDENCE] = None,
+    subgroup: Annotated[list[str] | None, _EVIDENCE] = None,
+    other_outcome: Annotated[list[str] | None, _EVIDENCE] = None,
+    bootstraps: Annotated[int | None, _EVIDENCE] = None,
+    scheduler: Annotated[str | None, _EVIDENCE] = None,
+) -> None:
+    """Derive a card from a table of patients, test it against its rivals, and write it out.
+
+    Example: autoscore build visits.csv --outcome admitted --patient patient_id --out results
+
+    Repeat an option to give several values. Each run writes a study.toml that repeats it, and that can hold
+    further settings: given cut-offs, shapes, units, action bands and more.
+
+    Parameters
+    ----------
+    source: The table (CSV, Excel, Parquet, SPSS, Stata or SAS), or a study.toml.
+    out: The folder for the card, the report and the rest.
+    data: With a study.toml, another table to run it on.
+    outcome: The column to predict.
+    event: A value that counts as the event. Not needed for 1, true or yes.
+    grade: For a graded outcome, each grade in turn, from the best to the worst.
+    follow_up: For time to event, the column of follow-up times.
+    horizon: A time at which to give the risk.
+    time_unit: The unit of the follow-up times, such as days.
+    outcome_label: The outcome's name on the card.
+    patient: The column that identifies patients, so that none is both fitted and tested.
+    date: A column of dates; the latest rows are then the test rows.
+    day_first: How to read dates such as 01/02/2024.
+    ignore: A column to leave out, such as one known only later.
+    keep: A column to consider although the data check would hold it out.
+    weight: A column of sample weights.
+    sheet: The sheet of a workbook.
+    n_variables: The most items on the card; 6 unless given.
+    method: The optimized search, unless classic AutoScore is asked for.
+    preset: ward gives 0-3 points an item, in the style of NEWS2.
+    max_points: The most points for one item; 9 unless given.
+    max_bands: The most bands in one item; 6 unless given.
+    max_score: The highest total.
+    require: A column that must be on the card.
+    exclude: A column that must not be on the card, though rival models may use it.
+    alternatives: How many near-equal cards with other variables to write too.
+    name: The card's title.
+    population: Who the card is for.
+    seed: The seed of the split and the fit; 0 unless given.
+    test_from: The first day of a test period, as 2024-01-31.
+    compare: A column to compare with, in which higher is sicker.
+    compare_reversed: A column to compare with, in which lower is sicker, as in ESI.
+    model: A black box to compare with, in place of gradient_boosting and spline_logistic.
+    subgroup: A column to compare groups by, in place of age, sex, race, payer and site.
+    other_outcome: Another yes/no outcome or horizon to test the card against.
+    bootstraps: How often to repeat the whole derivation; 200 where test events are few, else 0.
+    scheduler: The address of a Dask scheduler to run the bootstraps on.
+    """
+    options = dict(locals())
+    from autoscore.study.build import build as run_build
+
+    sicker = dict.fromkeys(compare or (), "higher") | dict.fromkeys(compare_reversed or (), "lower")
+    settings = {_PLURALS.get(key, key): value for key, value in options.items() if key not in _READ_HERE}
+    with progress() as step:
+        results = run_build(source, comparators=sicker or None, progress=step, **settings)
+    say(*summary(results), _where(out))
+
+
+_PLURALS = {option: f"{option}s" for option in ("grade", "horizon", "model", "subgroup", "other_outcome")}
+_READ_HERE = ("source", "compare", "compare_reversed")
+
+
+def _where(out: Path) -> str:
+    return (
+        f"Wrote {out / 'report.html'}, with card.pdf, calculator.html, card.json and more beside it.\n"
+        f"To change the card, edit tune.toml there and run: autoscore tune {out / 'tune.toml'} --out FOLDER"
+    )
+
+
+def demo(*, out: Path = Path("demo"), seed: int = 0) -> None:
+    """Build cards for a simulated emergency department, offline.
+
+    Parameters
+    ----------
+    out: The folder for the results.
+    seed: The seed of the simulation.
+    """
+    from autoscore.study.demo import demo as run_demo
+
+    with progress() as step:
+        results = run_demo(out, seed=seed, progress=step)
+    say(*summary(results), _where(out))

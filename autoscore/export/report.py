@@ -1,0 +1,80 @@
+"""The report of a build or a validation: one page, with nothing to fetch."""
+
+import tomllib
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from autoscore.card.display import risk_lines
+from autoscore.export import wording
+from autoscore.export.exhibits import Exhibit
+from autoscore.export.methods import statements
+from autoscore.export.plots.attribution import attribution_figure
+from autoscore.export.plots.evidence import CAPTIONS, evidence_figures
+from autoscore.export.plots.selection import MEASURES, parsimony_figure, ranking_figure
+from autoscore.export.plots.stability import stability_figures
+from autoscore.export.plots.style import to_svg
+from autoscore.export.report_tables import report_grids
+from autoscore.export.results import Results
+from autoscore.export.templates import render, source
+
+# A figure wider than this, in inches, takes both columns of the page.
+_COLUMN = 6.9
+
+
+def figure_exhibits(results: Results) -> list[Exhibit]:
+    """Draw every figure that the results allow."""
+    tables, card = results.tables, results.card
+    figures: dict[str, Figure] = evidence_figures(tables) | stability_figures(tables, results.outcome)
+    if card and len(tables.get("parsimony", ())):
+        figures["parsimony"] = parsimony_figure(
+            tables["parsimony"],
+            references=results.cross_validated,
+            chosen=len(card.items),
+            measure=MEASURES[results.outcome.kind],
+        )
+    if card and "ranking" in tables:
+        method = str(card.origin.settings.get("ranking", "forest"))
+        figures["ranking"] = ranking_figure(tables["ranking"], method=method)
+    if "attribution" in tables:
+        figures["attribution"] = attribution_figure(tables["attribution"])
+    captions = _data("contents")["captions"] | CAPTIONS
+    return [
+        Exhibit(name, *_caption(captions, name), svg=to_svg(figure), wide=figure.get_figwidth() > _COLUMN)
+        for name, figure in figures.items()
+    ]
+
+
+def report_page(results: Results, exhibits: Sequence[Exhibit]) -> str:
+    """Return the page, with the results' own tables and the given exhibits placed as the contents say."""
+    contents, card = _data("contents"), results.card
+    made = {
+        name: Exhibit(name, *_caption(contents["captions"], name), grid=table, wide=True)
+        for name, table in report_grids(results).items()
+    } | {exhibit.name: exhibit for exhibit in exhibits}
+    sections = {
+        section["title"]: [made.pop(name) for name in section["exhibits"] if name in made]
+        for section in contents["section"]
+    }
+    sections["Data"] += made.values()
+    return render(
+        "report/report.html.j2",
+        results=results,
+        card=card,
+        risk_lines=risk_lines(card, most=24) if card else [],
+        wording=wording,
+        sections={title: members for title, members in sections.items() if members},
+        notes=list(dict.fromkeys(each.message for each in results.findings if not each.concern)),
+        statements=statements(results),
+        checklist=_data("tripod")["items"],
+    )
+
+
+def _caption(captions: dict[str, Any], name: str) -> tuple[str, str]:
+    title, note = captions[name]
+    return title, note
+
+
+def _data(name: str) -> dict[str, Any]:
+    return tomllib.loads(source(f"report/{name}.toml"))

@@ -1,0 +1,187 @@
+"""Deriving a card from prepared rows, and gathering the evidence on it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import InputError
+from autoscore.card.scorecard import Scorecard
+from autoscore.data.check import read_like
+from autoscore.data.columns import Column, LevelColumn
+from autoscore.data.findings import Finding
+from autoscore.data.outcomes import Binary
+from autoscore.data.splits import folds
+from autoscore.evaluate.characteristics import characteristics
+from autoscore.evaluate.concerns import ENOUGH_EVENTS
+from autoscore.evaluate.evidence import Evidence
+from autoscore.evaluate.prediction import card_prediction
+from autoscore.evaluate.sample_size import sample_size
+from autoscore.export.results import Results
+from autoscore.fit.parsimony import parsimony_table
+from autoscore.fit.ranking import rank
+from autoscore.fit.recipe import Fitted, fit_card
+from autoscore.fit.review import review_card
+from autoscore.study.appraisal import appraise, subgroup_columns
+from autoscore.study.preparation import Prepared
+from autoscore.study.progress import Progress, silent
+from autoscore.study.ratios import band_ratios
+from autoscore.study.rivals import run_rivals
+from autoscore.study.stability import RESAMPLES, bootstrap_build
+from autoscore.study.statements import build_statements
+
+# The most development rows that are bootstrapped unasked, and the most variables in Table 1.
+_MOST_BOOTSTRAPPED = 50_000
+_MOST_DESCRIBED = 60
+
+
+def develop(
+    prepared: Prepared,
+    *,
+    card: Scorecard | None = None,
+    estimators: Sequence[Any] = (),
+    scheduler: str | None = None,
+    progress: Progress = silent,
+) -> Results:
+    """Fit a card on the development rows, unless a tuned one is given, and test it against its rivals."""
+    study, split, columns = prepared.study, prepared.split, prepared.columns
+    development, options = prepared.development, prepared.fit_options
+    study.rivals.check(development.outcome)
+    progress("Deriving the card")
+    fitted = _fit(prepared) if card is None else _given(prepared, card)
+    resamples = _resamples(prepared) if card is None else 0
+    card = fitted.card
+    stability = Evidence(pd.DataFrame(), {}, ())
+    if resamples:
+        stability = bootstrap_build(
+            columns, development, study.card, card=card, resamples=resamples, scheduler=scheduler,
+            progress=progress, **options,
+        )  # fmt: skip
+    progress("Ranking variables, and cross-validating cards of each size")
+    tables = _selection_tables(prepared)
+
+    tested = np.concatenate(list(split.tests.values()))
+    ends = np.cumsum([len(rows) for rows in split.tests.values()])
+    table = prepared.table.iloc[tested]
+    rivals = run_rivals(
+        study.rivals,
+        columns,
+        development,
+        table[list(dict.fromkeys([*prepared.available, *study.rivals.columns]))],
+        declared=prepared.declared,
+        estimators=estimators,
+        seed=study.card.seed,
+        progress=progress,
+        **options,
+    )
+    progress("Measuring on the test rows")
+    evidence = appraise(
+        [card_prediction(card, table), *rivals.predictions],
+        table,
+        prepared.observed.take(tested),
+        card=card,
+        cohorts=dict(zip(split.tests, np.split(np.arange(len(tested)), ends[:-1]), strict=True)),
+        patients=None if prepared.patients is None else prepared.patients[tested],
+        dates=None if prepared.dates is None else prepared.dates[tested],
+        subgroups=subgroup_columns(table, study.report.subgroups, prepared.check.subgroups),
+        other_outcomes=study.report.other_outcomes,
+        seed=study.card.seed,
+    )
+    described, noticed = _describe_development(prepared, card, tables["ranking"])
+    tables |= described | evidence.tables | stability.tables | rivals.tables
+    findings = (*fitted.findings, *evidence.findings, *stability.findings, *noticed, *prepared.findings)
+    return Results(
+        card.title,
+        card.outcome,
+        card,
+        pd.concat([each.metrics for each in (evidence, stability) if len(each.metrics)], ignore_index=True),
+        tables,
+        (*findings, *rivals.findings),
+        build_statements(prepared, card, tables),
+        alternatives=fitted.alternatives,
+        cross_validated=rivals.cross_validated,
+        rival_seconds=rivals.seconds,
+    )
+
+
+def _fit(prepared: Prepared) -> Fitted:
+    study = prepared.study
+    fitted = fit_card(prepared.columns, prepared.development, study.card, **prepared.fit_options)
+    roles = {"patient": study.patient} if study.patient else {}
+    card, *alternatives = (
+        each.replace(
+            name=study.name,
+            population=study.population,
+            actions=study.actions,
+            origin=each.origin.replace(settings=each.origin.settings | roles),
+        )
+        for each in (fitted.card, *fitted.alternatives)
+    )
+    return Fitted(card, fitted.findings, tuple(alternatives))
+
+
+def _given(prepared: Prepared, card: Scorecard) -> Fitted:
+    if not card.development or card.development.patients > len(prepared.split.development):
+        raise InputError(
+            "The tuned card was not developed on this study's rows. Use `autoscore validate` on it."
+        )
+    return Fitted(card, review_card(card, prepared.columns), ())
+
+
+def _resamples(prepared: Prepared) -> int:
+    """Bootstrap as asked or, where the test rows hold too few events to judge the card, unasked."""
+    if (asked := prepared.study.report.bootstraps) is not None:
+        return asked
+    event = prepared.observed.event[next(iter(prepared.split.tests.values()))]
+    few = min(event.sum(), (~event).sum() or ENOUGH_EVENTS) < ENOUGH_EVENTS
+    return RESAMPLES if few and len(prepared.split.development) <= _MOST_BOOTSTRAPPED else 0
+
+
+def _selection_tables(prepared: Prepared) -> dict[str, pd.DataFrame]:
+    study, observed, options = prepared.study, prepared.development, prepared.fit_options
+    recipe, weights = study.card, options["weights"]
+    tables = {
+        "ranking": rank(prepared.columns, observed, method=recipe.ranking, seed=recipe.seed, weights=weights)
+    }
+    if study.report.parsimony:
+        tables["parsimony"] = parsimony_table(
+            prepared.columns,
+            observed,
+            recipe,
+            folds(observed, patients=options["patients"], n_folds=study.split.n_folds, seed=recipe.seed),
+            methods=("optimized", "classic"),
+            max_variables=max(study.report.parsimony, recipe.size),
+            weights=weights,
+        )
+    return tables
+
+
+def _describe_development(
+    prepared: Prepared, card: Scorecard, ranking: pd.DataFrame
+) -> tuple[dict[str, pd.DataFrame], list[Finding]]:
+    """Return Table 1, by outcome and by cohort, the ratios of the card's bands and the sample size needed."""
+    observed, split = prepared.development, prepared.split
+    patients = prepared.fit_options["patients"]
+    shown = set(list(dict.fromkeys([*card.variables, *ranking["variable"]]))[:_MOST_DESCRIBED])
+    columns = [column for column in prepared.check.columns if column.name in shown]
+    on_card = [column for column in columns if column.name in card.variables]
+    cohorts = {"development": split.development, **split.tests}
+    rows = prepared.table[card.variables].iloc[split.development]
+    ratios, findings = band_ratios(card, rows, observed, patients=patients)
+    tables = {
+        "characteristics": characteristics(columns, observed, patients=patients),
+        "cohorts": characteristics(read_like(on_card, prepared.table), cohorts, patients=prepared.patients),
+        "ratios": ratios,
+        "data_check": prepared.check.table,
+    }
+    if isinstance(observed, Binary):
+        totals = card.tally(rows).totals
+        tables["sample_size"], short = sample_size(observed, totals, parameters=_parameters(prepared.columns))
+        findings = (*findings, *short)
+    return tables, list(findings)
+
+
+def _parameters(columns: Sequence[Column]) -> int:
+    """Count candidate parameters: two for a measurement, which may turn once, and one per extra level."""
+    return sum(max(len(each.levels) - 1, 1) if isinstance(each, LevelColumn) else 2 for each in columns)

@@ -1,0 +1,192 @@
+"""From a study's table to development rows that are checked and ready to fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.names import find_columns, name_key
+from autoscore.card.values import Floats, read_numbers
+from autoscore.cohort.dictionary import Described, described
+from autoscore.data.check import DataCheck, check_columns
+from autoscore.data.columns import Column, Declared
+from autoscore.data.dates import read_dates
+from autoscore.data.findings import Finding
+from autoscore.data.outcomes import Observed, outcome_in
+from autoscore.data.reading import read_table
+from autoscore.data.splits import Positions, Split, patient_codes, split_rows
+from autoscore.fit.weights import read_weights
+from autoscore.study.settings import Study
+
+_PATIENT_NAMES = {
+    *(
+        person + mark
+        for person in ("patient", "subject", "person", "pat")
+        for mark in ("id", "nbr", "no", "number")
+    ),
+    *("patient", "mrn", "nhsnumber", "hospitalnumber", "medicalrecordnumber"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A study's rows with a known outcome. `columns` and `check` cover the development rows alone.
+
+    `study` has names spelled as in the table, and what was found out (the patient, the comparators) filled in.
+    `available` holds the columns that are known when the score is taken.
+    """
+
+    study: Study
+    table: pd.DataFrame
+    available: list[str]
+    declared: dict[str, Declared]
+    observed: Observed
+    patients: Positions | None
+    dates: NDArray[np.datetime64] | None
+    weights: Floats | None
+    split: Split
+    check: DataCheck
+    columns: tuple[Column, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def development(self) -> Observed:
+        return self.observed.take(self.split.development)
+
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        """The development rows' `weights` and `patients`, as every fit takes them."""
+        named = {"weights": self.weights, "patients": self.patients}
+        return {name: None if each is None else each[self.split.development] for name, each in named.items()}
+
+
+def prepare(study: Study, table: pd.DataFrame | None = None) -> Prepared:
+    """Read the study's table, unless it is given, split it, and check the development rows."""
+    if table is None and not study.data:
+        raise InputError("The study names no table. Give one with --data, or as `data` in the study file.")
+    source = study.data if table is None else table
+    table = read_table(source, sheet=study.sheet).rename(columns=str)
+    dictionary = described(study.data, study.outcome.variable) if study.data else Described()
+    study = _spelled_as(table, study, dictionary)
+    observed, known = outcome_in(table, study.outcome.stated, kind=study.outcome.kind)
+    weights = read_weights(read_numbers(table[study.weight]), len(table))[known] if study.weight else None
+    dates = read_dates(table[study.date], day_first=study.day_first).to_numpy()[known] if study.date else None
+    findings = []
+    if unknown := int((~known).sum()):
+        message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
+        findings.append(Finding("unknown_outcome", "", message, concern=unknown > 0.05 * len(known)))
+        table = table[known]
+    if not study.patient and (patient := dictionary.patient or _repeating_patient(table)) in table:
+        study = study.replace(patient=patient)
+        message = f"{patient!r} is taken to identify patients, so that none is both fitted and tested."
+        findings.append(Finding("patient", str(patient), message))
+    patients = patient_codes(table[study.patient]) if study.patient else None
+    held = study.split.model_dump(include={"test_from", "test_share"})
+    split = split_rows(observed, patients=patients, dates=dates, seed=study.card.seed, **held)
+
+    forced = (*study.keep, *study.card.named)
+    withheld = {
+        name: why for name, why in dictionary.withheld.items() if name in table and name not in forced
+    }
+    available = _available(table, study, withheld)
+    declared = {
+        name: each for name, each in (dictionary.declared | study.columns).items() if name in available
+    }
+    development = table[available].iloc[split.development]
+    check = check_columns(development, observed.take(split.development), declared=declared, keep=forced)
+    study, columns = _set_comparators_apart(study, check, forced)
+    findings += [*check.findings, *_set_apart_findings(check, columns, withheld)]
+    study = study.replace(outcome=dict(observed.outcome))
+    return Prepared(
+        study,
+        table,
+        available,
+        declared,
+        observed,
+        patients,
+        dates,
+        weights,
+        split,
+        check,
+        columns,
+        (*findings,),
+    )
+
+
+def _spelled_as(table: pd.DataFrame, study: Study, dictionary: Described) -> Study:
+    """Spell the study's column names as the table does. A name that the table lacks is refused."""
+    headers = list(table.columns)
+
+    def spell(names: Any) -> Any:
+        if isinstance(names, tuple):
+            return tuple(map(spell, names))
+        if isinstance(names, dict):
+            return {spell(name): value for name, value in names.items()}
+        return names and headers[find_columns(headers, [names], study.data or "The table")[0]]
+
+    def spelled(record: Any, *keys: str) -> dict[str, Any]:
+        return dict(record) | {key: spell(getattr(record, key)) for key in keys}
+
+    study = study.replace(
+        **spelled(study, "patient", "date", "weight", "ignore", "keep", "columns")
+        | {
+            "outcome": spelled(study.outcome, "variable", "follow_up"),
+            "card": study.card.matched(headers),
+            "rivals": spelled(study.rivals, "columns"),
+            "report": spelled(study.report, "subgroups", "other_outcomes"),
+        }
+    )
+    if study.date in dictionary.shifted:
+        raise InputError(
+            f"{study.date!r} is shifted for each patient, so it cannot split them. Leave out --date."
+        )
+    return study
+
+
+def _repeating_patient(table: pd.DataFrame) -> str | None:
+    """Find a column named as a patient's identifier, in which patients return."""
+    for name in table.columns:
+        if "".join(filter(str.isalpha, name_key(name))) in _PATIENT_NAMES:
+            count = patient_codes(table.iloc[:, find_columns(table.columns, [name])[0]]).max() + 1
+            if 20 <= count < len(table):
+                return name
+    return None
+
+
+def _available(table: pd.DataFrame, study: Study, withheld: dict[str, str]) -> list[str]:
+    outcome = study.outcome
+    parts = (outcome.variable, outcome.follow_up, study.patient, study.date, study.weight)
+    apart = {*parts, *study.ignore, *study.report.other_outcomes, *withheld}
+    if both := [name for name in (*study.keep, *study.card.named) if name in apart]:
+        raise InputError(
+            f"{listing(both)} is asked for as a predictor, but is ignored, or is an outcome, the patient, "
+            "the date or the weight. Give it one part."
+        )
+    return [name for name in table.columns if name not in apart]
+
+
+def _set_comparators_apart(
+    study: Study, check: DataCheck, forced: tuple[str, ...]
+) -> tuple[Study, tuple[Column, ...]]:
+    """A triage class or an existing score is what the card is compared with, not what it is made of."""
+    comparators = {**check.comparators, **study.rivals.columns}
+    columns = tuple(each for each in check.columns if each.name in forced or each.name not in comparators)
+    if not columns:
+        reasons = [f"{name!r}: {why}" for name, why in check.left_out.items()][:5]
+        reasons += [f"{name!r}: it is a comparator" for name in comparators]
+        raise InputError(f"No column can be a predictor ({'; '.join(reasons)}). Force one in with --keep.")
+    return study.replace(rivals=study.rivals.replace(columns=comparators)), columns
+
+
+def _set_apart_findings(
+    check: DataCheck, columns: tuple[Column, ...], withheld: dict[str, str]
+) -> list[Finding]:
+    used = {column.name for column in columns}
+    reasons = {each.name: "a score to compare with" for each in check.columns if each.name not in used}
+    return [
+        Finding("set_apart", name, f"{name!r} is no predictor: it is {why}.")
+        for name, why in (reasons | withheld).items()
+    ]

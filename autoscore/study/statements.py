@@ -1,0 +1,97 @@
+"""What a build ran, in the words of a methods section."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.scorecard import Scorecard
+from autoscore.export.verdict import in_words
+from autoscore.fit.recipe import Recipe
+from autoscore.study.preparation import Prepared
+
+_MODELS = {
+    "binary": "logistic regression",
+    "ordinal": "proportional-odds regression",
+    "survival": "Cox regression with Efron's handling of ties",
+}
+_RANKINGS = {
+    "forest": "the impurity importance of a random forest",
+    "permutation": "the permutation importance of a random forest",
+    "auroc": "their discrimination one at a time",
+}
+
+
+def build_statements(
+    prepared: Prepared, card: Scorecard, tables: Mapping[str, pd.DataFrame]
+) -> dict[str, str]:
+    """Return the statements that only a build can make; the report derives the rest from the results."""
+    study, development = prepared.study, prepared.development
+    left_out = prepared.check.left_out
+    labels = [column.label or column.name for column in prepared.columns]
+    weighted = (
+        f"Fitting was weighted by {study.weight}; the measures are unweighted. " if study.weight else ""
+    )
+    statements = {
+        "objective": "We developed a point score, and tested it on rows that took no part in its development.",
+        "preparation": (
+            f"An automatic check of the development rows left out {len(left_out)} column(s), "
+            "and treated impossible or unreadable values as not recorded."
+        ),
+        "candidates": f"There were {len(labels)} candidate predictors"
+        + (f": {in_words(labels)}." if len(labels) <= 30 else "; the data check lists them."),
+        "split": prepared.split.description,
+        "counts": f"Development used {len(development):,} rows with {development.event.sum():,} events.",
+        "method": " ".join([_method(study.card, card), *_checks(prepared, tables)]),
+        "imbalance": f"{weighted}The card's classes were not rebalanced.",
+        "updating": "The card was edited by hand after it was derived, and what was left free was refitted."
+        if card.origin.parent
+        else "The card was not changed after testing.",
+        "differences": "The card's variables are compared between development and test rows under Data.",
+    }
+    if prepared.patients is not None:
+        statements["clusters"] = (
+            f"The rows came from {len(np.unique(prepared.patients)):,} patients. "
+            "Splits and folds kept each patient whole, and intervals allow for repeated visits."
+        )
+    if prepared.dates is not None:
+        days = pd.Series(prepared.dates).dropna()
+        statements["dates"] = f"The rows date from {days.min():%Y-%m-%d} to {days.max():%Y-%m-%d}."
+    return statements
+
+
+def _method(recipe: Recipe, card: Scorecard) -> str:
+    model = _MODELS[card.outcome.kind]
+    fixed = f" The authors required or fixed {in_words(recipe.required)}." if recipe.required else ""
+    table = f" The risk for each total came from {model} on the development rows, and was then frozen."
+    if recipe.method == "classic":
+        percentiles = in_words([f"{100 * share:g}" for share in recipe.quantiles])
+        banding = "k-means" if recipe.binning == "kmeans" else f"percentiles {percentiles}"
+        ranked = "" if recipe.variables else f"variables were ranked by {_RANKINGS[recipe.ranking]}, "
+        return (
+            f"Following AutoScore (Xie et al., JMIR Med Inform 2020), {ranked}measurements were banded by "
+            f"{banding}, and the coefficients of {model} on the bands were scaled and rounded to points."
+            f"{fixed}{table}"
+        )
+    limits = recipe.constraints
+    total = f" and a total of at most {limits.max_score}" if limits.max_score else ""
+    return (
+        f"Variables, cut-offs and whole points were chosen together, by a search under {model} that was guided "
+        f"by a model of all the candidates. It allowed {limits.n_variables} variables, with up to "
+        f"{limits.max_bands} bands and {limits.max_points} points each{total}.{fixed}{table}"
+    )
+
+
+def _checks(prepared: Prepared, tables: Mapping[str, pd.DataFrame]) -> list[str]:
+    checks = []
+    if "parsimony" in tables:
+        checks.append(
+            f"Cards of other sizes were compared by {prepared.study.split.n_folds}-fold cross-validation "
+            "within the development rows, with every choice repeated in each fold."
+        )
+    if "optimism" in tables:
+        checks.append(
+            f"The whole derivation was repeated in {tables['optimism']['resamples'].max()} bootstrap resamples "
+            "of the development rows, to estimate optimism and instability."
+        )
+    return checks
