@@ -57,6 +57,12 @@ def read_change(
     )
     banding = tie_bands(blank, column, weights, learn_gaps=learn_gaps)
     edits = tuple(_in_words(blank, earlier, kept, rebanded))
+    if (
+        earlier
+        and not edits
+        and (wanted.points is None or (wanted.not_recorded is None and earlier.missing is not None))
+    ):
+        edits = ("points refitted",)
     return Change(_draft(banding, kept, None if rebanded else earlier, bool(edits)), kept, earlier, edits)
 
 

@@ -57,7 +57,7 @@ def _figures(tuner: Tuner, card: Scorecard) -> dict[str, float]:
     briers, errors = [], []
     for target in ranking_targets(tuner.observed):
         shares = weights if target.weights is None else weights * target.weights
-        gaps = target.risk(card.risk_of(totals)) - target.event
+        gaps = (target.risk(card.risk_of(totals)) if card.risk_table else np.nan) - target.event
         briers.append(np.average(gaps**2, weights=shares))
         errors.append(np.abs(np.bincount(groups, gaps * shares)).sum() / shares.sum())
     return {

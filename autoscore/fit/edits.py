@@ -31,6 +31,8 @@ _ITEM_NOTES = """\
 #   points        One whole number per band, in the same order. One band must score 0.
 #   keep_points   true keeps the points as written, even where you did not change them.
 #   not_recorded  The points when there is no value. To keep them as they are, add keep_not_recorded = true.
+#   level_labels  Words to print beside coded levels, as in { "1" = "Walked in", "2" = "Ambulance" }.
+#   any_other     The points of levels that are in no group.
 #   label, unit   Only printed. Cut-offs are always in the units of your data.
 # To drop an item, delete its lines from [[item]] down. To add one, put these two lines before the
 # action bands, without the #. Its bands and points are then fitted, unless you give them too.
@@ -141,15 +143,19 @@ def edits_text(card: Scorecard) -> str:
 def _item_lines(item: Item, edits: ItemEdits, summary: ItemSummary | None) -> Iterator[str]:
     fields = edits.model_dump(exclude_none=True, exclude={"level_labels", "keep_not_recorded"})
     yield "[[item]]\n" + _lines(fields)
-    if isinstance(item, LevelItem):
+    if isinstance(item, LevelItem) and (item.level_labels or _is_coded(item)):
         labels = (f"{_toml(level)} = {_toml(item.level_labels.get(level, ''))}" for level in item.levels)
-        yield f"level_labels = {{ {', '.join(labels)} }}  # Words to print beside coded levels.\n"
+        yield f"level_labels = {{ {', '.join(labels)} }}\n"
     bands = [*item.bands, ("not recorded", item.missing)]
     texts = [_toml(text)[1:-1] if len(text) <= 40 else _toml(text[:37])[1:-1] + "..." for text, _ in bands]
     for at, (text, (_, points)) in enumerate(zip(texts, bands, strict=True)):
         scores = "no total" if points is None else f"{points:>3} point" + ("s" if points != 1 else " ")
         held = f" {summary.patients[at]:>9,} patients {summary.events[at]:>8,} events" if summary else ""
         yield f"#   {text:<{max(map(len, texts))}} {scores}{held}".rstrip() + "\n"
+
+
+def _is_coded(item: LevelItem) -> bool:
+    return len(item.levels) <= 20 and all(len(level) <= 2 and level != "no" for level in item.levels)
 
 
 def _lines(fields: dict[str, Any]) -> str:

@@ -70,10 +70,10 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
         outcome = outcome_from(**{name: settings.pop(name, None) for name in _OUTCOME_SETTINGS})
         columns, keep, seed = map(settings.pop, ("columns", "keep", "random_state"))
         seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
-        table, y = as_frame(X), self._target(y)
+        y = self._target(y)
         self._refuse_target(y)
         inputs = read_inputs(
-            table,
+            X,
             y,
             recipe_from(settings | {"seed": seed}),
             outcome,
@@ -91,9 +91,9 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
             patients=inputs.patients,
         )
         self.findings_ = (*inputs.findings, *findings)
-        self.n_features_in_ = table.shape[1]
+        self.n_features_in_ = len(inputs.names)
         if hasattr(X, "columns"):
-            self.feature_names_in_ = np.array([str(name) for name in table.columns], object)
+            self.feature_names_in_ = np.array(inputs.names, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
         self._learn_classes(y, inputs)

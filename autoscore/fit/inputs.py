@@ -14,6 +14,7 @@ from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.card.tally import Mask
 from autoscore.card.values import Floats, cell_text
+from autoscore.data.alignment import check_row_order
 from autoscore.data.check import DataCheck, check_columns
 from autoscore.data.columns import Declared, Rows
 from autoscore.data.findings import Finding
@@ -28,6 +29,7 @@ Declarations = Mapping[str, Declared | Mapping[str, Any]]
 class Inputs:
     """The rows whose outcome is `known`, checked, and the recipe with its names spelled as the table's."""
 
+    names: list[str]
     check: DataCheck
     observed: Observed
     recipe: Recipe
@@ -57,6 +59,9 @@ def read_inputs(
     """Run the data check, forcing in the variables that the recipe names."""
     table = as_frame(X)
     observed, known = read_outcome(y, outcome, kind=kind)
+    for what, values in {"y": y, "sample_weight": sample_weight, "patients": patients}.items():
+        if table is X:
+            check_row_order(table, values, what)
     for what, values in {"outcomes in y": known, "patient identifiers": patients}.items():
         if values is not None and len(values) != len(table):
             raise InputError(
@@ -72,7 +77,13 @@ def read_inputs(
         keep=(*recipe.named, *listed(keep)),
     )
     return Inputs(
-        check, observed, recipe, known, weights, None if patients is None else np.asarray(patients)[known]
+        list(map(str, table.columns)),
+        check,
+        observed,
+        recipe,
+        known,
+        weights,
+        None if patients is None else np.asarray(patients)[known],
     )
 
 

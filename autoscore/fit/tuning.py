@@ -172,7 +172,8 @@ class Tuner:
 
     def _origin(self, changes: Sequence[Change], items: Sequence[Item]) -> Origin:
         origin, variables = self.parent.origin, [item.variable for item in items]
-        settings: dict[str, Any] = {key: value for key, value in origin.settings.items() if key in _LASTING}
+        stale = set(Recipe.model_fields) - set(_LASTING)
+        settings: dict[str, Any] = {key: value for key, value in origin.settings.items() if key not in stale}
         tables = {
             "shapes": {name: shape for name, shape in self._shapes.items() if name in variables},
             "points": {

@@ -1,7 +1,8 @@
 """Fine-tuning: refit a card after a clinician's edits, and show what each edit cost."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from autoscore.card.errors import InputError, listing
@@ -11,17 +12,29 @@ from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column, Declared, Rows
+from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.export.plots.selection import MEASURES
+from autoscore.export.results import Results
 from autoscore.fit.costs import edit_costs
 from autoscore.fit.edits import Edits
+from autoscore.fit.finish import describe_items
 from autoscore.fit.inputs import Declarations, as_frame, read_inputs, recipe_from, warn_of_concerns
+from autoscore.fit.items import item_bands
 from autoscore.fit.recipe import Recipe
 from autoscore.fit.review import review_card
 from autoscore.fit.tuning import Tuner
 from autoscore.fit.weights import weighted_rows
-from autoscore.study.outputs import StrPath
+from autoscore.study.outputs import StrPath, output_folder
+from autoscore.study.progress import Progress, silent
 from autoscore.study.steps import Result
+
+_TESTED_AGAIN = Finding(
+    "tested_again",
+    "",
+    "The tuned card is tested on the same rows as its parent. Choose between edits by the development "
+    "figures: choosing by the test figures would make those optimistic.",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,6 +84,62 @@ def fine_tune(
     return tuned
 
 
+def tune(
+    source: StrPath, /, *, out: StrPath, data: StrPath | None = None, progress: Progress = silent
+) -> Results:
+    """Apply a build's edited tune.toml, or that of the folder `source`, and write a whole new build to `out`.
+
+    The card and the study are found beside the file. Only the study's development rows shape the new card.
+    """
+    # Imported here, so that `fine_tune` does not wait for the reports and the rivals.
+    from autoscore.study.build import FILES, write_build
+    from autoscore.study.development import develop
+    from autoscore.study.preparation import prepare
+    from autoscore.study.settings import Study
+
+    path = Path(source, "tune.toml") if Path(source).is_dir() else Path(source)
+    if path.name in ("card.json", "study.toml"):
+        raise InputError(f"Give the edited tune.toml that lies beside {path}, or their folder.")
+    edits, folder = Edits.load(path), path.parent
+    if absent := [name for name in ("card.json", "study.toml") if not (folder / name).is_file()]:
+        raise InputError(f"There is no {listing(absent)} beside {path}. Keep it in the folder of its build.")
+    if Path(out).resolve() == folder.resolve():
+        raise InputError(f"Give --out another folder than {folder}, so that the card before tuning is kept.")
+    parent, study = Scorecard.load(folder / "card.json"), Study.load(folder / "study.toml")
+    study = study.replace(data=str(data or study.data))
+    with output_folder(out, "tune", FILES) as draft:
+        progress("Reading and checking the table")
+        prepared = prepare(study.replace(keep=list(dict.fromkeys([*study.keep, *_variables(parent, edits)]))))
+        observed = prepared.development
+        _check_same_rows(parent, prepared.columns, observed, prepared.fit_options["weights"])
+        progress("Refitting what was left free")
+        edits = _spelled(edits, prepared.table.columns, parent)
+        tuned = _tune(parent, edits, prepared.columns, observed, **prepared.fit_options)
+        card = tuned.card
+        results = develop(prepared, card=card, progress=progress)
+        findings = tuple(dict.fromkeys([*tuned.findings, *results.findings, _TESTED_AGAIN]))
+        results = replace(results, tables=results.tables | {"tuning": tuned.table}, findings=findings)
+        progress("Writing the card and the report")
+        study = prepared.study.replace(name=card.name, population=card.population, actions=card.actions)
+        return write_build(draft, study, results, destination=out)
+
+
+def _check_same_rows(
+    parent: Scorecard, columns: Sequence[Column], observed: Observed, weights: Floats | None
+) -> None:
+    """With another table or split, rows that shaped the parent could now be among those that test it."""
+    columns, observed, _, _ = weighted_rows(
+        Recipe(variables=tuple(parent.variables)).candidates(columns), observed, weights
+    )
+    now = describe_items(parent.items, columns, item_bands(parent.items, columns), observed)
+    then = parent.development.items if parent.development else ()
+    if [(each.patients, each.events) for each in now] != [(each.patients, each.events) for each in then]:
+        raise InputError(
+            "These are not the development rows that the card was made on: the table, or the split in "
+            "study.toml, has changed. Give the original table with --data, or build again."
+        )
+
+
 def _tune(
     parent: Scorecard,
     edits: Edits,
@@ -80,6 +149,10 @@ def _tune(
     patients: Rows | None,
 ) -> Tuned:
     needed = Recipe(variables=tuple(_variables(parent, edits))).candidates(columns)
+    # A card written by hand may give no total for a gap. Those rows say nothing of its risks.
+    strict = [item for item in parent.items if item.missing is None]
+    for item, bands in zip(strict, item_bands(strict, needed), strict=True):
+        weights = (bands < item.n_bands) * (1.0 if weights is None else weights)
     columns, observed, weights, rows = weighted_rows(needed, observed, weights)
     tuner = Tuner(parent, columns, observed, weights)
     card = tuner.apply(edits)
@@ -123,8 +196,9 @@ def _with_options(edits: Edits, asked: Recipe, card: Scorecard) -> Edits:
         raise InputError(f"{listing(absent)} cannot be dropped: the card has {listing(card.variables)}.")
     for name in asked.required:
         fields = items.setdefault(name, {"variable": name})
-        for key, table in {"cuts": asked.cuts, "groups": asked.groups}.items():
-            fields |= {key: table[name], "points": None, "keep_points": False} if name in table else {}
+        if name in asked.cuts or name in asked.groups:
+            bands = {"cuts": asked.cuts.get(name), "groups": asked.groups.get(name)}
+            fields |= {**bands, "points": None, "keep_points": False}
         if name in asked.points:
             fields |= {"points": asked.points[name], "keep_points": True}
         if name in asked.missing_points:

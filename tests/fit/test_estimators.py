@@ -19,7 +19,7 @@ DIED = TRAIN["died"]
 
 INAPPLICABLE = {
     "check_classifiers_classes": "The event, or the order of grades, is never guessed from 'one' and 'two'.",
-    "check_sample_weight_equivalence_on_dense_data": "Weights are relative: more weight is not more patients.",
+    "check_sample_weight_equivalence_on_dense_data": "Weights are relative, and add no patients.",
 }
 # Other checks label the classes 1 and 2, so the event has to be named; this one needs it unnamed.
 EVENT_NAMED = {"check_classifier_not_supporting_multiclass": "Once the event is named, all else is no event."}
@@ -148,3 +148,8 @@ def test_the_clinicians_settings_reach_the_search():
 def test_wrong_weights_are_refused(weights, words):
     with pytest.raises(InputError, match=words):
         AutoScore().fit(X, DIED, sample_weight=weights)
+
+
+def test_outcomes_in_another_order_than_the_rows_are_refused():
+    with pytest.raises(InputError, match="'y' has the rows of X in another order"):
+        AutoScore().fit(X.sort_values("age"), DIED)

@@ -25,7 +25,7 @@ def card():
 
 @pytest.fixture
 def tune(tmp_path):
-    """Tune through the file: each keyword is an item, with lines that replace those of the same key."""
+    """Tune through the file: each keyword is an item, with lines to replace; a bare key deletes."""
 
     def call(card, top="", end="", **items):
         text = edits_text(card)
@@ -33,6 +33,8 @@ def tune(tmp_path):
             start = text.index(f'\nvariable = "{variable}"') if variable else 0
             for line in lines.splitlines():
                 pattern = rf"(?m)^{line.split()[0]} =.*"
+                if line.startswith("level_labels"):
+                    pattern, line = "(?m)^keep_points", f"{line}\nkeep_points"
                 text = text[:start] + re.sub(pattern, line if "=" in line else "", text[start:], count=1)
         (tmp_path / "tune.toml").write_text(text + end, encoding="utf-8-sig", newline="\r\n")
         return fine_tune(card, X, DIED, tmp_path / "tune.toml")
@@ -171,3 +173,16 @@ def test_graded_and_survival_cards_are_tuned_alike(estimator, outcome):
 def test_mistakes_in_the_file_are_named(card, tune, edits, words):
     with pytest.raises(InputError, match=words):
         tune(card, **edits)
+
+
+def test_deleting_given_points_has_them_fitted_again(card, tune):
+    given = fine_tune(card, X, DIED, points={"arrival": [0] * len(card.item("arrival").points)}).card
+    assert given.item("arrival").max_points == 0
+    assert tune(given, arrival="points").card.item("arrival").max_points > 0
+
+
+def test_a_card_written_by_hand_gets_its_risks_from_the_rows_that_it_scores():
+    card = Scorecard(items=[{"variable": "lactate_gaps", "cuts": [2], "points": [0, 2]}])
+    tuned = fine_tune(card, X, DIED).card
+    assert tuned.items == card.items
+    assert tuned.risk_of(0).item() == pytest.approx(DIED[X["lactate_gaps"] < 2].mean(), abs=1e-4)
