@@ -1,6 +1,6 @@
 """A column of the table, such as a triage level, as a rival to the card."""
 
-from typing import Literal
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,8 +12,8 @@ from autoscore.card.schema import parse
 from autoscore.card.values import read_numbers
 from autoscore.evaluate.prediction import Prediction
 
-# Which end of a column is the sicker, or its levels from the least sick to the sickest.
-Direction = Literal["higher", "lower"] | tuple[str, ...]
+# "higher" or "lower", whichever end of a column is the sicker; or its levels from the least sick to the sickest.
+Direction = str | Sequence[str]
 
 
 def column_prediction(table: pd.DataFrame, name: str, sicker: Direction, *, label: str = "") -> Prediction:

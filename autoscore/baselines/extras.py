@@ -1,7 +1,6 @@
 """Importing a library that only an optional extra installs."""
 
 import json
-import shlex
 from importlib import import_module, metadata
 from typing import Any
 
@@ -36,8 +35,8 @@ def install_command(extra: str) -> str:
     url = origin.get("url", "")
     if "vcs_info" in origin:
         source = f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
-        return f"pip install {shlex.quote(f'{DISTRIBUTION}[{extra}] @ {source}')}"
+        return f'pip install "{DISTRIBUTION}[{extra}] @ {source}"'
     if url.startswith("file:"):
         editable = "-e " if origin.get("dir_info", {}).get("editable") else ""
-        return f"pip install {editable}{shlex.quote(f'{url2pathname(urlsplit(url).path)}[{extra}]')}"
-    return f"pip install '.[{extra}]', in the project's checkout"
+        return f'pip install {editable}"{url2pathname(urlsplit(url).path)}[{extra}]"'
+    return f'pip install ".[{extra}]" (in the project\'s checkout)'

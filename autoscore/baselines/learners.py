@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from autoscore.baselines import boosters, estimators
 from autoscore.baselines.extras import need
 from autoscore.baselines.splines import fit_splines
@@ -65,7 +67,7 @@ LEARNERS = {
             "random_forest",
             "Random forest",
             estimators.random_forest,
-            candidates=lambda training: [{"leaf_rows": 5 if len(training) < 20_000 else 15}],
+            candidates=lambda training: [{"leaf_rows": int(np.clip(len(training) // 100, 1, 15))}],
             ranges={"leaf_rows": (1, 100)},
             binary_only=False,
             gives_log_odds=False,

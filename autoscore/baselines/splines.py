@@ -29,6 +29,8 @@ MOST_STEPS = 30
 
 # The pools of coefficients that share a prior.
 TREND, BEND, LEVEL = range(3)
+# The degrees of freedom that a pool's variance counts for in each variable's own.
+_POOL_WEIGHT = 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,5 +185,6 @@ def _penalties(beta: Floats, freedom: Floats, groups: NDArray[np.intp]) -> Float
     """Give each variable's trend, bends or levels their own variance, drawn towards that of their pool."""
     freedom, pools = freedom.clip(0), groups % 3
     pooled = (np.bincount(pools, beta**2) + 0.05) / (np.bincount(pools, freedom) + 1)
-    own = (np.bincount(groups, beta**2)[groups] + pooled[pools]) / (np.bincount(groups, freedom)[groups] + 1)
+    squares = np.bincount(groups, beta**2)[groups] + _POOL_WEIGHT * pooled[pools]
+    own = squares / (np.bincount(groups, freedom)[groups] + _POOL_WEIGHT)
     return np.append((1 / own).clip(0.1, 1e5), 0)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from pydantic import Field
@@ -34,8 +34,8 @@ class Rivals(Frozen):
     published: tuple[Name, ...] | None = Field(
         default=None, description="Null finds all that the table allows."
     )
-    columns: dict[Name, Literal["higher", "lower"] | tuple[Name, ...]] = Field(
-        default={}, description="Comparator columns: which end is sicker, or the levels from the least sick."
+    columns: dict[Name, Name | tuple[Name, ...]] = Field(
+        default={}, description='Comparators: "higher" or "lower" is sicker, or levels from the least sick.'
     )
     models: tuple[Name, ...] = Field(default=("gradient_boosting", "spline_logistic"), max_length=20)
     trials: int = Field(default=0, ge=0, le=1000, description="Optuna trials for each model.")
@@ -121,7 +121,7 @@ def run_rivals(
             box = fit_black_box(model, used, observed, patients=patients, weights=weights, **options)
         except TooFewPatients as error:
             results.findings.append(
-                Finding("rival_skipped", "", f"{error} It was left out of the comparison.")
+                Finding("rival_skipped", "", f"{title.capitalize()} was left out. {error}")
             )
             continue
         finally:
