@@ -107,12 +107,17 @@ def _page(card: Scorecard, layout: Layout) -> dict[str, Any]:
         "max_total": card.max_total,
         "between": wording.between_bands(card),
         "alert": wording.alert(card),
-        "headings": card.outcome.risk_headings if card.risk_table else (),
+        "headings": _headings(card),
         "has_actions": bool(card.actions),
         "blocks": _risk_blocks(card, height=13 if layout == "card" and len(card.items) <= 8 else 9),
         "caution": wording.CAUTION,
         "provenance": f"{wording.provenance(card)} Made with autoscore {__version__}.",
     }
+
+
+def _headings(card: Scorecard) -> list[str]:
+    headings = card.outcome.risk_headings if card.risk_table else ()
+    return [text.removeprefix("Risk ") if card.outcome.kind == "survival" else text for text in headings]
 
 
 def _row(item: Item) -> dict[str, Any]:
@@ -144,7 +149,9 @@ def _pieces(item: Item) -> list[list[str]]:
 def _risk_blocks(card: Scorecard, height: int) -> list[list[dict[str, Any]]]:
     """Cut the risk table into blocks that stand side by side, each a run of sections with one action."""
     across = 1 if card.actions else {1: 3, 2: 2, 3: 2}.get(len(card.outcome.risk_columns), 1)
-    lines = risk_lines(card, most=height * across)
+    # A few more lines are worth it if each total then has its own. Among many columns, a range takes two.
+    room = 2 * height if len(card.outcome.risk_columns) > 4 else (height + 3) * across
+    lines = risk_lines(card, most=room if card.max_total < room else height * across)
     depth = max(1, -(-len(lines) // across))
     return [
         [_section(card, list(run)) for _, run in groupby(lines[start : start + depth], lambda at: at.action)]

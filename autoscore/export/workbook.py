@@ -8,6 +8,7 @@ from typing import Any
 import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name
 
+from autoscore.card.errors import InputError
 from autoscore.card.items import Item, NumericItem
 from autoscore.card.scorecard import Scorecard
 from autoscore.export import formulas, wording
@@ -24,6 +25,8 @@ from autoscore.export.workings import (
 )
 
 LIST_ROWS = 1000
+# More would overrun Excel's limit of 8,192 characters in a formula.
+MOST_ITEMS = 60
 
 _DEEP, _RULE = "#0D4A6B", "#B4C0C8"
 _LINE = {"bottom": 1, "bottom_color": _RULE, "valign": "vcenter"}
@@ -42,14 +45,15 @@ _STYLES: dict[str, dict[str, Any]] = {
     "note": {"font_color": "#4F606C"},
     "heading": {"bold": True, "font_color": "white", "bg_color": _DEEP},
     "centred heading": {"bold": True, "font_color": "white", "bg_color": _DEEP, "align": "center"},
-    "pasted heading": {"bold": True, "bottom": 1, "bg_color": "#FFFDF0"},
+    "pasted heading": {"bold": True, "bottom": 1, "bg_color": "#FFF6CC", "align": "center"},
     "name": {"bold": True, "valign": "vcenter", "text_wrap": True},
     "text": {**_LINE, "text_wrap": True},
     "points": {**_LINE, "align": "center"},
     "numeric": _INPUT,
     # As text, so that Excel does not make a date of "1-2" or a formula of "=1+1".
     "levels": {**_INPUT, "num_format": "@"},
-    "pasted levels": {"num_format": "@"},
+    "pasted levels": {"num_format": "@", "align": "center"},
+    "pasted numeric": {"align": "center"},
     "answer": _ANSWER,
     "risk": {**_ANSWER, "num_format": _PERCENT},
     "problem": {"font_color": "#A4231C", "bold": True, "valign": "vcenter"},
@@ -61,6 +65,10 @@ _Result = tuple[str, str, Callable[[str], str]]
 
 def workbook(card: Scorecard, *, list_rows: int = LIST_ROWS) -> bytes:
     """Return the .xlsx file. It has no macros."""
+    if len(card.items) > MOST_ITEMS:
+        raise InputError(
+            f"A workbook takes up to {MOST_ITEMS} items, not {len(card.items)}. Export it as html."
+        )
     content = BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         book.set_properties({"title": wording.one_line(card.title), "created": datetime(2000, 1, 1)})
@@ -158,7 +166,7 @@ class _Builder:
         sheet.calculate(row, 1, self._possible_totals(), styles["points"])
         notes = [
             f"Leave a value blank if it was not recorded. {wording.between_bands(card)}",
-            "For many patients, paste a table with its headers over the cream headers of the List sheet.",
+            "For many patients, paste a table with its headers over the yellow headers of the List sheet.",
             wording.CAUTION,
             f"{wording.alert(card)} {wording.provenance(card)}".strip(),
         ]
@@ -204,7 +212,7 @@ class _Builder:
         absent = workings.score_list("pasted", n_rows)
         for position, item in enumerate(self.card.items):
             column = start + position
-            style = None if isinstance(item, NumericItem) else styles["pasted levels"]
+            style = styles[f"pasted {item.kind}"]
             sheet.raw.set_column(column, column, min(max(14, len(item.variable) + 2), 40), style)
             sheet.put(0, column, item.variable, styles["pasted heading"])
             sheet.raw.data_validation(1, column, n_rows, column, self.validations[position])

@@ -80,10 +80,11 @@ class Workings:
         self._lists.put(0, self._n_lists - 1, heading)
         return self._lists.put_down(1, self._n_lists - 1, values)
 
-    def _add_calculated(self, heading: str, formulae: Sequence[str]) -> str:
-        cells = self.add_list(heading, [0] * len(formulae))
-        for row, formula in enumerate(formulae, 1):
-            self._lists.calculate(row, self._n_lists - 1, formula)
+    def _add_calculated(self, heading: str, formulae: Sequence[str], values: Sequence[int]) -> str:
+        """The stored `values` must be right: LibreOffice does not recalculate a file when it opens."""
+        cells = self.add_list(heading, values)
+        for row, (formula, value) in enumerate(zip(formulae, values, strict=True), 1):
+            self._lists.calculate(row, self._n_lists - 1, formula, value=value)
         return cells
 
     def column(self, step: str, position: int) -> int:
@@ -108,7 +109,8 @@ class Workings:
             loose = self.add_list("column, loosely", [key]) if keys.count(key) == 1 else None
             headers = (f"INDEX({pasted},1,{at + 1})" for at in range(LIST_COLUMNS))
             matches = [formulas.header_match(header, self._names[position], loose) for header in headers]
-            found = formulas.position(self._add_calculated("header matches", matches))
+            unpasted = [2 * (at == position) for at in range(LIST_COLUMNS)]
+            found = formulas.position(self._add_calculated("header matches", matches, unpasted))
             self.sheet.calculate(POSITIONS, self.column("value", position), found, value=position + 1)
             places.append(xl_rowcol_to_cell(POSITIONS, self.column("value", position), True, True))
         absent = (
@@ -129,7 +131,9 @@ class Workings:
         spellings = {text: band + 1 for text, band in folded_spellings(item).items() if text}
         listed = self.add_list(f"{item.variable}: spelling", list(spellings))
         lengths = self._add_calculated(
-            "length", [f"LEN(INDEX({listed},{at + 1}))" for at in range(len(spellings))]
+            "length",
+            [f"LEN(INDEX({listed},{at + 1}))" for at in range(len(spellings))],
+            [len(text) for text in spellings],
         )
         return listed, lengths, self.add_list("band", list(spellings.values()))
 

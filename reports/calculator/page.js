@@ -37,7 +37,7 @@ function showResult(card, result, found, started) {
   part(".alert").hidden = total === null || !result.alert;
   part(".action").hidden = !action;
   write(part(".action b"), action?.[1] ?? "");
-  write(part(".action span"), action?.[2] ?? "");
+  write(part(".action span"), action?.[2] ? `: ${action[2]}` : "");
   write(part(".state"), stateOf(card, result, found, started));
   const share = (points) => `${(100 * (started ? (points ?? 0) : 0)) / (card.max_total || 1)}%`;
   part(".possible").style.width = share(result.highest_total);

@@ -19,6 +19,7 @@
 #set par(leading: 0.5em, spacing: 0.6em)
 #set block(spacing: 0pt)
 
+#let ruled(body) = { body; block(width: 100%, height: 0.7pt, fill: ink) }
 #let small(body) = text(0.8em, fill: muted, body)
 #let tick = box(width: 1.15em, height: 1.15em, radius: 0.15em, stroke: 0.8pt + ink, fill: white)
 #let score(points) = if points == none { text(0.8em, weight: "bold")[no total] } else {
@@ -89,7 +90,7 @@
   let size = if amount > 2500 { 0.7em } else if amount > 400 { 0.8em } else { 0.88em }
   grid(
     columns: (auto, auto, 1fr), align: (horizon, horizon + right, horizon),
-    inset: (x, y) => (left: if x == 0 { 0.6em } else { 0.45em }, right: if x == 2 { 0.4em } else { 0em }, y: 0.1em + air * 0.55),
+    inset: (x, y) => (left: (0.6em, 0.45em, 0.9em).at(x), right: if x == 2 { 0.4em } else { 0em }, y: 0.1em + air * 0.55),
     fill: (x, y) => shade(card, item.bands.at(y).points),
     stroke: (x, y) => if y > 0 { (top: 0.4pt + rule) },
     ..item.bands.map(band => (tick, score(band.points), text(size, band-words(band)))).flatten(),
@@ -115,7 +116,7 @@
   } else { ((1fr,), (stacked(card, item, air),)) }
   grid(
     columns: (21%, ..columns, 6.4em, 4em), align: horizon,
-    stroke: (x, y) => (top: 0.7pt + ink, bottom: 0.7pt + ink, left: if x > 0 { 0.4pt + rule }),
+    stroke: (x, y) => (left: if x > 0 { 0.4pt + rule }),
     grid.cell(inset: (right: 0.4em, y: 0.4em), name-of(item)),
     ..bands,
     grid.cell(fill: wash, inset: (y: air), align: center + horizon, {
@@ -123,7 +124,7 @@
       v(0.3em + air * 0.4)
       grid(columns: 2, column-gutter: 0.45em, align: horizon, tick, score(item.missing))
     }),
-    grid.cell(stroke: 0.7pt + ink)[],
+    grid.cell(stroke: (x: 0.7pt + ink))[],
   )
 })
 
@@ -133,7 +134,8 @@
     step("1", [Tick one box in each row], []), text(0.8em, weight: "bold")[Points],
   )
   v(0.55em)
-  for item in card.items { item-row(card, item, air) }
+  ruled[]
+  for item in card.items { ruled(item-row(card, item, air)) }
   v(0.6em)
   grid(
     columns: (1fr, auto, 4em), column-gutter: 0.8em, align: horizon,
@@ -174,23 +176,22 @@
       ..line([Not recorded], item.missing, wash),
     ),
   )
-  let entry(words, points, fill) = box(stroke: 0.4pt + rule, radius: 0.2em, clip: true, grid(
+  let entry(words, points, fill) = box(stroke: 0.5pt + deep, radius: 0.2em, clip: true, grid(
     columns: 2, align: horizon, inset: (x: 0.3em, y: 0.27em), fill: (fill, deep),
     text(0.85em, words), text(0.85em, weight: "bold", fill: white, if points == none [no total] else [#points]),
   ))
+  let gap = text(spacing: 0.8em, " ")
   let key(item) = grid(
     columns: (name-width, band-width + points-width, ..(1fr,) * times), align: horizon,
     inset: (right: 0.4em, y: air * 0.7), stroke: (x, y) => if x > 1 { (x: upright) },
     name-of(item),
     par(leading: 0.25em, {
-      item.bands.map(band => entry(band-words(band), band.points, shade(card, band.points))).join(" ")
-      " "
+      item.bands.map(band => entry(band-words(band), band.points, shade(card, band.points)) + gap).join()
       entry([Not recorded], item.missing, wash)
     }),
     ..([],) * times,
   )
-  let ruled(body) = { body; block(width: 100%, height: 0.8pt, fill: ink) }
-  let how = if keyed [Write each item’s points.] else [Tick one line of each item, or write the value in it.]
+  let how = if keyed [Write each item’s points, shown in white on blue.] else [Tick one line of each item, or write the value in it.]
   step("1", [Use one column each time], how)
   v(0.55em)
   written(text(0.85em)[Date])
@@ -208,6 +209,8 @@
 #let risk-block(card, sections, air) = {
   let lines = sections.map(section => section.lines).flatten()
   let bars = lines.first().bar != none
+  // Bars get the same width in every block, so that they share a scale.
+  let ranged = card.blocks.flatten().any(section => section.lines.any(line => line.risks.any(risk => " " in risk)))
   let flags = card.alert != ""
   let bar(line) = box(
     width: calc.max(line.bar, 0.01) * 100%, height: 0.62em, fill: if line.alert { deep } else { tint(1) },
@@ -232,7 +235,8 @@
   set text(if card.headings.len() > 5 { 0.72em } else { 0.88em })
   grid(
     columns: (
-      ..only(flags, 0.8em), auto, ..(if bars { auto } else { 1fr },) * card.headings.len(), ..only(bars, 1fr),
+      ..only(flags, 0.8em), auto, ..(if bars and card.has_actions { auto } else { 1fr },) * card.headings.len(),
+      ..only(bars, if card.has_actions { 1fr } else if ranged { 22% } else { 45% }),
       ..only(card.has_actions, if card.headings.len() > 2 { 30% } else if card.headings == () { 1fr } else { 52% }),
     ),
     align: right + horizon,

@@ -84,7 +84,7 @@ def test_a_patient_entered_from_the_keyboard(show):
     for key in ("3", "7", "Tab", "y", "Tab", "C"):
         page.keyboard.press(key)
     assert page.inner_text(".total") == "17"
-    for words in ("Every item is recorded", "High Senior review", "Alert at a total of 10"):
+    for words in ("Every item is recorded", "High: Senior review", "Alert at a total of 10"):
         assert words in status.inner_text()
     page.get_by_role("button", name="New patient").click()
     assert page.inner_text(".total") == "–" and "Alert" not in status.inner_text()

@@ -3,7 +3,7 @@ import runpy
 
 import pytest
 
-from autoscore import InputError, export_card
+from autoscore import InputError, Scorecard, export_card
 from tests.export import examples
 
 STARTS = {
@@ -29,6 +29,12 @@ def test_the_format_follows_the_suffix(cli, saved, tmp_path, name):
     status, out, _ = cli("export", saved, "--out", tmp_path / "new" / name)
     assert (status, name in out) == (0, True)
     assert (tmp_path / "new" / name).read_bytes().startswith(STARTS[name])
+
+
+@pytest.mark.parametrize("name", STARTS)
+def test_a_card_with_one_band_and_nothing_else_is_exported(tmp_path, name):
+    card = Scorecard(items=[{"variable": "x", "cuts": [], "points": [0]}])
+    assert export_card(card, tmp_path / name, test_patients=True)[0].stat().st_size > 200
 
 
 def test_javascript_comes_with_its_types(tmp_path):
