@@ -19,7 +19,11 @@
 #set par(leading: 0.5em, spacing: 0.6em)
 #set block(spacing: 0pt)
 
-#let ruled(body) = { body; block(width: 100%, height: 0.7pt, fill: ink) }
+// The rules are drawn last, so that no colour covers them on a screen.
+#let ruled(body) = block(width: 100%, {
+  body
+  for edge in (top, bottom) { place(edge, line(length: 100%, stroke: 0.7pt + ink)) }
+})
 #let small(body) = text(0.8em, fill: muted, body)
 #let tick = box(width: 1.15em, height: 1.15em, radius: 0.15em, stroke: 0.8pt + ink, fill: white)
 #let score(points) = if points == none { text(0.8em, weight: "bold")[no total] } else {
@@ -134,7 +138,6 @@
     step("1", [Tick one box in each row], []), text(0.8em, weight: "bold")[Points],
   )
   v(0.55em)
-  ruled[]
   for item in card.items { ruled(item-row(card, item, air)) }
   v(0.6em)
   grid(
@@ -196,7 +199,6 @@
   v(0.55em)
   written(text(0.85em)[Date])
   written(text(0.85em)[Time])
-  ruled[]
   card.items.map(if keyed { key } else { lines }).map(ruled).join()
   v(0.3em)
   written(step("2", [Add up the points], [Total, 0 to #card.max_total]), height: 0.2em + air * 0.3, edge: 1.4pt + deep)
