@@ -1,0 +1,211 @@
+"""`autoscore validate`, `recalibrate` and `monitor`: a card that is in use."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from autoscore.cli.terminal import bullets, progress, say
+
+if TYPE_CHECKING:
+    from autoscore.data.findings import Finding
+    from autoscore.study.in_use import TableOptions
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How to read the table.
+
+    Parameters
+    ----------
+    event
+        A value of the outcome that counts as the event; repeat for several. The default is the card's.
+    follow_up
+        The column of follow-up times, for a survival outcome, if it is not named as on the card.
+    patient
+        The column that identifies patients, where they come more than once.
+    start
+        Use the rows from this year, month or day: 2024, 2024-03 or 2024-03-31. Needs --date.
+    end
+        Use the rows up to and including this year, month or day.
+    column
+        VARIABLE=COLUMN, where the table has another name for one of the card's variables.
+    unit
+        VARIABLE=UNIT, where the table has another unit, as in temperature=F.
+    sheet
+        The sheet of a workbook.
+    """
+
+    event: list[str] = field(default_factory=list)
+    follow_up: str | None = None
+    patient: str | None = None
+    start: Annotated[str | None, Parameter(name="--from")] = None
+    end: Annotated[str | None, Parameter(name="--to")] = None
+    column: list[str] = field(default_factory=list)
+    unit: list[str] = field(default_factory=list)
+    sheet: str | None = None
+
+    def options(self) -> "TableOptions":
+        from autoscore.data.mapping import read_pairs
+
+        return {
+            "event": self.event,
+            "follow_up": self.follow_up,
+            "patient": self.patient,
+            "start": self.start,
+            "end": self.end,
+            "columns": read_pairs(self.column, "--column"),
+            "units": read_pairs(self.unit, "--unit"),
+            "sheet": self.sheet,
+        }
+
+
+_AS_IT_COMES = Reading()
+
+
+def validate(
+    card: str,
+    data: Path,
+    /,
+    *,
+    outcome: str,
+    out: Path,
+    date: str | None = None,
+    reading: Reading = _AS_IT_COMES,
+) -> None:
+    """Test a card, unchanged, on another hospital's or another year's patients.
+
+    Parameters
+    ----------
+    card
+        A card's file, or a published score such as news2.
+    data
+        The table of visits.
+    outcome
+        The column that says what happened.
+    out
+        The folder for report.html, metrics.csv, and each table and figure.
+    date
+        The column of dates, for --from and --to and for alerts a day.
+    """
+    from autoscore.study.validate import validate
+
+    with progress() as step:
+        found = validate(card, data, outcome=outcome, out=out, date=date, progress=step, **reading.options())
+    _summarise(
+        [bullets("Verdict", found.verdict)], found.findings, f"Wrote {out / 'report.html'} and metrics.csv"
+    )
+
+
+def recalibrate(
+    card: str,
+    data: Path,
+    /,
+    *,
+    outcome: str,
+    out: Path,
+    depth: Literal["intercept", "slope", "points"] | None = None,
+    date: str | None = None,
+    test_share: float = 0.3,
+    seed: int = 0,
+    reading: Reading = _AS_IT_COMES,
+) -> None:
+    """Fit a card's risks, or its points, to your patients, as a new card.
+
+    Parameters
+    ----------
+    card
+        A card's file, or a published score such as news2. It is not changed.
+    data
+        The table of visits.
+    outcome
+        The column that says what happened.
+    out
+        The folder for the new card.json, and the report that compares it with the old.
+    depth
+        intercept moves all risks up or down, slope also spreads them, and points gives new points to the same
+        bands. The default is intercept, or slope for a card without risks.
+    date
+        The column of dates, for --from and --to.
+    test_share
+        The share of patients kept aside, to compare the two cards on.
+    seed
+        Decides who is kept aside.
+    """
+    from autoscore.export.in_use_tables import before_and_after
+    from autoscore.study.recalibrate import recalibrate
+
+    with progress() as step:
+        found = recalibrate(
+            card,
+            data,
+            outcome=outcome,
+            out=out,
+            depth=depth,
+            date=date,
+            test_share=test_share,
+            seed=seed,
+            progress=step,
+            **reading.options(),
+        )
+    summary = [
+        str(found.card),
+        found.statements["updating"],
+        bullets("On the rows kept aside", before_and_after(found)),
+    ]
+    _summarise(summary, found.findings, f"Wrote {out / 'card.json'} and report.html")
+
+
+def monitor(
+    card: str,
+    data: Path,
+    /,
+    *,
+    date: str,
+    out: Path,
+    outcome: str | None = None,
+    by: Literal["day", "week", "month", "year"] | None = None,
+    baseline: int | None = None,
+    reading: Reading = _AS_IT_COMES,
+) -> None:
+    """Say whether the patients, their outcomes or the recording have changed.
+
+    Parameters
+    ----------
+    card
+        A card's file, or a published score such as news2.
+    data
+        The table of visits.
+    date
+        The column of dates, or of years.
+    out
+        The folder for report.html, alerts.csv, and each table and figure.
+    outcome
+        The column that says what happened. Cells may be empty where that is not known yet.
+    by
+        The length of a period. The default follows from the span of the dates.
+    baseline
+        Compare with this many first periods, in place of the card's development data.
+    """
+    from autoscore.study.monitor import monitor
+
+    drift = monitor(
+        card, data, date=date, outcome=outcome, by=by, baseline=baseline, out=out, **reading.options()
+    )
+    summary = [
+        f"{drift.title}, by {drift.unit}, against {drift.reference}.",
+        *(bullets(answer.sentence, answer.lines) or answer.sentence for answer in drift.verdict),
+        bullets("Shifts too small for an alert", drift.smaller_shifts),
+    ]
+    _summarise(
+        summary, drift.findings, f"Wrote {out / 'report.html'} and alerts.csv ({len(drift.alerts):,} alerts)"
+    )
+
+
+def _summarise(summary: Iterable[str], findings: "tuple[Finding, ...]", wrote: str) -> None:
+    concerns = [finding.message for finding in findings if finding.concern]
+    notes = [finding.message for finding in findings if not finding.concern and finding.kind != "gap"]
+    say(*summary, bullets("Also noticed", notes), bullets("Before you rely on it", concerns), wrote)

@@ -1,0 +1,169 @@
+"""Testing a finished card, or a published score, on other patients."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+import pandas as pd
+
+from autoscore.baselines.comparators import column_prediction
+from autoscore.baselines.published import published_predictions
+from autoscore.card.errors import InputError
+from autoscore.card.risk import Outcome
+from autoscore.card.scorecard import Scorecard
+from autoscore.data.check import check_columns
+from autoscore.data.columns import Declared
+from autoscore.data.findings import Finding
+from autoscore.data.outcomes import Observed
+from autoscore.evaluate.characteristics import characteristics
+from autoscore.evaluate.drift.population import population_findings, population_table, refusal_findings
+from autoscore.evaluate.drift.variables import read_variables
+from autoscore.evaluate.prediction import Prediction, card_prediction
+from autoscore.export.in_use_tables import population_exhibit
+from autoscore.export.results import Results
+from autoscore.study.appraisal import appraise, subgroup_columns
+from autoscore.study.in_use import (
+    TableOptions,
+    Visits,
+    declared_vitals,
+    for_card,
+    load_card,
+    read_visits,
+    with_outcome,
+)
+from autoscore.study.outputs import StrPath, output_folder
+from autoscore.study.progress import Progress, silent
+from autoscore.study.report import write_report
+
+if TYPE_CHECKING:
+    from autoscore.baselines.published import PublishedScore
+
+
+def validate(
+    card: "Scorecard | PublishedScore | StrPath",
+    data: pd.DataFrame | StrPath,
+    *,
+    outcome: str,
+    date: str | None = None,
+    out: StrPath | None = None,
+    progress: Progress = silent,
+    **options: Unpack[TableOptions],
+) -> Results:
+    """Measure a card on every row with a known outcome, beside the published scores that the table allows.
+
+    Nothing in the card changes. `card` may be a file, or a published score's name. `out` is a folder for
+    the report.
+    """
+    progress("Reading the table")
+    loaded = load_card(card)
+    visits = read_visits(data, date, loaded, options)
+    progress("Measuring")
+    if isinstance(loaded, Scorecard):
+        results = _validate_card(*for_card(loaded, visits, options), outcome, options)
+    else:
+        results = _validate_published(loaded, visits, outcome, options)
+    if out is not None:
+        progress("Writing the report")
+        with output_folder(out, "validate") as folder:
+            write_report(folder, results, population_exhibit(results.tables))
+    return results
+
+
+def _validate_card(card: Scorecard, visits: Visits, outcome: str, options: TableOptions) -> Results:
+    visits, observed = with_outcome(visits, card.outcome, outcome, options, has_risks=bool(card.risk_table))
+    variables = read_variables(card.items, visits.table)
+    refusals = list(refusal_findings(variables))
+    prediction = card_prediction(card, visits.table)
+    require_scores(prediction, refusals)
+    results = measured(card.title, card, [prediction], visits, observed)
+    population = population_table(card, variables, observed)
+    differences = list(population_findings(population))
+    compared = (
+        "Its variables are compared with the development data's, which the card summarises, under Data."
+    )
+    return replace(
+        results,
+        tables=results.tables | {"population": population},
+        findings=(*refusals, *differences, *results.findings),
+        statements=results.statements | ({"differences": compared} if card.development else {}),
+    )
+
+
+def _validate_published(
+    score: "PublishedScore", visits: Visits, outcome: str, options: TableOptions
+) -> Results:
+    declared = declared_vitals(options)
+    visits, observed = with_outcome(visits, Outcome(), outcome, options, has_risks=False)
+    prediction = score.prediction(visits.table, declared)
+    partial = prediction.name != score.name
+    note = Finding("published", score.name, f"{prediction.label}: {prediction.note}", concern=partial)
+    card = None if partial or score.chart.ratio else score.card
+    results = measured(prediction.label, card, [prediction], visits, observed, declared)
+    # The score under test is always `scorecard`. It keeps its own name too, to stack with other runs.
+    own = results.metrics[results.metrics["model"] == prediction.name].assign(model="scorecard")
+    metrics = pd.concat([own, results.metrics], ignore_index=True)
+    return replace(results, metrics=metrics, findings=(note, *results.findings))
+
+
+def require_scores(prediction: Prediction, refusals: Iterable[Finding]) -> None:
+    if np.isnan(prediction.score).all():
+        causes = " ".join(finding.message for finding in refusals if finding.concern)
+        raise InputError(
+            "No row gets a total. "
+            + (causes or "Each lacks a value for an item whose `missing` points are not set.")
+        )
+
+
+def measured(
+    title: str,
+    card: Scorecard | None,
+    predictions: Sequence[Prediction],
+    visits: Visits,
+    observed: Observed,
+    declared: dict[str, Declared] | None = None,
+) -> Results:
+    """Measure predictions beside the published scores, and any triage class or score among the columns."""
+    outcome = observed.outcome
+    table = visits.table.rename(columns=str)
+    table = table.loc[
+        :, ~table.columns.duplicated() & ~table.columns.isin(["", outcome.variable, outcome.follow_up])
+    ]
+    check = check_columns(table, observed, declared=declared)
+    rivals = published_predictions(table, declared or {})
+    rivals += [column_prediction(table, name, sicker) for name, sicker in check.comparators.items()]
+    by_name = {each.name: each for each in (*predictions, *rivals)[::-1]}
+    evidence = appraise(
+        [by_name[name] for name in dict.fromkeys(each.name for each in (*predictions, *rivals))],
+        table,
+        observed,
+        card=card,
+        patients=visits.patients,
+        dates=visits.days,
+        subgroups=subgroup_columns(table, None, check.subgroups),
+    )
+    tables = dict(evidence.tables)
+    if on_card := [column for column in check.columns if card and column.name in card.variables]:
+        tables["characteristics"] = characteristics(on_card, observed, patients=visits.patients)
+    findings = (*evidence.findings, *visits.findings)
+    return Results(
+        title, outcome, card, evidence.metrics, tables, findings, _statements(visits), "Validation"
+    )
+
+
+def _statements(visits: Visits) -> dict[str, str]:
+    statements = {
+        "objective": "We tested an existing point score, unchanged.",
+        "preparation": "Impossible or unreadable values were counted, and treated as not recorded.",
+        "split": f"Every row with a known outcome in {visits.description} was used for testing.",
+    }
+    if visits.patients is not None:
+        count = len(np.unique(visits.patients))
+        statements["clusters"] = (
+            f"The rows came from {count:,} patients, and intervals allow for repeated visits."
+        )
+    if visits.days is not None and len(days := visits.days[~np.isnat(visits.days)]):
+        unit = "Y" if (days == days.astype("M8[Y]")).all() else "D"
+        first, last = (end.astype(f"M8[{unit}]") for end in (days.min(), days.max()))
+        statements["dates"] = f"The rows date from {first}" + (f" to {last}." if last > first else ".")
+    return statements

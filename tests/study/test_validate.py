@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from autoscore import InputError, published, simulate_visits, validate
+from autoscore.evaluate.scored import MAIN_METRIC
+from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, stream, with_outcomes
+
+VISITS = stream(4)
+
+
+def measure(results, metric="auroc", model="scorecard"):
+    return results.metrics.set_index(["model", "cohort", "metric"]).sort_index().loc[model, "test", metric]
+
+
+def messages(results, kind):
+    return [finding.message for finding in results.findings if finding.kind == kind]
+
+
+def test_the_frozen_risks_show_another_event_rate():
+    visits, card = with_outcomes(patients(3000), shift=1), fitted()
+    results = validate(card, visits, outcome="admitted")
+    assert measure(results)["estimate"] == pytest.approx(
+        roc_auc_score(visits["admitted"], card.total(visits))
+    )
+    ratio = visits["admitted"].sum() / card.risk(visits).sum()
+    assert measure(results, "observed_expected")["estimate"] == pytest.approx(ratio)
+    assert messages(results, "miscalibrated")
+    assert results.card == card
+
+
+@pytest.mark.parametrize("kind", ["ordinal", "survival"])
+def test_grades_and_survival(kind):
+    results = validate(fitted(kind), VISITS, outcome=OUTCOMES[kind].variable)
+    assert measure(results, MAIN_METRIC[kind])["lower"] > 0.6
+    assert not messages(results, "miscalibrated")
+
+
+def test_mapped_names_and_units_give_the_same_figures():
+    theirs = in_fahrenheit(VISITS).rename(columns={"temperature": "Temp", "sbp": "systolic"})
+    mapping = {"columns": {"temperature": "Temp", "sbp": "systolic"}, "units": {"temperature": "F"}}
+    ours = measure(validate(fitted(), VISITS, outcome="admitted"))
+    assert measure(validate(fitted(), theirs, outcome="admitted", **mapping)).equals(ours)
+
+
+@pytest.mark.parametrize(("card", "fate"), [(fitted(), "were refused"), (BY_HAND, "were scored wrongly")])
+def test_a_column_in_the_wrong_unit_is_the_first_concern(card, fate):
+    concern = validate(card, in_fahrenheit(VISITS), outcome="admitted").concerns[0]
+    assert f"{VISITS['temperature'].count():,} values of 'temperature'" in concern
+    assert all(words in concern for words in ("Fahrenheit", fate, "--unit temperature=F"))
+
+
+def test_only_real_differences_in_the_population_are_named():
+    assert not messages(validate(fitted(), VISITS, outcome="admitted"), "population")
+    results = validate(fitted(), VISITS.assign(age=VISITS["age"] + 10), outcome="admitted")
+    (message,) = messages(results, "population")
+    assert "age, mean, rose" in message
+    assert "sbp" not in message
+    line = results.tables["population"].query("variable == 'age' and measure == 'mean'").iloc[0]
+    assert line["difference"] == pytest.approx(10 / VISITS["age"].std(), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "days"), [("2024-01-08", None, 21), (None, "2024-01-07", 7), ("2024", "2024-01", 28)]
+)
+def test_a_date_range_includes_both_ends(start, end, days):
+    visits = stream(4, per_week=700)
+    visits["arrival"] += np.timedelta64(23, "h")
+    assert (
+        measure(validate(fitted(), visits, outcome="admitted", date="arrival", start=start, end=end))["n"]
+        == days * 100
+    )
+
+
+@pytest.mark.parametrize(
+    ("stored", "column", "values", "fits"),
+    [
+        ("Died", "status", ("Survived", "died"), True),
+        ("Died", "other", ("Home", "Died"), True),
+        ("Died", "other", (0, 1), True),
+        ("Died", "status", ("Alive", "Dead"), False),
+        ("0", "status", (1, 0), True),
+        ("0", "other", (0, 1), False),
+        ("2", "status", (0, 1), False),
+        ("1", "other", (2, 1), False),
+    ],
+)
+def test_the_cards_event_applies_only_where_it_fits(stored, column, values, fits):
+    card = fitted().replace(outcome={"variable": "status", "events": [stored]})
+    visits = VISITS.assign(**{column: np.array(values)[VISITS["admitted"]]})
+    if fits:
+        assert measure(validate(card, visits, outcome=column))["events"] == VISITS["admitted"].sum()
+    else:
+        with pytest.raises(InputError, match="--event"):
+            validate(card, visits, outcome=column)
+
+
+def test_a_card_written_by_hand_leaves_out_the_rows_it_cannot_score():
+    results = validate(BY_HAND, VISITS, outcome="admitted")
+    assert measure(results)["n"] == VISITS["temperature"].count()
+    assert "observed_expected" not in set(results.metrics["metric"])
+    with pytest.raises(InputError, match="'sbp' is not recorded for any patient"):
+        validate(BY_HAND, VISITS.assign(sbp=np.nan), outcome="admitted")
+
+
+def test_a_published_score_is_named_and_a_partial_one_says_so():
+    visits = simulate_visits(1500).dropna()
+    results = validate("news2", visits, outcome="admitted")
+    expected = roc_auc_score(visits["admitted"], published("news2").total(visits))
+    assert [measure(results, model=name)["estimate"] for name in ("scorecard", "news2")] == pytest.approx(
+        [expected] * 2
+    )
+    assert {"mews", "triage_level"} <= set(results.metrics["model"])
+    partial = validate("news2", visits.drop(columns="on_oxygen"), outcome="admitted")
+    assert "lacks oxygen" in partial.concerns[0]
+    assert "news2" not in set(partial.metrics["model"])
