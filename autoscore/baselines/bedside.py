@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.items import Item, NumericItem
+from autoscore.card.names import find_columns
 from autoscore.card.tally import Mask, Patients, as_table
 from autoscore.card.values import NOT_RECORDED, Floats, cell_text, distinct_cells, level_key
 from autoscore.data.columns import Declared
@@ -118,4 +119,4 @@ class Bedside:
         return f"{self.column_name(key)} is {cell!r}, which is not a possible value of {WORDS[key]}"
 
     def _cells(self, key: str) -> "pd.Series[Any]":
-        return self._table.iloc[:, list(map(str, self._table.columns)).index(self.column_name(key))]
+        return self._table.iloc[:, find_columns(self._table.columns, [self.column_name(key)])[0]]

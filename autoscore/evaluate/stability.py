@@ -13,7 +13,7 @@ from autoscore.card.values import Floats
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.calibration import calibration_line
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.evaluate.intervals import Sample
+from autoscore.evaluate.intervals import Sample, Z
 from autoscore.evaluate.ranks import rank
 from autoscore.evaluate.scored import MAIN_METRIC, Cohort
 
@@ -53,12 +53,14 @@ def performance(card: Scorecard, totals: Totals, observed: Observed) -> dict[str
 class Rebuilt:
     """One resample's card, as figures only.
 
-    `optimism` is its performance on the resample less that on the original rows. `moves` counts the original
-    rows by their total on the original card and on this one, whose totals have `risks` and `alerts`.
+    `optimism` is its performance on the resample less that on the original rows, and `left_out` that on the
+    rows not drawn. `moves` counts the original rows by their total on the original card and on this one,
+    whose totals have `risks` and `alerts`.
     """
 
     variables: tuple[str, ...]
     optimism: dict[str, float]
+    left_out: dict[str, float]
     moves: NDArray[np.int32]
     risks: Floats
     alerts: NDArray[np.bool_]
@@ -68,18 +70,23 @@ class Rebuilt:
         card: Scorecard, totals: Totals, rows: Positions, original: Totals, observed: Observed
     ) -> "Rebuilt":
         """Summarise a card that was made on `rows`, given every original row's total on both cards."""
+        others = np.bincount(rows, minlength=len(totals)) == 0
         own, everyone = (
             performance(card, totals[rows], observed.take(rows)),
             performance(card, totals, observed),
         )
-        seen, (held, codes) = (
-            np.unique(original, return_inverse=True)[1],
-            np.unique(totals, return_inverse=True),
+        left_out = performance(card, totals[others], observed.take(others)) if others.any() else {}
+        before = np.unique(original, return_inverse=True)[1]
+        held, after = np.unique(totals, return_inverse=True)
+        moves = np.bincount(before * len(held) + after, minlength=(before.max() + 1) * len(held))
+        return Rebuilt(
+            tuple(card.variables),
+            {metric: own[metric] - everyone[metric] for metric in own},
+            left_out,
+            moves.reshape(-1, len(held)).astype(np.int32),
+            card.risk_of(held)[:, -1],
+            _alerts(card, held),
         )
-        moves = np.bincount(seen * len(held) + codes, minlength=(seen.max() + 1) * len(held))
-        optimism = {metric: own[metric] - everyone[metric] for metric in own}
-        moved = moves.reshape(-1, len(held)).astype(np.int32)
-        return Rebuilt(tuple(card.variables), optimism, moved, card.risk_of(held)[:, -1], _alerts(card, held))
 
 
 def _alerts(card: Scorecard, totals: Totals) -> NDArray[np.bool_]:
@@ -91,27 +98,30 @@ def optimism_table(
 ) -> pd.DataFrame:
     """Return each measure as it appears, and corrected by its mean optimism.
 
-    A resample's optimism stands to its card as the unknown optimism stands to this one, so the interval takes
-    off the 97.5th and 2.5th percentiles instead. A measure undefined in over half the resamples is a gap.
+    The standard error is the spread of the resamples' cards on the rows that they left out. That errs on the
+    wide side, whereas the spread of the optimism gives intervals that are too narrow on small tables.
     """
-    lines, counts = [], _cohort(observed).counts
-    events = [counts["events"], *(int(target.event.sum()) for target in _cohort(observed).risk_targets)]
+    lines, cohort = [], _cohort(observed)
+    events = [cohort.counts["events"], *(int(target.event.sum()) for target in cohort.risk_targets)]
     for at, (metric, apparent) in enumerate(performance(card, totals, observed).items()):
-        values = np.array([each.optimism[metric] for each in rebuilt])
-        values = values[np.isfinite(values)]
-        optimism = np.full(3, np.nan)
-        if 2 * len(values) >= len(rebuilt) > 0:
-            optimism[:] = (
-                values.mean(),
-                *(np.quantile(values, [0.975, 0.025]) if np.ptp(values) else optimism[1:]),
-            )
-        estimate, lower, upper = np.clip(apparent - optimism, *((-np.inf, np.inf) if at else (0, 1)))
+        optimisms = _defined([each.optimism[metric] for each in rebuilt])
+        left_out = _defined([each.left_out.get(metric, np.nan) for each in rebuilt])
+        optimism = optimisms.mean() if len(optimisms) else np.nan
+        reach = Z * left_out.std(ddof=1) if len(set(left_out)) > 1 else np.nan
+        ends = apparent - optimism + np.array([0, -reach, reach])
+        estimate, lower, upper = ends if "slope" in metric else ends.clip(0, 1)
         lines.append(
             {"model": "scorecard", "cohort": COHORT, "metric": metric}
-            | {"estimate": estimate, "lower": lower, "upper": upper, "n": counts["n"], "events": events[at]}
-            | {"apparent": apparent, "optimism": optimism[0], "resamples": len(values)}
+            | {"estimate": estimate, "lower": lower, "upper": upper, "n": len(observed), "events": events[at]}
+            | {"apparent": apparent, "optimism": optimism, "resamples": len(optimisms)}
         )
     return pd.DataFrame(lines)
+
+
+def _defined(values: Sequence[float]) -> Floats:
+    """Return the values that are defined; none if most are not, as the rest are then no fair sample."""
+    defined = np.array([value for value in values if np.isfinite(value)])
+    return defined if 2 * len(defined) >= len(values) else defined[:0]
 
 
 def selection_table(card: Scorecard, labels: dict[str, str], rebuilt: Sequence[Rebuilt]) -> pd.DataFrame:

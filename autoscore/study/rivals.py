@@ -1,8 +1,9 @@
 """Everything that a card is compared with: published scores, columns of the table and black boxes."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -10,8 +11,8 @@ from pydantic import Field
 
 from autoscore.baselines.comparators import column_prediction
 from autoscore.baselines.published import published, published_predictions
-from autoscore.card.errors import InputError, listing
-from autoscore.card.names import find_columns, name_key
+from autoscore.baselines.variants import Variant, growing_sets, news2_points
+from autoscore.card.errors import InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import Frozen, Name
 from autoscore.card.values import Floats
@@ -41,6 +42,9 @@ class Rivals(Frozen):
     trials: int = Field(default=0, ge=0, le=1000, description="Optuna trials for each model.")
     isotonic: bool = False
     shap: bool = False
+    news2_points: bool = Field(
+        default=False, description="Refit each model with vital signs as NEWS2 points."
+    )
     feature_sets: dict[Name, tuple[Name, ...]] = Field(
         default={},
         max_length=20,
@@ -66,8 +70,10 @@ class Rivals(Frozen):
             need("optuna", "ml")
         if self.isotonic and outcome.kind != "binary":
             raise InputError("Isotonic calibration takes only a binary outcome. Remove `isotonic`.")
-        if self.feature_sets and not self.models:
-            raise InputError("`feature_sets` refits the first of `models`, which is empty. List a model.")
+        if (self.feature_sets or self.news2_points) and not self.models:
+            raise InputError(
+                "`feature_sets` and `news2_points` refit `models`, which is empty. List a model."
+            )
 
 
 @dataclass
@@ -112,47 +118,33 @@ def run_rivals(
     for name, sicker in rivals.columns.items():
         label = declared[name].label if name in declared else ""
         results.predictions.append(column_prediction(table, name, sicker, label=label or ""))
+    plans = [(model, Variant()) for model in (*rivals.all_models, *estimators)]
+    plans += [(rivals.models[0], variant) for variant in growing_sets(rivals.feature_sets, columns)]
+    if rivals.news2_points:
+        plans += product(rivals.models, [news2_points(columns, table, declared)])
     options: dict[str, Any] = {"trials": rivals.trials, "isotonic": rivals.isotonic, "seed": seed}
-    for model, feature_set, used in list(_plans(rivals, columns, estimators)):
-        title = model.replace("_", " ") if isinstance(model, str) else type(model).__name__
-        progress(f"Fitting {title}" + (f" up to {feature_set}" if feature_set else ""))
+    for model, variant in plans:
+        title = (model.replace("_", " ") if isinstance(model, str) else type(model).__name__) + variant.label
+        progress(f"Fitting {title}")
         start = time.perf_counter()
         try:
-            box = fit_black_box(model, used, observed, patients=patients, weights=weights, **options)
-        except TooFewPatients as error:
-            results.findings.append(
-                Finding("rival_skipped", "", f"{title.capitalize()} was left out. {error}")
+            box = fit_black_box(
+                model, variant.view(columns), observed, patients=patients, weights=weights, **options
             )
+        except TooFewPatients as error:
+            results.findings.append(Finding("rival_skipped", "", f"The rival {title} was left out. {error}"))
             continue
         finally:
             results.seconds += time.perf_counter() - start
+        box = replace(box, name=box.name + variant.name, label=box.label + variant.label)
         table_columns = table_columns or read_like(columns, table)
-        if feature_set:
-            box = replace(
-                box, name=f"{box.name}_{name_key(feature_set)}", label=f"{box.label}, up to {feature_set}"
-            )
-        elif box.held_out is not None:
+        results.predictions.append(box.predict(variant.view(table_columns)))
+        if box.held_out is not None and not variant.name:
             results.cross_validated[box.label] = discrimination(observed, box.held_out, weights)
-        results.predictions.append(box.predict(table_columns))
         if rivals.shap and box.name in _SHAP_MODELS and "attribution" not in results.tables:
             results.tables["attribution"] = _attribution(box, columns, seed)
     results.predictions = _named_apart(results.predictions)
     return results
-
-
-def _plans(
-    rivals: Rivals, columns: Sequence[Column], estimators: Sequence[Any]
-) -> Iterator[tuple[Any, str, Sequence[Column]]]:
-    """Yield each model to fit, with the name of its last feature set, if any, and its columns."""
-    for model in (*rivals.all_models, *estimators):
-        yield model, "", columns
-    positions: set[int] = set()
-    for name, members in rivals.feature_sets.items():
-        if not members:
-            raise InputError(f"The feature set {listing([name])} is empty. List its columns.")
-        source = f"For the feature set {name!r}, the list of usable predictors"
-        positions |= set(find_columns([column.name for column in columns], members, source))
-        yield rivals.models[0], name, [columns[at] for at in sorted(positions)]
 
 
 def _attribution(box: "BlackBox", columns: Sequence[Column], seed: int) -> pd.DataFrame:

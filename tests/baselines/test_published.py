@@ -142,6 +142,12 @@ def test_other_units_and_declared_columns():
     assert published("news2").total(without("heart_rate", obs_7=135), declared=declared).item() == 3
 
 
+def test_two_columns_of_one_name_are_refused():
+    table = pd.concat([pd.DataFrame([WELL]), pd.DataFrame({"sbp": [70]})], axis=1)
+    with pytest.raises(InputError, match="2 columns named 'sbp'"):
+        published("mews").total(table)
+
+
 def test_the_shock_index_of_no_pressure_is_missing():
     assert published("Shock index").total(WELL | {"sbp": 0}).isna().item()
 

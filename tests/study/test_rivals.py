@@ -2,6 +2,7 @@ import tomllib
 from importlib.util import find_spec
 
 import numpy as np
+import pandas as pd
 import pytest
 import tomli_w
 from sklearn.naive_bayes import GaussianNB
@@ -72,6 +73,14 @@ def test_feature_sets_grow_and_estimators_join(visits):
     assert "1 variable," in found[-2].note and "2 variables" in found[-1].note
 
 
+def test_vital_signs_as_news2_points_lose_what_lies_within_a_band(visits):
+    rivals = Rivals(published=(), models=("spline_logistic",), news2_points=True)
+    alike = visits.iloc[[0] * 3].assign(heart_rate=[55, 90, 131])
+    raw, coded = run(rivals, pd.concat([visits, alike])).predictions
+    assert coded.name == "spline_logistic_news2_points" and raw.score[-3] != raw.score[-2]
+    assert coded.score[-3] == coded.score[-2] < coded.score[-1]
+
+
 def test_shap_is_summarised_and_drawn_with_text_as_text(visits, needs):
     needs(find_spec("lightgbm"), "lightgbm")
     table = visits.assign(**{"cost $a$ <b>": visits["heart_rate"] * 2 + visits["age"]})
@@ -85,7 +94,7 @@ def test_shap_is_summarised_and_drawn_with_text_as_text(visits, needs):
 def test_a_model_that_cannot_be_fitted_is_named_and_left_out(visits):
     results = run(Rivals(published=()), visits, event=np.arange(900) == 5)
     assert [each.name for each in results.predictions] == ["spline_logistic"]
-    assert "Gradient boosting was left out" in results.findings[0].message
+    assert "gradient boosting was left out" in results.findings[0].message
 
 
 @pytest.mark.parametrize(

@@ -39,16 +39,20 @@ def test_the_correction_matches_a_plain_loop_over_scikit_learn_and_statsmodels()
         slope = sm.Logit(event, sm.add_constant(logit(card.risk_of(totals)))).fit(disp=False).params[1]
         return np.array([roc_auc_score(event, totals), slope])
 
-    everyone, optimism = np.arange(400), []
+    everyone, optimism, left_out = np.arange(400), [], []
     for number in range(8):
         rows = resample(400, None, 0, number)
         card = fit_card(take(columns, rows), observed.take(rows), RECIPE).card
         optimism.append(measures(card, rows) - measures(card, everyone))
+        left_out.append(measures(card, np.setdiff1d(everyone, rows)))
     expected = measures(fit_card(columns, observed, RECIPE).card, everyone) - np.mean(optimism, axis=0)
     metrics = bootstrap_build(columns, observed, RECIPE, resamples=8).metrics
     assert list(metrics) == ["model", "cohort", "metric", "estimate", "lower", "upper", "n", "events"]
     assert metrics["metric"].tolist() == ["auroc", "calibration_slope"]
     np.testing.assert_allclose(metrics["estimate"], expected, atol=1e-5)
+    np.testing.assert_allclose(
+        metrics["upper"] - expected, 1.96 * np.std(left_out, axis=0, ddof=1), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(
