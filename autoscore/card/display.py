@@ -5,7 +5,10 @@ from html import escape
 from itertools import groupby, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from autoscore.card.risk import ActionBand, percent, totals_text
+from autoscore.card.values import Floats
 
 if TYPE_CHECKING:
     from autoscore.card.scorecard import Scorecard
@@ -34,9 +37,8 @@ def risk_lines(card: "Scorecard", most: int = 20) -> list[RiskLine]:
     if not card.risk_table and not card.actions:
         return []
     totals = range(card.max_total + 1)
-    texts = (
-        [tuple(map(percent, row)) for row in card.risk_of(totals)] if card.risk_table else [()] * len(totals)
-    )
+    by_total = card.risk_of(totals) if card.risk_table else np.empty((len(totals), 0))
+    texts = [tuple(map(percent, row)) for row in by_total]
     runs = [run for run, (_, alike) in enumerate(groupby(texts)) for _ in alike]
     width = -(-(runs[-1] + 1) // most)
     alert = card.threshold.total if card.threshold else 0
@@ -50,13 +52,14 @@ def risk_lines(card: "Scorecard", most: int = 20) -> list[RiskLine]:
         steps = [(runs[total] - runs[span[0]]) // width for total in span]
         for step in sorted(set(steps)):
             shared = [total for total, at in zip(span, steps, strict=True) if at == step]
-            risks = tuple(map(_range_text, texts[shared[0]], texts[shared[-1]]))
+            risks = tuple(map(_range_text, by_total[shared].T))
             lines.append(RiskLine(shared[0], shared[-1], risks, action))
     return lines
 
 
-def _range_text(first: str, last: str) -> str:
-    return first if first == last else f"{first} to {last}"
+def _range_text(risks: Floats) -> str:
+    least, most = percent(risks.min()), percent(risks.max())
+    return least if least == most else f"{least} to {most}"
 
 
 def _item_rows(card: "Scorecard") -> Rows:

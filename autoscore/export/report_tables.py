@@ -228,6 +228,13 @@ def _ratios(table: pd.DataFrame, _: Results) -> pd.DataFrame:
     return _headed(table, headings, **columns, p=table["adjusted_p"])
 
 
+def _tuning(table: pd.DataFrame, results: Results) -> pd.DataFrame:
+    measure = METRIC_LABELS[MAIN_METRIC[results.outcome.kind]]
+    calibration = {"brier": "Brier score", "calibration_error": "Calibration error"}
+    headings = {"edit": "Edit", "estimate": measure, "change": "Change", **calibration}
+    return _headed(table, {**headings, "highest_total": "Highest total"})
+
+
 def _sample_size(table: pd.DataFrame, _: Results) -> pd.DataFrame:
     needed = {"criterion": "Criterion", "rows_needed": "Rows needed", "events_needed": "Events needed"}
     return _headed(table, {**needed, **_COUNTS, "met": "Met"})
@@ -260,6 +267,7 @@ def _data_check(table: pd.DataFrame, _: Results) -> pd.DataFrame:
 
 # Each printed table's source among the results, and how it is reshaped.
 _TABLES: dict[str, tuple[str, Callable[[pd.DataFrame, Results], pd.DataFrame]]] = {
+    "tuning": ("tuning", _tuning),
     "comparison": ("measures", _comparison),
     "targets": ("measures", _targets),
     "complete_cases": ("differences", _complete_cases),

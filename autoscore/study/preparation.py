@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.names import find_columns, name_key
+from autoscore.card.names import find_columns
 from autoscore.card.values import Floats, read_numbers
 from autoscore.cohort.dictionary import Described, described
 from autoscore.data.check import DataCheck, check_columns
@@ -16,19 +16,11 @@ from autoscore.data.columns import Column, Declared
 from autoscore.data.dates import read_dates
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed, outcome_in
+from autoscore.data.patients import repeating_patient
 from autoscore.data.reading import read_table
 from autoscore.data.splits import Positions, Split, patient_codes, split_rows
 from autoscore.fit.weights import read_weights
 from autoscore.study.settings import Study
-
-_PATIENT_NAMES = {
-    *(
-        person + mark
-        for person in ("patient", "subject", "person", "pat")
-        for mark in ("id", "nbr", "no", "number")
-    ),
-    *("patient", "mrn", "nhsnumber", "hospitalnumber", "medicalrecordnumber"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +71,7 @@ def prepare(study: Study, table: pd.DataFrame | None = None) -> Prepared:
         message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
         findings.append(Finding("unknown_outcome", "", message, concern=unknown > 0.05 * len(known)))
         table = table[known]
-    if not study.patient and (patient := dictionary.patient or _repeating_patient(table)) in table:
+    if not study.patient and (patient := dictionary.patient or repeating_patient(table)) in table:
         study = study.replace(patient=patient)
         message = f"{patient!r} is taken to identify patients, so that none is both fitted and tested."
         findings.append(Finding("patient", str(patient), message))
@@ -144,16 +136,6 @@ def _spelled_as(table: pd.DataFrame, study: Study, dictionary: Described) -> Stu
             f"{study.date!r} is shifted for each patient, so it cannot split them. Leave out --date."
         )
     return study
-
-
-def _repeating_patient(table: pd.DataFrame) -> str | None:
-    """Find a column named as a patient's identifier, in which patients return."""
-    for name in table.columns:
-        if "".join(filter(str.isalpha, name_key(name))) in _PATIENT_NAMES:
-            count = patient_codes(table.iloc[:, find_columns(table.columns, [name])[0]]).max() + 1
-            if 20 <= count < len(table):
-                return name
-    return None
 
 
 def _available(table: pd.DataFrame, study: Study, withheld: dict[str, str]) -> list[str]:
