@@ -39,10 +39,16 @@ class Cohort:
     """
 
     def __init__(
-        self, folder: Path, layout: Layout, outcomes: Iterable[str], progress: Callable[[str], None]
+        self,
+        folder: Path,
+        layout: Layout,
+        *,
+        outcomes: Iterable[str],
+        progress: Callable[[str], None],
+        triage_only: bool = False,
     ) -> None:
         self.layout = layout
-        self._extract = Extract(folder, layout, Database())
+        self._extract = Extract(folder, layout, Database(), triage_only)
         self._sets: tuple[list[Variable], str] | None = None
         try:
             self._link(progress)
@@ -99,7 +105,7 @@ class Cohort:
 
     def table(self, stage: str = "triage") -> pd.DataFrame:
         """Return a stage's rows, with the predictors known by then and the outcomes still to come."""
-        return self._frame(self._query(stage))
+        return self._frame(self._query(stage)).copy()
 
     def write(self, path: Path, stage: str = "triage") -> int:
         """Write `table(stage)` as Parquet or CSV, by the path's ending, and return its number of rows."""
@@ -153,6 +159,8 @@ class Cohort:
     def _check(self, stage: str, allowed: Sequence[str]) -> None:
         if stage not in allowed:
             raise InputError(f"There is no stage {stage!r}. Choose from {listing(allowed)}.")
+        if self._extract.triage_only and stage in ("ed", "ward", "all"):
+            raise InputError(f"The stage {stage!r} needs a cohort that was built without `triage_only`.")
         if stage in _NEEDS and stage not in self.stages:
             raise InputError(
                 f"The stage {stage!r} needs {_NEEDS[stage]}, which these tables or their layout lack."
@@ -215,7 +223,8 @@ class Cohort:
         texts = {name for name, kind, *_ in database.rows(f"DESCRIBE {query}") if kind == "VARCHAR"}
         changes = []
         for each in (each for each in self._variables(stage) if each.name in texts and not each.vital):
-            signed = f"SELECT DISTINCT {each.sql} AS text FROM {joined(self._extract, each.parts)} WHERE text[1] IN ('=', '@', '+', '-')"
+            cells = f"SELECT {each.sql} AS text FROM {joined(self._extract, each.parts)}"
+            signed = f"SELECT DISTINCT text FROM ({cells}) WHERE regexp_matches(text, '^\\s*[=@+-]')"
             if risky := [text for text in database.column(signed) if inert(text) != text]:
                 name = quoted(each.name)
                 changes.append(

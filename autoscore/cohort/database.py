@@ -49,6 +49,8 @@ class Database:
             }
         )
         self.run("SET enable_progress_bar = false")
+        # DuckDB takes any CSV for a few dozen rows, so our queries fix the order of joins: the smaller side last.
+        self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         amount, unit = self.value("SELECT current_setting('memory_limit')").split()
         if unit == "TiB" or (unit == "GiB" and float(amount) > MOST_MEMORY_GIB):
             self.run(f"SET memory_limit = '{MOST_MEMORY_GIB}GiB'")

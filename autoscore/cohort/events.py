@@ -1,14 +1,11 @@
 """Ward moves, treatments and other events: each as a table of who and when."""
 
-from collections.abc import Mapping
-
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import level_key
 from autoscore.cohort.database import HOUR, literal
 from autoscore.cohort.extract import Extract, Moment, Variable
 from autoscore.cohort.keys import during_visits, load_linked, with_owners
-from autoscore.cohort.layout import Linked, Moves, Treatments
-from autoscore.cohort.loading import Cell, translated
+from autoscore.cohort.layout import Linked, Moves, Treatments, choice_key, column_of
+from autoscore.cohort.loading import Fields, can_wait, translated
 from autoscore.cohort.words import keyword_pattern
 
 # These are worked out from the other tables, so no event in a layout may take their names.
@@ -41,7 +38,9 @@ def add_treatments(extract: Extract) -> None:
     database.run("CREATE TABLE given (kind VARCHAR, visit INTEGER, ed BOOLEAN, ward BOOLEAN)")
     stages: dict[str, set[Moment]] = {}
     for table in extract.layout.treatments:
-        if _load(extract, table, table.time, table.name, listing(table.kinds)):
+        if not can_wait(extract, table) and _load(
+            extract, table, table.time, table.name, listing(table.kinds)
+        ):
             _record_treatments(extract, table)
             for kind in table.kinds:
                 stages.setdefault(kind, {"ward"}).update(["ed"] if table.visit or table.patient else [])
@@ -61,7 +60,7 @@ def add_treatments(extract: Extract) -> None:
 
 
 def _load(extract: Extract, table: Linked | None, time: str | None, name: str | None, lacking: str) -> bool:
-    fields: Mapping[str, tuple[str | None, Cell]] = {"time": (time, "time"), "name": (name, "text")}
+    fields: Fields = {"time": (time, "time"), "name": (name, "text")}
     if not load_linked(extract, "raw", table, fields, lacking):
         return False
     extract.remove("No time", extract.database.value("DELETE FROM raw WHERE time IS NULL"), concern_from=0.2)
@@ -69,8 +68,8 @@ def _load(extract: Extract, table: Linked | None, time: str | None, name: str | 
 
 
 def _is_one_of(extract: Extract, values: tuple[str, ...], kind: str) -> str:
-    wanted = set(map(level_key, values))
-    chosen = translated(extract.database, "raw", "name", lambda text: level_key(text) in wanted, "BOOLEAN")
+    wanted = set(map(choice_key, values))
+    chosen = translated(extract.database, "raw", "name", lambda text: choice_key(text) in wanted, "BOOLEAN")
     if not extract.database.value(f"SELECT bool_or({chosen}) FROM raw"):
         file = extract.flow[-1].table
         message = f"No row of {file} says {listing(values)}, so nobody has {kind!r}. Check the layout."
@@ -79,7 +78,10 @@ def _is_one_of(extract: Extract, values: tuple[str, ...], kind: str) -> str:
 
 
 def _link_moves(extract: Extract, table: Moves | None) -> None:
-    if not _load(extract, table, table and table.time, table and table.ward, "ICU transfers") or not table:
+    if (
+        not _load(extract, table, column_of(table, "time"), column_of(table, "ward"), "ICU transfers")
+        or not table
+    ):
         return
     if not table.ward:
         _record(extract, table, "icu", "FROM raw")

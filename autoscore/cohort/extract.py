@@ -45,10 +45,12 @@ class Extract:
     folder: Path
     layout: Layout
     database: Database
+    # Whether to pass over the tables that say nothing at triage, which are often the largest.
+    triage_only: bool = False
     flow: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     variables: dict[str, Variable] = field(default_factory=dict)
-    # Queries with at most one row per `visit`, each run when a variable first needs it.
+    # Queries with at most one row per `visit`. Each becomes a table when a variable first needs it.
     parts: dict[str, str] = field(default_factory=dict)
     # The kinds of table, and of event, that the extract turned out to hold.
     holds: set[str] = field(default_factory=set)
@@ -57,11 +59,19 @@ class Extract:
     def stages(self) -> set[Moment]:
         """The moments at which these visits can be scored."""
         needs: dict[Moment, set[str]] = {"triage": set(), "ed": {"disposition"}, "ward": {"admissions"}}
-        return {stage for stage, tables in needs.items() if tables <= self.holds}
+        return (
+            {"triage"}
+            if self.triage_only
+            else {stage for stage, tables in needs.items() if tables <= self.holds}
+        )
 
     def add(self, variable: Variable) -> None:
         if variable.name in self.variables:
             raise InputError(f"The layout would make two columns called {variable.name!r}. Rename one.")
+        if variable.known == "triage" and variable.name.startswith(("outcome_", "ed_", "ward_")):
+            raise InputError(
+                f"{variable.name!r} would pass for an outcome or a later variable. Rename it in the layout."
+            )
         self.variables[variable.name] = variable
 
     def note(self, kind: str, subject: str, message: str, *, concern: bool = False) -> None:

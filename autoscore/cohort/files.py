@@ -4,11 +4,8 @@ import glob
 from dataclasses import dataclass
 from pathlib import Path
 
-import duckdb
-
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import Database, literal, quoted
-from autoscore.data.reading import read_table
+from autoscore.cohort.database import Database, literal
 
 ENDINGS = (".csv", ".csv.gz", ".parquet", ".tsv", ".txt", ".xlsx")
 

@@ -10,19 +10,21 @@ import pandas as pd
 from autoscore.cohort.database import DAY
 from autoscore.cohort.extract import Extract, Variable
 from autoscore.cohort.keys import load_linked, with_owners
-from autoscore.cohort.layout import Diagnoses
-from autoscore.cohort.loading import Cell
+from autoscore.cohort.layout import Diagnoses, column_of
+from autoscore.cohort.loading import Fields
 
 WINDOWS = (30, 90, 180, 365)
 INDEXES = {"charlson": "Charlson index", "elixhauser": "Elixhauser score (van Walraven)"}
-# The milder condition adds nothing to an index when the graver one is present.
-_OUTRANKED = {
-    "mild_liver_disease": "moderate_severe_liver_disease",
-    "diabetes_uncomplicated": "diabetes_complicated",
-    "malignancy": "metastatic_solid_tumour",
-    "solid_tumour_without_metastasis": "metastatic_cancer",
-    "hypertension_uncomplicated": "hypertension_complicated",
+# When the graver condition is present, the milder one adds nothing to an index.
+_OUTRANKS = {
+    "moderate_severe_liver_disease": "mild_liver_disease",
+    "diabetes_complicated": "diabetes_uncomplicated",
+    "metastatic_solid_tumour": "malignancy",
+    "metastatic_cancer": "solid_tumour_without_metastasis",
+    "hypertension_complicated": "hypertension_uncomplicated",
 }
+# A visit's own records are never its history, even when a wrong clock puts them first.
+_NOT_OWN = "p.visit IS DISTINCT FROM v.visit AND (p.admission = v.stay) IS NOT true"
 
 
 @dataclass(frozen=True)
@@ -61,16 +63,12 @@ def add_past_use(extract: Extract) -> None:
     past = " UNION ALL ".join(
         f"SELECT {n} AS source, * FROM ({query})" for n, (_, query) in enumerate(sources.values())
     )
-    # The visit's own records are never its history, even when a wrong clock puts them first.
     extract.parts["past"] = f"""
         SELECT visit, {", ".join(counts)} FROM (
             SELECT v.visit, source, v.arrival - p.time AS ago
             FROM visits v JOIN ({past}) p ON p.patient = v.patient AND p.time < v.arrival
             WHERE ago <= {max(WINDOWS) * DAY} AND {_NOT_OWN})
         GROUP BY visit"""
-
-
-_NOT_OWN = "p.visit IS DISTINCT FROM v.visit AND (p.admission = v.stay) IS NOT true"
 
 
 @cache
@@ -94,13 +92,14 @@ def add_comorbidity(extract: Extract) -> None:
     database.run(
         "CREATE TABLE coded (patient INTEGER, visit INTEGER, admission INTEGER, time BIGINT, bits BIGINT)"
     )
-    if not any([_link_diagnoses(extract, table) for table in extract.layout.diagnoses or [None]]):  # noqa: C419
+    linked = [_link_diagnoses(extract, table) for table in extract.layout.diagnoses or [None]]
+    if not any(linked):
         return
-    bits = {(each.index, each.name): each.bit for each in conditions}
+    graver = {(each.index, _OUTRANKS[each.name]): each.bit for each in conditions if each.name in _OUTRANKS}
     scores = []
     for index in INDEXES:
         terms = [
-            f"{each.weight} * (bits & {each.bit | bits.get((index, _OUTRANKED.get(each.name, '')), 0)} = {each.bit})::INTEGER"
+            f"{each.weight} * (bits & {each.bit | graver.get((index, each.name), 0)} = {each.bit})::INTEGER"
             for each in conditions
             if each.index == index
         ]
@@ -120,12 +119,23 @@ def add_comorbidity(extract: Extract) -> None:
 
 def _link_diagnoses(extract: Extract, table: Diagnoses | None) -> bool:
     database = extract.database
-    fields: dict[str, tuple[str | None, Cell]] = {
-        "code": (table and table.code, "code"),
-        "version": (table and table.version, "text"),
-        "recorded": (table and table.time, "time"),
+    fields: Fields = {
+        "code": (column_of(table, "code"), "code"),
+        "version": (column_of(table, "version"), "text"),
+        "recorded": (column_of(table, "time"), "time"),
     }
-    if not load_linked(extract, "raw", table, fields, "its Charlson and Elixhauser conditions") or not table:
+    if (
+        not load_linked(
+            extract,
+            "raw",
+            table,
+            fields,
+            "the Charlson and Elixhauser conditions coded there"
+            if table
+            else "Charlson and Elixhauser conditions",
+        )
+        or not table
+    ):
         return False
     icd = f"'{table.icd}'" if table.icd else "regexp_extract(coalesce(version, ''), '[0-9]+')"
     database.create(

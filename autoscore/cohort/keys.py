@@ -1,12 +1,11 @@
 """Linking records by their identifiers, and counting those that cannot be linked."""
 
-from collections.abc import Mapping
 from typing import Literal
 
 from autoscore.card.errors import InputError, listing
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.layout import Linked
-from autoscore.cohort.loading import Cell, load
+from autoscore.cohort.loading import Fields, load
 
 # For each link: the table that knows the identifier, its column there, and the number that replaces it.
 _LINKS = {
@@ -47,34 +46,33 @@ def one_row_each(
         )
     extract.remove(f"Same {what} as a row that says otherwise", clashes, concern_from=0)
     if among:
-        _count_orphans(
-            extract, database.value(f"DELETE FROM {table} WHERE {key} NOT IN (SELECT {key} FROM {among})")
-        )
+        orphans = database.value(f"DELETE FROM {table} WHERE {key} NOT IN (SELECT {key} FROM {among})")
+        _count_orphans(extract, orphans, by_visit=what == "visit")
     database.drop("repeated", "versions")
 
 
-def _count_orphans(extract: Extract, orphans: int) -> None:
+def _count_orphans(extract: Extract, orphans: int, *, by_visit: bool) -> None:
+    """Tables of patients and admissions often cover the whole hospital, so their orphans are less surprising."""
+    concern_from = 0.05 if by_visit else 0.9
     last = extract.flow[-1]
     if orphans == last.remaining > 10:
         raise InputError(
             f"No row of {last.table} belongs to a known visit, patient or admission. Check the layout, and that "
             "identifiers are spelt the same in each file: a spreadsheet drops leading zeros."
         )
-    extract.remove("No such visit, patient or admission", orphans, concern_from=0.2)
+    extract.remove("No such visit, patient or admission", orphans, concern_from=concern_from)
 
 
 def load_linked(
     extract: Extract,
     name: str,
     table: Linked | None,
-    fields: Mapping[str, tuple[str | None, Cell]],
+    fields: Fields,
     lacking: str,
 ) -> bool:
     """Load records with the numbers of their `visit`, `patient` and `admission`. Orphans go, and are counted."""
     links = [link for link in _LINKS if table and getattr(table, link)]
-    identifiers: dict[str, tuple[str | None, Cell]] = {
-        f"{link}_text": (getattr(table, link), "identifier") for link in links
-    }
+    identifiers: Fields = {f"{link}_text": (getattr(table, link), "text") for link in links}
     numbers = [
         f"{known}.{number}::INTEGER AS {link}" if link in links else f"NULL::INTEGER AS {link}"
         for link, (known, _, number) in _LINKS.items()
@@ -85,14 +83,13 @@ def load_linked(
         extract, name, table, {**identifiers, **fields}, lacking=lacking, query=query if links else ""
     ):
         return False
-    _count_orphans(
-        extract, extract.database.value(f"DELETE FROM {name} WHERE coalesce({', '.join(links)}) IS NULL")
-    )
+    orphans = extract.database.value(f"DELETE FROM {name} WHERE coalesce({', '.join(links)}) IS NULL")
+    _count_orphans(extract, orphans, by_visit=links == ["visit"])
     return True
 
 
-def during_visits(name: str, table: Linked, columns: str) -> str:
-    """Return a query that gives each record of `name` to its visit, `v`, and selects `columns`.
+def during_visits(name: str, table: Linked, columns: str, more: str = "") -> str:
+    """Return a query that gives each record of `name` to its visit, `v`, and selects `columns` and `more`.
 
     `{earliest}` in `columns` is the first moment at which the record may be used. A record that is found only
     through an admission betrays that there was one, so it must wait until after that decision.
@@ -106,7 +103,7 @@ def during_visits(name: str, table: Linked, columns: str) -> str:
     }
     return " UNION ALL ".join(
         f"SELECT {columns.format(earliest='coalesce(v.ed, v.triage) + 1' if link == 'admission' else 'NULL')} "
-        f"FROM {name} r {route}"
+        f", {more} FROM {name} r {route}"
         for link, route in routes.items()
         if getattr(table, link)
     )

@@ -1,5 +1,6 @@
 """The layout file: what a hospital calls its tables, columns, values and units. It is data, never SQL."""
 
+import re
 from datetime import date
 from importlib.resources import files
 from os import PathLike
@@ -17,6 +18,11 @@ SHIPPED = ("mimic-iv-ed", "simulated")
 # A name that becomes part of a column's name in the result.
 Key = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,59}$")]
 Hours = Annotated[float, Field(ge=0, le=10_000)]
+
+
+def choice_key(text: str) -> str:
+    """Return the form in which a cell is compared with the values that a layout lists."""
+    return re.sub(r"^(-?[0-9]+)[.]0+$", r"\1", level_key(text))
 
 
 def _as_texts(values: Any) -> Any:
@@ -86,7 +92,7 @@ class Visits(Described):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        values = [key for each in self.dispositions.values() for key in set(map(level_key, each))]
+        values = [key for each in self.dispositions.values() for key in set(map(choice_key, each))]
         if (self.disposition or values) and not (self.disposition and self.admitted and self.discharged):
             raise ValueError("`disposition` goes with the values that mean `admitted` and `discharged`")
         if len(set(values)) < len(values):
@@ -181,7 +187,7 @@ class Measurements(Linked):
             raise ValueError("a long table needs both `name` and `value`; a wide one has neither, nor `unit`")
         if not self.name and any(len(measure.name) > 1 for measure in self.measures.values()):
             raise ValueError("in a wide table each measure is one column")
-        names = [key for each in self.measures.values() for key in set(map(level_key, each.name))]
+        names = [key for each in self.measures.values() for key in set(map(choice_key, each.name))]
         if self.name and len(set(names)) < len(names):
             raise ValueError("a name is listed under two measures")
         return self
@@ -261,6 +267,11 @@ class Layout(Frozen):
         if self.admissions and not (self.visits.admission or self.admissions.visit):
             raise ValueError("link visits to admissions with `visits.admission` or `admissions.visit`")
         return self
+
+
+def column_of(table: Table | None, field: str) -> str | None:
+    """Return the column that a layout gives for a field, if it has the table at all."""
+    return getattr(table, field) if table else None
 
 
 def shipped_layout(name: str) -> Path:

@@ -5,7 +5,7 @@ autoscore follows, so a file means here what it means to `build` and `score`.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Literal
 
 import duckdb
@@ -14,20 +14,22 @@ import pandas as pd
 
 from autoscore.card.errors import InputError, listing
 from autoscore.card.names import find_columns
-from autoscore.card.values import NOT_RECORDED, numbers_in
-from autoscore.cohort.database import DAY, HOUR, Database, literal
+from autoscore.card.values import NOT_RECORDED, Floats, numbers_in
+from autoscore.cohort.database import DAY, HOUR, Database, listed, literal
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.files import Source, find_file, open_file, open_slowly
 from autoscore.cohort.layout import Table
 from autoscore.data.dates import read_dates
 
-# A bare date stands for the end of its day, when all of it is known, except in a "start" column.
-Cell = Literal["identifier", "code", "text", "number", "time", "start"]
-Fields = Mapping[str, tuple[str | None, Cell]]
+# A "name" is left as written, for Python to interpret; a "code" keeps a final .0. A bare date stands for the
+# end of its day, when all of it is known, except in a "start" column.
+Cell = Literal["text", "code", "name", "number", "time", "start"]
+Fields = dict[str, tuple[str | None, Cell]]
 
 _TYPES = {"number": "DOUBLE", "time": "BIGINT", "start": "BIGINT"}
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE")
-_GAPS = ", ".join(map(literal, NOT_RECORDED))
+_FIRST_SECOND, _LAST_SECOND = (int(pd.Timestamp(year).timestamp()) for year in ("1800", "2261"))
+_MOST_HOURS = 10**7
 
 
 def load(
@@ -61,6 +63,11 @@ def load(
     return bool(rows)
 
 
+def can_wait(extract: Extract, table: Table) -> bool:
+    """Say whether a table for the later stages may go unread. An absent one is still reported."""
+    return extract.triage_only and find_file(extract.folder, table.file) is not None
+
+
 def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
     if table and not lacking:
         there = sorted(path.name for path in extract.folder.iterdir() if not path.name.startswith("."))
@@ -75,7 +82,7 @@ def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
             f"There is no table {table.file!r}, which leaves out {lacking}.",
             concern=True,
         )
-    elif not lacking.startswith("its "):
+    elif lacking:
         extract.note("absent", "", f"The layout names no table for {lacking}.")
 
 
@@ -85,51 +92,56 @@ def _read(
     """Return the number of rows, and the fields that hold numbers or times."""
     wanted = list(dict.fromkeys(column for column, _ in fields.values() if column))
     positions = dict(zip(wanted, find_columns(source.headers, wanted, file), strict=True))
-    plain, typed, odd = [], [], []
+    first, second, typed = ["*"], [], []
     for field, (column, cell) in fields.items():
         if not column:
-            plain.append(f"NULL::{_TYPES.get(cell, 'VARCHAR')} AS {field}")
-        elif cell in _TYPES:
-            raw, kind = f"c{positions[column]}", source.types[positions[column]]
-            plain.append(f"{_quick(raw, kind, cell, extract.layout.times == 'hours')} AS {field}")
-            odd.append(f"CASE WHEN {field} IS NULL THEN {raw}::VARCHAR END AS odd_{field}")
-            typed.append(field)
-        else:
-            plain.append(
-                f"{_text(f'c{positions[column]}', source.types[positions[column]], cell)} AS {field}"
-            )
-    cells = f"SELECT {', '.join([*fields, *odd])} FROM (SELECT *, {', '.join(plain)} FROM {source.sql})"
+            second.append(f"NULL::{_TYPES.get(cell, 'VARCHAR')} AS {field}")
+            continue
+        raw, kind = f"c{positions[column]}", source.types[positions[column]]
+        if cell not in _TYPES:
+            second.append(f"{_text(raw, kind, cell)} AS {field}")
+            continue
+        reading, sound = _quick(raw, kind, cell, extract.layout.times == "hours")
+        sound = sound.format(value=f"read_{field}")
+        first.append(f"{reading} AS read_{field}")
+        second.append(
+            f"if({sound}, read_{field}, NULL) AS {field}, if({sound}, NULL, {raw}::VARCHAR) AS odd_{field}"
+        )
+        typed.append(field)
+    cells = f"SELECT {', '.join(second)} FROM (SELECT {', '.join(first)} FROM {source.sql})"
     return extract.database.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}"), typed
 
 
 def _text(raw: str, kind: str, cell: Cell) -> str:
     """Trim text, and read 1.0 as 1: a column of whole numbers with gaps is often saved so."""
     text = raw if kind == "VARCHAR" else f"{raw}::VARCHAR"
-    text = f"CASE WHEN starts_with({text}, ' ') OR ends_with({text}, ' ') THEN trim({text}) ELSE {text} END"
-    whole = (
-        ""
-        if cell == "code"
-        else f"WHEN ends_with({raw}::VARCHAR, '.0') THEN regexp_replace({text}, '^(-?[0-9]+)\\.0$', '\\1')"
+    if cell == "name":
+        return text
+    tidy = f"trim({text})"
+    if cell == "text":
+        tidy = f"regexp_replace({tidy}, '^(-?[0-9]+)[.]0+$', '\\1')"
+    untidy = f"starts_with({text}, ' ') OR ends_with({text}, ' ') OR contains({text}, '.0')"
+    gap = f"list_contains({listed(NOT_RECORDED)}, lower(trim({text})))"
+    maybe_gap = (
+        f"{text} < '$' OR starts_with({text}, '<') OR starts_with({text}, 'n') OR starts_with({text}, 'N')"
     )
-    lengths = " OR ".join(f"strlen({raw}::VARCHAR) {size}" for size in ("<= 4", "= 12"))
-    # "Na" is sodium, though "NA" is a gap.
-    return f"CASE WHEN ({lengths}) AND lower({text}) IN ({_GAPS}) AND {text} != 'Na' THEN NULL {whole} ELSE nullif({text}, '') END"
+    return f"CASE WHEN {untidy} OR {maybe_gap} THEN if({gap}, NULL, {tidy}) ELSE {text} END"
 
 
-def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> str:
-    """Return SQL for a cell's value if its spelling leaves no doubt, and otherwise for NULL."""
+def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> tuple[str, str]:
+    """Return SQL for DuckDB's reading of a cell, and for whether that `{value}` is beyond doubt."""
     text = raw if kind == "VARCHAR" else f"{raw}::VARCHAR"
     if cell == "number" or hours:
         number = f"{raw}::DOUBLE" if _NUMERIC.fullmatch(kind) else f"TRY_CAST({text} AS DOUBLE)"
-        if cell != "number":
-            return f"CASE WHEN abs({number}) < 1e7 THEN ({number} * {HOUR})::BIGINT END"
-        return f"nullif({number}, 'nan'::DOUBLE)"
+        if cell == "number":
+            return number, "isfinite({value})"
+        return f"TRY_CAST({number} * {HOUR} AS BIGINT)", f"abs({{value}}) < {_MOST_HOURS * HOUR}"
+    # DuckDB would take "20-01-02" for the year 20, and "1:00 PM" for one in the morning.
+    sound = f"{{value}} BETWEEN {_FIRST_SECOND} AND {_LAST_SECOND}"
     if kind == "DATE" or kind.startswith("TIMESTAMP"):
-        return f"epoch_ms({raw}::TIMESTAMP) // 1000"
-    # DuckDB would take "1:00 PM" for one in the morning, and "20-01-02" for the year 20.
-    iso = f"""{text} >= '18' AND {text} < '23' AND ({text} LIKE '____-__-_____:__:__' OR {text} LIKE '____-__-_____:__'
-        OR {text} LIKE '____-__-__' OR {text} LIKE '____-__-_____:__:__.000')"""
-    return f"CASE WHEN {iso} THEN epoch_ms(TRY_CAST({text} AS TIMESTAMP)) // 1000 END"
+        return f"epoch_ms(TRY_CAST({raw} AS TIMESTAMP)) // 1000", sound
+    sound += f" AND NOT (contains({text}, 'M') OR contains({text}, 'm'))"
+    return f"epoch_ms(TRY_CAST({text} AS TIMESTAMP)) // 1000", sound
 
 
 def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str) -> None:
@@ -145,21 +157,16 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
         database.run(f"UPDATE {name} SET {field} = reading FROM readings WHERE odd_{field} = spelling")
     database.run(f"ALTER TABLE {name} DROP odd_{field}")
     if texts and cell != "number" and extract.layout.times != "hours" and (read := np.isfinite(values)).any():
-        message = f"{place}: {read.sum():,} different dates were not written as year-month-day, and were read as such."
+        example = f"{texts[read.argmax()]!r} as {pd.Timestamp(values[read.argmax()], unit='s'):%d %B %Y}"
         extract.note(
-            "dates",
-            place,
-            message.replace(
-                "as such",
-                f"like this: {texts[read.argmax()]!r} is {pd.Timestamp(values[read.argmax()], unit='s'):%d %B %Y}",
-            ),
+            "dates", place, f"{place}: read {read.sum():,} dates in other spellings, such as {example}."
         )
 
 
-def _seconds(extract: Extract, texts: list[str], place: str) -> np.ndarray:
+def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:
     if extract.layout.times == "hours":
         hours = numbers_in(texts)
-        if (wrong := np.abs(hours) >= 1e7).any():
+        if (wrong := np.abs(hours) >= _MOST_HOURS).any():
             raise InputError(
                 f"{place} has {texts[wrong.argmax()][:40]!r}, but the layout says that times are hours."
             )

@@ -7,12 +7,12 @@ Values are held as whole ten-thousandths, so that means do not depend on the ord
 from dataclasses import replace
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import level_key
-from autoscore.cohort.database import literal
+from autoscore.card.values import NOT_RECORDED, level_key
+from autoscore.cohort.database import MINUTE, literal
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.keys import during_visits, load_linked
-from autoscore.cohort.layout import Measurements
-from autoscore.cohort.loading import Cell, translated
+from autoscore.cohort.layout import Measurements, choice_key
+from autoscore.cohort.loading import Fields, can_wait, translated
 from autoscore.cohort.measures import SCALE, Quantity, quantities
 
 
@@ -23,7 +23,8 @@ def link_measurements(extract: Extract) -> list[Quantity]:
     found: set[str] = set()
     for position, table in enumerate(extract.layout.measurements):
         wanted = [described[name] for name in table.measures]
-        if not _load(extract, table, wanted):
+        needed = table.at_triage or any(each.vital for each in wanted)
+        if (not needed and can_wait(extract, table)) or not _load(extract, table, wanted):
             continue
         _place(extract, table, wanted, f"source_{position}")
         found |= set(table.measures)
@@ -36,7 +37,24 @@ def link_measurements(extract: Extract) -> list[Quantity]:
     for family, sources in loaded.items():
         if sources:
             database.run(f"CREATE VIEW {family} AS {' UNION ALL BY NAME '.join(sources)}")
+    if loaded["vitals"] and extract.layout.times != "hours":
+        _check_triage(extract)
     return [_with_precision(extract, each) for name, each in described.items() if name in found]
+
+
+def _check_triage(extract: Extract) -> None:
+    """Point out vital signs that are mostly stamped just too late to count at triage."""
+    soon, in_time = extract.database.rows(
+        f"""SELECT count(*), count(CASE WHEN known <= triage THEN 1 END)
+            FROM vitals JOIN (FROM visits ORDER BY arrival DESC, visit_id LIMIT 10000) USING (visit)
+            WHERE known <= triage + {15 * MINUTE}"""
+    )[0]
+    if in_time < soon / 2:
+        message = (
+            "Many vital signs are timed just after triage, so they are missing from that stage. "
+            "If they were taken at triage, set `triage_minutes` in the layout."
+        )
+        extract.note("doubtful", "triage_minutes", message, concern=True)
 
 
 def _with_precision(extract: Extract, quantity: Quantity) -> Quantity:
@@ -45,21 +63,21 @@ def _with_precision(extract: Extract, quantity: Quantity) -> Quantity:
 
 
 def _load(extract: Extract, table: Measurements, wanted: list[Quantity]) -> bool:
-    fields: dict[str, tuple[str | None, Cell]] = {
+    fields: Fields = {
         "time": (table.time, "time"),
         "available": (table.available, "time"),
     }
     if table.name:
         fields |= {
-            "name": (table.name, "text"),
-            "unit": (table.unit, "text"),
+            "name": (table.name, "name"),
+            "unit": (table.unit, "name"),
             "value": (table.value, "number"),
         }
         if any(each.levels for each in wanted):
-            fields["word"] = (table.value, "text")
+            fields["word"] = (table.value, "name")
     else:
         for each in wanted:
-            fields[each.column] = (table.measures[each.name].name[0], "text" if each.levels else "number")
+            fields[each.column] = (table.measures[each.name].name[0], "name" if each.levels else "number")
     return load_linked(extract, "raw", table, fields, listing(table.measures))
 
 
@@ -74,12 +92,12 @@ def _place(extract: Extract, table: Measurements, wanted: list[Quantity], name: 
         extract.remove("No time at which it became available", untimed, concern_from=0.2)
     _count_impossible(extract, wanted, values)
     taken = "r.time" if table.time else "v.triage"
-    cleaned = ", ".join(
-        f"CASE WHEN {each.accepts(values[each.name])} THEN (({values[each.name]}) * {SCALE})::BIGINT END AS {each.column}"
+    cleaned = [
+        f"if({each.accepts(values[each.name])}, ({values[each.name]}) * {SCALE}, NULL)::BIGINT AS {each.column}"
         for each in wanted
-    )
-    columns = f"v.visit, {taken} AS taken, greatest({taken}, r.available, {{earliest}}) AS known, v.arrival, r.rowid AS r"
-    placed = during_visits("raw", table, columns + ", " + cleaned.replace("{", "{{").replace("}", "}}"))
+    ]
+    times = f"{taken} AS taken, greatest({taken}, r.available, {{earliest}}) AS known, v.arrival"
+    placed = during_visits("raw", table, f"v.visit, r.rowid AS r, {times}", ", ".join(cleaned))
     rows = database.value(
         f"SELECT count({'DISTINCT r' if table.admission else '*'}) FROM ({placed}) WHERE taken >= arrival"
     )
@@ -104,13 +122,13 @@ def _wide_values(extract: Extract, table: Measurements, wanted: list[Quantity]) 
 
 def _long_values(extract: Extract, table: Measurements, wanted: list[Quantity]) -> dict[str, str]:
     database = extract.database
-    listed = {level_key(name): key for key, measure in table.measures.items() for name in measure.name}
+    listed = {choice_key(name): key for key, measure in table.measures.items() for name in measure.name}
     spellings: dict[str, dict[str, list[str | None]]] = {each.name: {} for each in wanted}
     for name, unit in database.rows(
         "SELECT DISTINCT name, unit FROM raw WHERE name IS NOT NULL ORDER BY ALL"
     ):
-        if level_key(name) in listed:
-            spellings[listed[level_key(name)]].setdefault(name, []).append(unit)
+        if choice_key(name) in listed:
+            spellings[listed[choice_key(name)]].setdefault(name, []).append(unit)
     used = ", ".join([literal(name) for each in spellings.values() for name in each] or ["''"])
     extract.remove(
         "Not a measure in the layout", database.value(f"DELETE FROM raw WHERE (name IN ({used})) IS NOT true")
@@ -123,7 +141,7 @@ def _long_values(extract: Extract, table: Measurements, wanted: list[Quantity]) 
             extract.note("unmatched", each.name, message, concern=True)
         cases = "".join(
             f" WHEN r.name = {literal(name)} AND r.unit {'IS NULL' if unit is None else f'= {literal(unit)}'} "
-            f"THEN {_in_unit(extract, each, unit or stated.unit, name)}"
+            f"THEN {_in_unit(extract, each, stated.unit if level_key(unit) in NOT_RECORDED else str(unit), name)}"
             for name, units in spellings[each.name].items()
             for unit in units
         )

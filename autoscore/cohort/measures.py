@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import level_key, number_text
+from autoscore.card.values import NOT_RECORDED, number_text
 from autoscore.cohort.database import listed
-from autoscore.cohort.layout import Layout, Measure
+from autoscore.cohort.layout import Layout, Measure, choice_key
 from autoscore.data.headers import score_data
 from autoscore.data.units import convert, known_unit
 from autoscore.data.vitals import candidates, vital_signs
@@ -51,9 +51,12 @@ class Quantity:
     def _order(self) -> list[str]:
         return list(dict.fromkeys(self.levels.values()))
 
-    def read_level(self, text: str) -> float:
-        level = self.levels.get(level_key(text))
-        return math.inf if level is None else self._order.index(level)
+    def read_level(self, text: str) -> float | None:
+        """Return a level's position: None for a gap, and infinity if it is not one of the levels."""
+        key = choice_key(text)
+        if key in NOT_RECORDED:
+            return None
+        return self._order.index(self.levels[key]) if key in self.levels else math.inf
 
     def accepts(self, value: str) -> str:
         return f"({value}) BETWEEN {self.accepted[0]!r} AND {self.accepted[1]!r}"

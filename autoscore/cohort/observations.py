@@ -62,8 +62,21 @@ def observation_sets(extract: Extract, measured: list[Quantity]) -> tuple[list[V
         variables.append(
             Variable(name, label, "outcome", happens_by(events, f"taken + {hours * HOUR}"), role="outcome")
         )
+    _note_unknown(extract, variables, f"{rows} WHERE {reason} IS NULL")
     columns = ", ".join(f'{each.sql} AS "{each.name}"' for each in variables)
     return variables, f"SELECT {columns} {rows} WHERE {reason} IS NULL ORDER BY arrival, visit_id, taken"
+
+
+def _note_unknown(extract: Extract, variables: list[Variable], rows: str) -> None:
+    outcomes = [each for each in variables if each.role == "outcome"]
+    shares = ", ".join(f"avg(({each.sql} IS NULL)::INTEGER)" for each in outcomes)
+    for each, share in zip(outcomes, extract.database.rows(f"SELECT {shares} {rows}")[0], strict=True):
+        if share and share > 0.1:
+            message = (
+                f"Follow-up is too short for {each.name} in {share:.0%} of the sets. Those with an event are "
+                "still known, so its rate is overstated."
+            )
+            extract.note("follow_up", each.name, message, concern=True)
 
 
 def _timing(extract: Extract) -> Variable:

@@ -43,7 +43,7 @@ def add_presentation(extract: Extract) -> None:
     if extract.layout.times != "hours" and "undated:arrival" not in extract.holds:
         _add_clock(extract)
     if extract.layout.visits.triage:
-        wait = f"CASE WHEN triaged = triage THEN (triage - arrival) // {MINUTE} END::INTEGER"
+        wait = f"CASE WHEN triaged = stated_triage THEN (triaged - arrival) // {MINUTE} END::INTEGER"
         extract.add(Variable("triage_wait", "Wait for triage", "triage", wait, unit="minutes"))
     if "column:complaint" in extract.holds:
         _add_complaints(extract)
@@ -53,7 +53,8 @@ def add_ed_times(extract: Extract) -> None:
     """Add the waits that are known by the decision, and boarding, which is known only later."""
     table = extract.layout.visits
     if table.seen:
-        wait = f"CASE WHEN seen BETWEEN triage AND ed THEN (seen - triage) // {MINUTE} END::INTEGER"
+        since = "coalesce(triaged, arrival)"
+        wait = f"CASE WHEN seen BETWEEN {since} AND ed THEN (seen - {since}) // {MINUTE} END::INTEGER"
         extract.add(Variable("ed_wait", "Wait from triage to being seen", "ed", wait, unit="minutes"))
     # Without a time of decision, the clock would stop by a different rule for the admitted, and betray them.
     if table.decision:
@@ -62,9 +63,8 @@ def add_ed_times(extract: Extract) -> None:
             Variable("ed_minutes", "Time from arrival to the decision", "ed", elapsed, unit="minutes")
         )
     if "admissions" in extract.holds and table.departure:
-        boarding = f"CASE WHEN ward IS NOT NULL THEN (least(departed, ward) - ed) // {MINUTE} END::INTEGER"
-        known = f"CASE WHEN departed <= ward THEN {boarding} END"
-        extract.add(Variable("ward_boarding", "Boarding time in the ED", "ward", known, unit="minutes"))
+        boarding = f"CASE WHEN departed <= ward THEN (departed - ed) // {MINUTE} END::INTEGER"
+        extract.add(Variable("ward_boarding", "Boarding time in the ED", "ward", boarding, unit="minutes"))
 
 
 def _add_clock(extract: Extract) -> None:

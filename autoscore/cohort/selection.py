@@ -18,7 +18,8 @@ def joined(extract: Extract, parts: Iterable[str], stage: str = "") -> str:
     """Return SQL for the visits, or those of one stage, with the columns of `parts` beside them."""
     names = list(dict.fromkeys(parts))
     for name in names:
-        extract.database.run(f"CREATE TABLE IF NOT EXISTS part_{name} AS {extract.parts[name]}")
+        if query := extract.parts.pop(name, ""):
+            extract.database.create(f"part_{name}", query)
     visits = f"(FROM visits WHERE removed IS NULL AND {PRESENT[stage]})" if stage else "visits"
     return " ".join([visits, *(f"LEFT JOIN part_{name} USING (visit)" for name in names)])
 

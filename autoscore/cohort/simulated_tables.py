@@ -146,7 +146,7 @@ def _later_moments(visits: pd.DataFrame, in_ed: Array, on_ward: Array, random: G
     time = np.ceil(np.where(ward < 0, emergency, moments["departure"] + ward * 36 * HOUR))
     course = np.where(ward < 0, 0.6 * share, np.minimum(0.7 + ward, 1.3))
     moments = moments.assign(time=time, illness=moments["illness"] + course * moments["trend"], row=row)
-    return moments[time < moments["end"]]
+    return moments.loc[moments["time"] < moments["end"]]
 
 
 def _vital_signs(visits: pd.DataFrame, random: Generator) -> pd.DataFrame:
@@ -190,7 +190,9 @@ def _results(visits: pd.DataFrame, random: Generator) -> pd.DataFrame:
     tables = []
     for code, (test, (unit, usual, slope, spread, decimals)) in enumerate(TESTS.items()):
         shift = chronic[test].to_numpy()[row] if test in chronic else 0
-        value = (usual * np.exp(slope * burden + shift + random.normal(0, spread, n))).round(decimals)
+        value = np.minimum(usual * np.exp(slope * burden + shift + random.normal(0, spread, n)), 900).round(
+            decimals
+        )
         units = list(dict.fromkeys(each[0] for each in TESTS.values()))
         results = _records(
             samples,

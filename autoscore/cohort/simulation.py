@@ -74,9 +74,9 @@ def draw_visits(n_visits: int, seed: int = 0) -> pd.DataFrame:
     return table
 
 
-def chance(log_odds: Array | float, random: Generator, size: int | None = None) -> Array:
+def chance(log_odds: "Array | pd.Series[float]", random: Generator) -> Array:
     """Draw events with the given log-odds."""
-    return np.asarray(random.logistic(size=size or np.size(log_odds)) < log_odds)
+    return np.asarray(random.logistic(size=len(log_odds)) < log_odds)
 
 
 def _minutes(median: Array | float, spread: float, n: int, random: Generator) -> Array:

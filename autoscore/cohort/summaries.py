@@ -49,7 +49,7 @@ def _summary(family: str, members: list[Quantity], stage: Moment) -> str:
         if stage != "triage":
             columns.append(f"{unpacked(f'min({key})')} AS {name}_first")
             columns.append(f"count({each.column})::INTEGER AS {name}_count")
-            columns.append(f"avg({each.column}) AS {name}_mean")
+            columns.append(f"sum({each.column}::DOUBLE) AS {name}_sum")
     return f"""SELECT visit, {", ".join(columns)} FROM {family} JOIN visits USING (visit)
                WHERE {_PERIODS[stage]} GROUP BY visit"""
 
@@ -66,7 +66,7 @@ def _add_variables(extract: Extract, each: Quantity, stage: Moment, parts: tuple
     summaries = {end: (each.shown(f"{held}_{end}"), each.unit, each.vital) for end in ("first", "last")}
     if not each.levels:
         summaries["mean"] = (
-            f"round({held}_mean / {SCALE}, {min(each.decimals + 1, 4)})",
+            f"round({held}_sum / {held}_count / {SCALE}, {min(each.decimals + 1, 4)})",
             each.unit,
             each.vital,
         )

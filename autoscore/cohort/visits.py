@@ -6,26 +6,15 @@ Visits that cleaning removes stay in the table, marked `removed`, since they are
 from datetime import date
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import level_key
 from autoscore.cohort.database import DAY, HOUR, MINUTE
 from autoscore.cohort.extract import Extract
-from autoscore.cohort.keys import one_row_each
-from autoscore.cohort.layout import Described
-from autoscore.cohort.loading import Cell, load, translated
+from autoscore.cohort.layout import choice_key
+from autoscore.cohort.loading import translated
+from autoscore.cohort.registers import load_registers
 
 NEVER = 2**60
 OLDEST = 120
 
-_DESCRIBED: dict[str, Cell] = {
-    "birth_date": "start",
-    "age": "number",
-    "sex": "text",
-    "ethnicity": "text",
-    "arrival_mode": "text",
-    "complaint": "text",
-    "triage_level": "text",
-    "period": "text",
-}
 _REMOVALS = {
     "Departure before arrival": "departure < arrival",
     "Arrival after the patient's death": "death < arrival",
@@ -37,131 +26,10 @@ _REMOVALS = {
 
 def link_visits(extract: Extract) -> None:
     """Make `visits`, and the tables `people` and `stays` by which other records are linked."""
-    described = {"v": _load_visits(extract)}
-    extract.database.create("people", "SELECT DISTINCT patient_id FROM raw_visits")
-    described |= {"t": _load_triage(extract), "p": _load_patients(extract)}
-    _load_stays(extract)
-    _load_deaths(extract)
+    described = load_registers(extract)
     _join(extract, described)
     extract.database.drop("raw_visits", "raw_triage", "raw_patients", "raw_stays", "raw_deaths")
     _count_removals(extract)
-
-
-def _descriptions(table: Described) -> dict[str, tuple[str | None, Cell]]:
-    own = {name: (getattr(table, name), cell) for name, cell in _DESCRIBED.items() if getattr(table, name)}
-    return own | {f"other_{name}": (column, "text") for name, column in table.other.items()}
-
-
-def _load_visits(extract: Extract) -> list[str]:
-    table, database = extract.layout.visits, extract.database
-    fields: dict[str, tuple[str | None, Cell]] = {
-        "visit_id": (table.visit, "identifier"),
-        "patient_id": (table.patient, "identifier"),
-        "admission_id": (table.admission, "identifier"),
-        "arrival": (table.arrival, "start"),
-        "departure": (table.departure, "time"),
-        "disposition": (table.disposition, "text"),
-    }
-    fields |= {name: (getattr(table, name), "start") for name in ("triage", "seen", "decision")}
-    load(extract, "raw_visits", table, fields | _descriptions(table))
-    if not table.arrival:
-        database.run("UPDATE raw_visits SET arrival = 0")
-    one_row_each(extract, "raw_visits", "visit_id")
-    for step, name in (("No patient", "patient_id"), ("No arrival time", "arrival")):
-        extract.remove(
-            step, database.value(f"DELETE FROM raw_visits WHERE {name} IS NULL"), concern_from=0.01
-        )
-    if not extract.flow[-1].remaining:
-        raise InputError(
-            f"{extract.flow[-1].table} has no visit with an identifier, a patient and an arrival."
-        )
-    return list(_descriptions(table))
-
-
-def _load_triage(extract: Extract) -> list[str]:
-    table = extract.layout.triage
-    fields = _descriptions(table) if table else {}
-    key: dict[str, tuple[str | None, Cell]] = {"visit_id": (table and table.visit, "identifier")}
-    if not load(extract, "raw_triage", table, key | fields, lacking="its triage details"):
-        return []
-    one_row_each(extract, "raw_triage", "visit_id", among="raw_visits")
-    return list(fields)
-
-
-def _load_patients(extract: Extract) -> list[str]:
-    table = extract.layout.patients
-    fields = _descriptions(table) if table else {}
-    more: dict[str, tuple[str | None, Cell]] = {
-        "patient_id": (table and table.patient, "identifier"),
-        "age_year": (table and table.age_year, "number"),
-    }
-    if not load(extract, "raw_patients", table, more | fields, lacking="its details of each patient"):
-        return []
-    one_row_each(extract, "raw_patients", "patient_id", among="people")
-    return list(fields)
-
-
-def _load_stays(extract: Extract) -> None:
-    """Make `stays`: the admissions on file, and those known only from a visit."""
-    table, database = extract.layout.admissions, extract.database
-    fields: dict[str, tuple[str | None, Cell]] = {
-        "admission_id": (table and table.admission, "identifier"),
-        "patient_id": (table and table.patient, "identifier"),
-        "visit_id": (table and table.visit, "identifier"),
-        "began": (table and table.start, "start"),
-        "ended": (table and table.end, "time"),
-        "status": (table and table.status, "text"),
-    }
-    lacking = "past admissions, the ward stage and outcomes in hospital"
-    died = "NULL::BOOLEAN"
-    if load(extract, "raw_stays", table, fields, lacking=lacking) and table:
-        extract.holds.add("admissions")
-        one_row_each(extract, "raw_stays", "admission_id")
-        orphans = "DELETE FROM raw_stays WHERE NOT coalesce(patient_id IN (FROM people), false)"
-        extract.remove("No such patient among the visits", database.value(orphans), concern_from=0.9)
-        if backwards := database.value("SELECT count(*) FROM raw_stays WHERE ended < began"):
-            message = f"{backwards:,} admissions end before they begin, so their end counts as unknown."
-            extract.note("backwards", "admissions", message)
-        fatal = set(map(level_key, table.died))
-        died = translated(database, "raw_stays", "status", lambda text: _key(text) in fatal, "BOOLEAN")
-        if table.status and not database.value(f"SELECT bool_or({died}) FROM raw_stays"):
-            message = f"No admission has the status {listing(table.died)}. Check `died` in the layout."
-            extract.note("unmatched", "admissions", message, concern=True)
-    database.create(
-        "stays",
-        f"""SELECT admission_id, people.rowid::INTEGER AS patient, visit_id, began, {died} AS died,
-                CASE WHEN ended >= began THEN ended END AS ended, began IS NOT NULL AND ended IS NULL AS ongoing
-            FROM raw_stays JOIN people USING (patient_id)
-            UNION ALL BY NAME
-            SELECT admission_id, arg_min(people.rowid, (arrival, visit_id))::INTEGER AS patient
-            FROM (FROM raw_visits ANTI JOIN raw_stays USING (admission_id)) JOIN people USING (patient_id)
-            WHERE admission_id IS NOT NULL GROUP BY admission_id""",
-    )
-
-
-def _load_deaths(extract: Extract) -> None:
-    """Make `deaths`. A time of death in hospital is preferred to the register's, which may be only a date."""
-    table, database = extract.layout.deaths, extract.database
-    fields: dict[str, tuple[str | None, Cell]] = {
-        "patient_id": (table and table.patient, "identifier"),
-        "latest": (table and table.time, "time"),
-        "earliest": (table and table.time, "start"),
-    }
-    if load(extract, "raw_deaths", table, fields, lacking="deaths within a number of days"):
-        extract.holds.add("deaths")
-        extract.remove("No date of death", database.value("DELETE FROM raw_deaths WHERE latest IS NULL"))
-        one_row_each(extract, "raw_deaths", "patient_id", among="people", conflicts="earliest")
-    database.create(
-        "deaths",
-        """SELECT patient, coalesce(in_hospital, latest) AS death, earliest
-           FROM (SELECT people.rowid AS patient, latest, earliest FROM raw_deaths JOIN people USING (patient_id))
-           FULL JOIN (SELECT patient, min(ended) AS in_hospital FROM stays WHERE died GROUP BY patient)
-           USING (patient)""",
-    )
-
-
-def _key(text: str) -> str:
-    return level_key(text).removesuffix(".0")
 
 
 def _disposition(extract: Extract) -> str:
@@ -174,18 +42,18 @@ def _disposition(extract: Extract) -> str:
             "CASE WHEN coalesce(v.admission_id, s.admission_id) IS NULL THEN 'discharged' ELSE 'admitted' END"
         )
     extract.holds.add("disposition")
-    meanings = {level_key(value): kind for kind, values in table.dispositions.items() for value in values}
+    meanings = {choice_key(value): kind for kind, values in table.dispositions.items() for value in values}
     found = database.column(
         "SELECT DISTINCT disposition FROM raw_visits WHERE disposition IS NOT NULL ORDER BY 1"
     )
-    if unlisted := [text for text in found if _key(text) not in meanings]:
+    if unlisted := [text for text in found if choice_key(text) not in meanings]:
         message = (
             f"The layout does not say what the disposition {listing(unlisted)} means, so those visits were left "
             "out. List each under admitted, discharged, transferred, died or left."
         )
         extract.note("unmatched", "disposition", message, concern=True)
     meaning = translated(
-        database, "raw_visits", "disposition", lambda text: meanings.get(_key(text)), "VARCHAR"
+        database, "raw_visits", "disposition", lambda text: meanings.get(choice_key(text)), "VARCHAR"
     )
     return f"coalesce({meaning}, 'unknown')"
 
@@ -237,7 +105,7 @@ def _join(extract: Extract, described: dict[str, list[str]]) -> None:
         f"""WITH linked AS (
             SELECT v.rowid::INTEGER AS visit, v.visit_id, v.patient_id, people.rowid::INTEGER AS patient, s.stay,
                 {details} {_age(described)} AS stated_age, {_disposition(extract)} AS disposition,
-                arrival, v.triage AS triaged, seen, decision AS decided, departure,
+                arrival, v.triage AS stated_triage, seen, decision AS decided, departure,
                 began, ended, died, ongoing, death AS registered, earliest, last_discharge
             FROM raw_visits v JOIN people USING (patient_id)
             LEFT JOIN raw_triage t ON t.visit_id = v.visit_id
@@ -252,8 +120,8 @@ def _join(extract: Extract, described: dict[str, list[str]]) -> None:
                 CASE WHEN departure >= arrival THEN departure END AS departed,
                 least(departed, CASE WHEN decided >= arrival THEN decided
                                      WHEN admitted AND began >= arrival THEN began END) AS ed,
-                least(ed, CASE WHEN triaged >= arrival THEN triaged
-                               ELSE arrival + {layout.triage_minutes * MINUTE} END) AS triage,
+                CASE WHEN stated_triage >= arrival THEN least(stated_triage, ed) END AS triaged,
+                least(ed, coalesce(triaged, arrival) + {layout.triage_minutes * MINUTE}) AS triage,
                 CASE WHEN admitted AND began IS NOT NULL THEN greatest(began, ed, arrival) + {24 * HOUR} END AS ward,
                 CASE WHEN ended >= arrival THEN greatest(ended, departed)
                      WHEN NOT admitted AND ongoing IS NOT true THEN departed END AS left_hospital,
@@ -291,7 +159,7 @@ def _count_removals(extract: Extract) -> None:
     doubts = {
         "have an impossible age, which counts as not recorded": "age IS NULL AND stated_age IS NOT NULL",
         "have no age, and were kept as adults": "stated_age IS NULL",
-        "were triaged before arrival or after the decision, so that time was not used": "triaged != triage",
+        "have a triage time outside the visit, which was not used": "stated_triage IS DISTINCT FROM triaged",
     }
     if "admissions" in extract.holds:
         doubts["ended in an admission that is not on file, so their outcomes in hospital are unknown"] = (

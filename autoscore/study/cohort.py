@@ -31,19 +31,26 @@ class WrittenCohort:
 
 
 def build_cohort(
-    folder: StrPath, layout: StrPath, *, outcomes: Sequence[str] = (), progress: Progress = silent
+    folder: StrPath,
+    layout: StrPath,
+    *,
+    outcomes: Sequence[str] = (),
+    triage_only: bool = False,
+    progress: Progress = silent,
 ) -> "Cohort":
     """Link and clean the raw tables in `folder`; `.table()` then gives one row per visit.
 
     `layout` is "mimic-iv-ed", "simulated" or a layout file. `outcomes` adds composites such as "icu_or_death_12h".
+    `triage_only` saves reading the results and treatments, which only the later stages use.
     """
     from autoscore.cohort.cohort import Cohort
     from autoscore.cohort.layout import load_layout
 
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the hospital's tables.")
+    asked = [outcomes] if isinstance(outcomes, str) else outcomes
     return Cohort(
-        Path(folder), load_layout(layout), [outcomes] if isinstance(outcomes, str) else outcomes, progress
+        Path(folder), load_layout(layout), outcomes=asked, progress=progress, triage_only=triage_only
     )
 
 
@@ -68,7 +75,13 @@ def write_cohort(
         )
     with (
         output_file(out, "cohort") as path,
-        build_cohort(folder, layout, outcomes=outcomes, progress=progress) as cohort,
+        build_cohort(
+            folder,
+            layout,
+            outcomes=outcomes,
+            triage_only=stage in ("triage", "observations"),
+            progress=progress,
+        ) as cohort,
     ):
         progress("Deriving the variables")
         n_rows = cohort.write(path, stage)

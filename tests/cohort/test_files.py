@@ -1,0 +1,99 @@
+"""Files as people save them give the same cohort as clean ones."""
+
+import gzip
+import re
+
+import duckdb
+import pandas as pd
+import pytest
+
+from autoscore import InputError, build_cohort
+
+
+def european(text):
+    text = re.sub(
+        r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", re.sub(r"(;\d+)\.(\d)", r"\1,\2", text.replace(",", ";"))
+    )
+    return text.replace("umol", "µmol").replace("\n", "\r\n")
+
+
+def loud_header(text):
+    header, rest = text.split("\n", 1)
+    return header.upper().replace("_", " ") + "\n" + rest
+
+
+SAVED = {
+    "european": lambda text: european(text).encode("cp1252"),
+    "unicode text": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "title rows": lambda text: ("Extract for the audit\nPrinted on Monday\n\n" + loud_header(text)).encode(
+        "utf-8-sig"
+    ),
+    "padded": lambda text: (text.replace(",", " , ") + "\n\n").encode(),
+    "quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text).replace(",,", ",NULL,").encode(),
+    "ragged": lambda text: (
+        re.sub(r"\n(?=.)", ",\n", text.replace("\n", "\0", 1)).replace("\0", "\n").encode()
+    ),
+}
+
+
+def linked(folder):
+    with build_cohort(folder, folder / "layout.toml") as cohort:
+        return cohort.table("all").set_index("visit_id")
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_text_files(hospital, clean, way):
+    hospital.layout["day_first"] = True
+    folder, _ = hospital.write()
+    for path in folder.glob("*.csv"):
+        path.write_bytes(SAVED[way](path.read_text("utf-8")))
+    pd.testing.assert_frame_equal(linked(folder), clean)
+
+
+def test_parquet_compressed_and_excel_files(hospital, clean):
+    folder, _ = hospital.write()
+    duckdb.read_csv(str(folder / "vital_signs.csv")).write_parquet(str(folder / "Vital_Signs.parquet"))
+    (folder / "visits.csv.gz").write_bytes(gzip.compress((folder / "visits.csv").read_bytes()))
+    stays = pd.read_csv(folder / "admissions.csv", dtype={"patient_id": str}, parse_dates=["admit_time"])
+    stays.to_excel(folder / "admissions.xlsx", index=False)
+    with pytest.raises(InputError, match=r"could be 'visits\.csv', 'visits\.csv\.gz'"):
+        linked(folder)
+    for name in ("vital_signs", "visits", "admissions"):
+        (folder / f"{name}.csv").unlink()
+    pd.testing.assert_frame_equal(linked(folder), clean)
+
+
+def test_mixed_spellings_of_dates_are_read_and_counted(hospital, clean):
+    hospital.edit("visits", "2020-01-20 14:00", "2020-01-20 02:00 PM")
+    hospital.edit("visits", "2020-01-20 10:00", "20/01/20 10:00")
+    hospital.edit("visits", "2020-03-01 02:00", "01/03/2020 02:00")
+    hospital.edit("visits", "2020-03-01 03:00", "1 Mar 2020 3:00 am")
+    hospital.edit("visits", "2020-03-01 07:00", "2020-03-01T07:00:00.000+01:00")
+    assert hospital.link().equals(clean)
+    assert "visits.csv, column 'arrival_time': read 3 dates in other spellings" in hospital.said
+
+
+@pytest.mark.parametrize(
+    ("date", "message"), [("01/03/2020 02:00", "day_first"), ("yesterday", "'yesterday'")]
+)
+def test_a_date_that_is_unclear_is_refused_by_name(hospital, date, message):
+    hospital.edit("visits", "2020-03-01 02:00", date)
+    with pytest.raises(InputError, match=rf"visits\.csv, column 'arrival_time'.*{message}"):
+        hospital.link()
+
+
+def test_identifiers_saved_as_decimals_still_link(hospital, clean):
+    hospital.edit("visits", ",a1,", ",123.0,")
+    for table in ("admissions", "ward_moves"):
+        hospital.edit(table, "a1,", "123,")
+    assert hospital.link().equals(clean)
+
+
+@pytest.mark.parametrize("name", ["deaths.csv", "deaths.parquet", "deaths.csv.gz", "deaths.xlsx"])
+@pytest.mark.parametrize("content", [b"", b"\x00\x01\xff\xfe garbage"])
+def test_a_broken_file_is_refused_by_name(hospital, name, content):
+    del hospital.tables["deaths"]
+    folder, _ = hospital.write()
+    (folder / name).write_bytes(content)
+    with pytest.raises(InputError, match=name):
+        linked(folder)

@@ -1,0 +1,108 @@
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+import tomli_w
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autoscore import InputError
+from autoscore.card.schema import read_toml
+from autoscore.cohort.layout import SHIPPED, load_layout, shipped_layout
+from tests.cohort.hospital import Hospital
+
+ODD = st.sampled_from(
+    ["", " ", "*", "'", '"', "{x}", "\\", "\0", "visit_id", "time", "hours", "icu", "visits", "..", "/"]
+)
+VALUES = st.recursive(
+    ODD | st.text(max_size=5) | st.integers() | st.floats() | st.booleans() | st.dates() | st.datetimes(),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(ODD | st.sampled_from(["name", "unit"]), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+
+
+def places(value):
+    for key in (
+        list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    ):
+        yield value, key
+        yield from places(value[key])
+
+
+@st.composite
+def damaged(draw, name):
+    layout = deepcopy(read_toml(shipped_layout(name)))
+    holder, key = draw(st.sampled_from(list(places(layout))))
+    if draw(st.integers(0, 3)):
+        holder[key] = draw(ODD | VALUES)
+    else:
+        del holder[key]
+    return layout
+
+
+@settings(max_examples=200)
+@given(
+    st.binary(max_size=40)
+    | st.sampled_from(SHIPPED).flatmap(damaged).map(lambda each: tomli_w.dumps(each).encode())
+)
+def test_only_input_errors_come_out_of_a_damaged_layout(content):
+    with TemporaryDirectory() as folder:
+        Path(folder, "layout.toml").write_bytes(content)
+        try:
+            assert load_layout(Path(folder, "layout.toml")).visits.visit
+        except InputError as error:
+            assert "layout.toml" in str(error)
+
+
+@settings(max_examples=25)
+@given(damaged("simulated"))
+def test_a_damaged_layout_links_or_is_refused(layout):
+    with TemporaryDirectory() as folder, suppress(InputError):
+        hospital = Hospital(Path(folder))
+        hospital.layout = layout
+        assert len(hospital.link()) <= 3
+
+
+@pytest.mark.parametrize(
+    ("section", "change", "message"),
+    [
+        ("visits", {"arival": "x"}, r"visits\.arival: unknown field"),
+        (
+            "visits",
+            {"arrival": "arival_time"},
+            r"visits\.csv has no column 'arival_time'\. Did you mean 'arrival_time'",
+        ),
+        ("visits", {"file": "attendances"}, "has no table 'attendances'"),
+        ("visits", {"left": ["admitted"]}, "two meanings"),
+        ("visits", {"other": {"age": "complaint"}}, "two columns called 'age'"),
+        ("visits", {"other": {"outcome_x": "complaint"}}, "outcome_x"),
+        ("moves", {"icu": []}, "`ward` goes with `icu`"),
+    ],
+)
+def test_a_mistake_in_the_layout_is_named(hospital, section, change, message):
+    hospital.layout[section] |= change
+    with pytest.raises(InputError, match=message):
+        hospital.link()
+
+
+def test_an_unknown_layout_lists_the_shipped_ones():
+    with pytest.raises(InputError, match="'mimic-iv-ed', 'simulated'"):
+        load_layout("mimic")
+
+
+def test_names_values_and_paths_stay_text(tmp_path, clean):
+    hospital = Hospital(tmp_path / "St John's [2020]* {a,b} x=1")
+    odd = "it's {0}\\ -- )"
+    hospital.edit("visits", "triage_level", odd)
+    hospital.edit("visits", "Admitted", odd)
+    hospital.edit("lab_results", "CREA", odd)
+    hospital.edit("treatments", "CEFTRIAXONE", odd)
+    hospital.layout["visits"] |= {"triage_level": odd, "admitted": [odd]}
+    hospital.layout["measurements"][1]["measures"]["creatinine"] = odd
+    hospital.layout["treatments"][0]["kinds"]["antibiotic"] = [odd]
+    assert hospital.link().equals(clean)
