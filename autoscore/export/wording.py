@@ -33,7 +33,8 @@ def facts(card: Scorecard) -> list[tuple[str, str]]:
 
 def provenance(card: Scorecard) -> str:
     """Return the version, and how many rows the card was developed on."""
-    rows = f" Developed on {card.development.patients:,} records." if card.development else ""
+    made = "Recalibrated" if card.origin.method == "recalibrated" else "Developed"
+    rows = f" {made} on {card.development.patients:,} records." if card.development else ""
     return f"Version {card.version}.{rows}"
 
 
