@@ -109,9 +109,11 @@ def fit_black_box(
         if held_out is not None and (isotonic or rescaled):
             risks = _calibrated(training, held_out, isotonic)
         elif splines:
-            risks = fit_link(observed, models[0].score(columns), training.weights)[0].risks
+            risks = fit_link(training.observed, models[0].score(training.columns), training.weights)[0].risks
         else:
             risks = _logistic
+    if held_out is not None and weights is not None:
+        held_out = np.where(weights > 0, held_out[np.cumsum(weights > 0) - 1], np.nan)
     note = _note(learner, training, len(models), tuned, isotonic)
     return BlackBox(learner.name, learner.label, note, settings, held_out, models, risks, Layout(columns))
 

@@ -10,7 +10,7 @@ from scipy.special import logit
 from autoscore.baselines.extras import need
 from autoscore.baselines.features import DenseFeatures
 from autoscore.baselines.links import as_target
-from autoscore.baselines.training import Model, Settings, Training
+from autoscore.baselines.training import Model, Settings, TooFewPatients, Training
 from autoscore.card.errors import InputError
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column
@@ -100,6 +100,8 @@ def taiwan_stack(training: Training, settings: Settings) -> Any:
     forest = RandomForestClassifier(150, criterion="entropy", class_weight="balanced", min_samples_leaf=5)
     members += [("forest", forest), ("adaboost", AdaBoostClassifier(n_estimators=150))]
     pairs = folds(training.observed, patients=training.patients, n_folds=3, seed=training.seed)
+    if not all(np.ptp(training.observed.strata[train]) for train, _ in pairs):
+        raise TooFewPatients("There are too few patients or events to cross-validate the stack.")
     return StackingClassifier(members, LogisticRegression(C=100, max_iter=500), cv=pairs)
 
 

@@ -45,9 +45,17 @@ class Training:
         weights: Floats | None = None,
         seed: int = 0,
     ) -> Self:
-        """Take identifiers of any type, and weights on any scale."""
-        codes = None if patients is None else patient_codes(patients)
-        return cls(columns, observed, None if weights is None else weights / weights.mean(), codes, seed)
+        """Take identifiers of any type, and weights on any scale. Rows that weigh nothing are dropped."""
+        training = cls(
+            columns, observed, weights, None if patients is None else patient_codes(patients), seed
+        )
+        if weights is None:
+            return training
+        kept = weights > 0
+        if not kept.any():
+            raise InputError("Every weight is 0. Give weights above 0, or none.")
+        training = replace(training, weights=weights / weights[kept].mean())
+        return training if kept.all() else training.take(kept)
 
     def __len__(self) -> int:
         return len(self.observed)

@@ -134,6 +134,17 @@ def test_a_score_depends_on_neither_threads_nor_the_batch_nor_column_order(model
         )
 
 
+def test_rows_that_weigh_nothing_change_nothing():
+    columns, observed, _, _ = simulate(300)
+    kept = np.arange(300) % 3 > 0
+    weighted = fit_black_box("gradient_boosting", columns, observed, weights=kept * 2.0)
+    dropped = fit_black_box(
+        "gradient_boosting", take(columns, kept), observed.take(kept), weights=np.ones(200)
+    )
+    np.testing.assert_array_equal(weighted.held_out[kept], dropped.held_out)
+    assert np.isnan(weighted.held_out[~kept]).all()
+
+
 def test_a_large_table_holds_out_one_tenth(monkeypatch):
     monkeypatch.setattr(training, "LARGE", 1000)
     columns, observed, _, _ = simulate(1000)
