@@ -1,6 +1,6 @@
 """`autoscore validate`, `recalibrate` and `monitor`: a card that is in use."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from autoscore.study.in_use import TableOptions
 
 
-@Parameter(name="*")
+@Parameter(name="*", show_default=False)
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """How to read the table.
@@ -96,7 +96,10 @@ def validate(
     with progress() as step:
         found = validate(card, data, outcome=outcome, out=out, date=date, progress=step, **reading.options())
     _summarise(
-        [bullets("Verdict", found.verdict)], found.findings, f"Wrote {out / 'report.html'} and metrics.csv"
+        [bullets("Verdict", found.verdict)],
+        found.findings,
+        f"Wrote {out / 'report.html'} and metrics.csv",
+        set(found.metrics["model"]),
     )
 
 
@@ -153,10 +156,9 @@ def recalibrate(
         )
     summary = [
         str(found.card),
-        found.statements["updating"],
         bullets("On the rows kept aside", before_and_after(found)),
     ]
-    _summarise(summary, found.findings, f"Wrote {out / 'card.json'} and report.html")
+    _summarise(summary, found.findings, f"Wrote {out / 'card.json'} and report.html", ("scorecard", "before"))
 
 
 def monitor(
@@ -201,11 +203,15 @@ def monitor(
         bullets("Shifts too small for an alert", drift.smaller_shifts),
     ]
     _summarise(
-        summary, drift.findings, f"Wrote {out / 'report.html'} and alerts.csv ({len(drift.alerts):,} alerts)"
+        summary, drift.findings, f"Wrote {out / 'report.html'} and alerts.csv (alerts: {len(drift.alerts):,})"
     )
 
 
-def _summarise(summary: Iterable[str], findings: "tuple[Finding, ...]", wrote: str) -> None:
+def _summarise(
+    summary: Iterable[str], findings: "tuple[Finding, ...]", wrote: str, rivals: Collection[str] = ()
+) -> None:
     concerns = [finding.message for finding in findings if finding.concern]
-    notes = [finding.message for finding in findings if not finding.concern and finding.kind != "gap"]
+    notes = [
+        finding.message for finding in findings if not finding.concern and finding.variable not in rivals
+    ]
     say(*summary, bullets("Also noticed", notes), bullets("Before you rely on it", concerns), wrote)

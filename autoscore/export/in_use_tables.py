@@ -51,7 +51,8 @@ def population_exhibit(tables: Mapping[str, pd.DataFrame]) -> list[Exhibit]:
         for value, notable in zip(table["difference"], table["notable"], strict=True)
     ]
     note = (
-        "Bands are shares of the recorded values. A difference is notable from 0.1, if it is beyond chance."
+        "Bands are shares of the recorded values. Notable differences are beyond chance, "
+        "and 0.1 or more (for the event rate, a quarter)."
     )
     return [
         Exhibit("population_table", "These patients and the development data", note, grid(shown), wide=True)

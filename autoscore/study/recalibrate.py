@@ -9,17 +9,22 @@ import pandas as pd
 
 from autoscore.card.errors import InputError, listing
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.findings import Finding
 from autoscore.data.splits import split_rows
 from autoscore.evaluate.drift.population import (
     SPOILT,
-    population_findings,
     population_table,
     refusal_findings,
     unreadable_share,
 )
 from autoscore.evaluate.drift.variables import read_variables
 from autoscore.evaluate.prediction import card_prediction
-from autoscore.export.in_use_tables import change_exhibits, change_tables, population_exhibit
+from autoscore.export.in_use_tables import (
+    before_and_after,
+    change_exhibits,
+    change_tables,
+    population_exhibit,
+)
 from autoscore.export.results import Results
 from autoscore.study.in_use import TableOptions, for_card, load_card, read_visits, with_outcome
 from autoscore.study.outputs import StrPath, output_folder
@@ -63,7 +68,7 @@ def recalibrate(
     variables = read_variables(parent.items, visits.table)
     refusals, before = (
         list(refusal_findings(variables)),
-        card_prediction(parent, visits.table, "before", label="Before"),
+        card_prediction(parent, visits.table, "before", label="Old card"),
     )
     require_scores(before, refusals)
     if spoilt := {variable.name for variable in variables if unreadable_share(variable) >= SPOILT}:
@@ -79,7 +84,7 @@ def recalibrate(
     progress("Comparing the two cards")
     # A random part of the rows says nothing of the alerts a day.
     held = replace(visits.take(np.isin(np.arange(len(observed)), tested)), days=None)
-    predictions = [card_prediction(new, held.table, label="After"), before.take(tested)]
+    predictions = [card_prediction(new, held.table, label="New card"), before.take(tested)]
     results = measured(new.title, new, predictions, held, observed.take(tested))
     population = population_table(parent, variables, observed)
     statements = {
@@ -93,7 +98,7 @@ def recalibrate(
         results,
         job="Recalibration",
         tables=results.tables | {"population": population} | change_tables(parent, new),
-        findings=(*noticed, *refusals, *population_findings(population), *results.findings),
+        findings=(_headline(results, parent, depth), *noticed, *refusals, *results.findings),
         statements=results.statements | statements,
     )
     if out is not None:
@@ -102,6 +107,15 @@ def recalibrate(
             (folder / "card.json").write_bytes(new.to_json().encode())
             write_report(folder, results, [*change_exhibits(results), *population_exhibit(results.tables)])
     return results
+
+
+def _headline(results: Results, parent: Scorecard, depth: Depth) -> Finding:
+    ratios = [line for line in before_and_after(results) if line.startswith("Observed")]
+    message = (
+        f"This card comes from card {parent.version}, by refitting {CHANGES[depth]}. {ratios[-1].strip()}. "
+        "Charts and exports of the old card do not change by themselves."
+    )
+    return Finding("recalibrated", "", message, concern=True)
 
 
 def _spare_the_parent(card: object, out: StrPath | None) -> None:

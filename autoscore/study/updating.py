@@ -23,7 +23,7 @@ from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.drift.variables import Variable, read_variables
 from autoscore.evaluate.thresholds import choose_threshold
 from autoscore.fit.finish import finish_card
-from autoscore.fit.items import item_bands
+from autoscore.fit.items import item_bands, points_by_band
 from autoscore.fit.recalibration import new_points
 
 Depth = Literal["intercept", "slope", "points"]
@@ -48,7 +48,9 @@ def update(
     columns, findings = [column.take(scored) for column in every_column], list(_enough(observed))
     items = parent.items
     if depth == "points":
-        items = new_points(items, item_bands(items, columns), observed)
+        refitted = new_points(items, item_bands(items, columns), observed)
+        if not all(map(np.array_equal, map(points_by_band, items), map(points_by_band, refitted))):
+            items = refitted
     kept = {key: value for key, value in parent.origin.settings.items() if key in ("patient", "source")}
     origin = Origin(
         method="recalibrated",

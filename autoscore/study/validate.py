@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import pandas as pd
 
-from autoscore.baselines.comparators import column_prediction
-from autoscore.baselines.published import published_predictions
 from autoscore.card.errors import InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
@@ -17,6 +15,7 @@ from autoscore.data.columns import Declared
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.characteristics import characteristics
+from autoscore.evaluate.drift.periods import precision
 from autoscore.evaluate.drift.population import population_findings, population_table, refusal_findings
 from autoscore.evaluate.drift.variables import read_variables
 from autoscore.evaluate.prediction import Prediction, card_prediction
@@ -35,6 +34,7 @@ from autoscore.study.in_use import (
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, silent
 from autoscore.study.report import write_report
+from autoscore.study.rivals import Rivals, run_rivals
 
 if TYPE_CHECKING:
     from autoscore.baselines.published import PublishedScore
@@ -123,23 +123,25 @@ def measured(
     observed: Observed,
     declared: dict[str, Declared] | None = None,
 ) -> Results:
-    """Measure predictions beside the published scores, and any triage class or score among the columns."""
+    """Measure predictions, the first of which is under test. One that comes alone gets rivals."""
     outcome = observed.outcome
     table = visits.table.rename(columns=str)
     table = table.loc[
         :, ~table.columns.duplicated() & ~table.columns.isin(["", outcome.variable, outcome.follow_up])
     ]
     check = check_columns(table, observed, declared=declared)
-    rivals = published_predictions(table, declared or {})
-    rivals += [column_prediction(table, name, sicker) for name, sicker in check.comparators.items()]
-    by_name = {each.name: each for each in (*predictions, *rivals)[::-1]}
+    if len(predictions) == 1:
+        plain = Rivals(models=(), columns=check.comparators)
+        rivals = run_rivals(plain, check.columns, observed, table, declared=declared or {}).predictions
+        predictions = [*predictions, *(each for each in rivals if each.name != predictions[0].name)]
+    days = None if visits.days is None else visits.days[~np.isnat(visits.days)]
     evidence = appraise(
-        [by_name[name] for name in dict.fromkeys(each.name for each in (*predictions, *rivals))],
+        predictions,
         table,
         observed,
         card=card,
         patients=visits.patients,
-        dates=visits.days,
+        dates=visits.days if days is not None and precision(days) == "D" else None,
         subgroups=subgroup_columns(table, None, check.subgroups),
     )
     tables = dict(evidence.tables)
@@ -163,7 +165,6 @@ def _statements(visits: Visits) -> dict[str, str]:
             f"The rows came from {count:,} patients, and intervals allow for repeated visits."
         )
     if visits.days is not None and len(days := visits.days[~np.isnat(visits.days)]):
-        unit = "Y" if (days == days.astype("M8[Y]")).all() else "D"
-        first, last = (end.astype(f"M8[{unit}]") for end in (days.min(), days.max()))
+        first, last = (end.astype(f"M8[{precision(days)}]") for end in (days.min(), days.max()))
         statements["dates"] = f"The rows date from {first}" + (f" to {last}." if last > first else ".")
     return statements

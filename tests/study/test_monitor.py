@@ -66,6 +66,13 @@ def test_a_card_without_an_accepted_range_or_risks_still_names_fahrenheit(baseli
     assert weeks(drift) == list(range(7, 13))
 
 
+def test_fahrenheit_is_named_under_any_column_name():
+    card, visits = BY_HAND.replace(items=[BY_HAND.items[2].replace(variable="x3")]), stream()
+    drift = watch(in_fahrenheit(visits, visits.index > 3300).rename(columns={"temperature": "x3"}), card)
+    assert named(drift) == {("x3", "recording", "scale")}
+    assert "Fahrenheit" in str(drift)
+
+
 def test_a_one_week_spike_does_not_linger():
     visits = patients(6000)
     assert weeks(watch(with_outcomes(visits.assign(age=visits["age"] + 20 * (visits["week"] == 5))))) == [5]
@@ -127,6 +134,12 @@ def test_an_item_that_loses_its_meaning_is_named():
     drift = watch(with_outcomes(visits, lost))
     assert drift.alerts.loc[drift.alerts["signal"] == "weight", "variable"].mode().tolist() == ["age"]
     assert set(drift.alerts["kind"]) == {"outcomes"}
+
+
+def test_optimism_is_no_drift_but_a_total_that_never_worked_is_named():
+    visits = patients(24_000, per_week=4000)
+    assert "weight" not in set(watch(with_outcomes(visits, slope=0.37)).alerts["signal"])
+    assert ("total", "outcomes", "weight") in named(watch(with_outcomes(visits, slope=0.1)))
 
 
 @pytest.mark.parametrize("first_in", [0, 1])
@@ -206,6 +219,15 @@ def test_a_period_of_a_few_visits_is_counted_but_not_described():
     assert drift.tables["periods"].iloc[-1][["visits", "partial"]].tolist() == [3, True]
     assert drift.tables["variables"].query("period == '2024-03-18'")["mean"].isna().all()
     assert watch(stream().iloc[:15]).verdict[0].changed is None
+
+
+def test_what_was_not_tested_is_not_called_steady():
+    sparse = watch(stream(40, per_week=10), by="day")
+    assert [answer.changed for answer in sparse.verdict] == [None]
+    assert "longer periods" in next(each.message for each in sparse.findings if each.concern)
+    visits = stream()
+    only_early = watch(visits.assign(admitted=visits["admitted"].mask(visits["week"] > 3)), baseline=3)
+    assert {answer.kind: answer.changed for answer in only_early.verdict}["outcomes"] is None
 
 
 def test_a_card_without_a_summary_needs_two_periods():

@@ -54,7 +54,7 @@ def test_only_real_differences_in_the_population_are_named():
     assert not messages(validate(fitted(), VISITS, outcome="admitted"), "population")
     results = validate(fitted(), VISITS.assign(age=VISITS["age"] + 10), outcome="admitted")
     (message,) = messages(results, "population")
-    assert "age, mean, rose" in message
+    assert "age (mean) rose" in message
     assert "sbp" not in message
     line = results.tables["population"].query("variable == 'age' and measure == 'mean'").iloc[0]
     assert line["difference"] == pytest.approx(10 / VISITS["age"].std(), abs=0.06)
@@ -93,6 +93,14 @@ def test_the_cards_event_applies_only_where_it_fits(stored, column, values, fits
     else:
         with pytest.raises(InputError, match="--event"):
             validate(card, visits, outcome=column)
+
+
+def test_bare_years_give_no_alerts_a_day():
+    metrics = [
+        set(validate(fitted(), VISITS.assign(year=2020), outcome="admitted", date=date).metrics["metric"])
+        for date in ("arrival", "year")
+    ]
+    assert metrics[0] - metrics[1] == {"alerts_per_day"}
 
 
 def test_a_card_written_by_hand_leaves_out_the_rows_it_cannot_score():

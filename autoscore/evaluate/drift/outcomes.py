@@ -9,7 +9,7 @@ from autoscore.card.tally import Mask
 from autoscore.card.values import Floats
 from autoscore.evaluate.drift.alerts import Alert, Reading, Signal, share_text
 from autoscore.evaluate.drift.events import Events
-from autoscore.evaluate.drift.shifts import Shift, likelihood_ratio_z, z_limit
+from autoscore.evaluate.drift.shifts import FEWEST_TESTED, Shift, likelihood_ratio_z, z_limit
 from autoscore.evaluate.drift.stream import Stream
 from autoscore.evaluate.ranks import ratio
 
@@ -17,7 +17,7 @@ LEAST_ODDS_RATIO = 1.25
 # In log odds per standard deviation of an item's points, or of the total.
 _LEAST_WEIGHT_CHANGE = 0.25
 # Of the rarer class: to fit the reference, and to test a weight.
-FEWEST_EVENTS = 10
+_FEWEST_EVENTS = 10
 _FEWEST_FOR_WEIGHTS = 30
 
 
@@ -37,14 +37,14 @@ class Fared(NamedTuple):
 
 
 def check_outcomes(stream: Stream, events: Events, misscored: Mask, in_patients: list[Alert]) -> Fared | None:
-    """Return None if the reference holds too few outcomes to judge by.
+    """Return None if the reference or the stream holds too few outcomes to judge by.
 
     When one measurement shifts alone, a new device explains it as well as other patients do. The odds
     must then have changed whichever it is.
     """
     scored = ~misscored & ~np.isnan(stream.mended[0].score)
     expected = _expected(stream, events, events.weight * scored)
-    if expected is None:
+    if expected is None or np.count_nonzero(events.weight * scored * stream.judged) < FEWEST_TESTED:
         return None
     odds = _odds_signal(stream, events, expected, scored & stream.judged)
     limit, alone = z_limit([odds.shift]), _shifted_alone(stream, in_patients)
@@ -91,7 +91,10 @@ def _weight_alerts(stream: Stream, events: Events, expected: _Expected, scored: 
     complete = (events.overdue(stream.calendar) == 0)[stream.calendar.period]
     weights = _Weights(stream, events, expected, events.weight * scored * complete)
     total = "total" if prediction.kind == "scorecard" else "score"
-    signals = [weights.signal(total, f"The {total}", expected.log_odds, by_card=_trusts_card(stream))]
+    signals = [
+        weights.signal(total, f"The {total}", expected.log_odds, by_card=by_card)
+        for by_card in (False, True)[: 1 + _trusts_card(stream)]
+    ]
     signals += [
         weights.signal(item.variable, item.title, attributions[:, at], by_card=False)
         for at, item in enumerate(stream.watched.items)
@@ -120,7 +123,7 @@ def _expected(stream: Stream, events: Events, weight: Floats) -> _Expected | Non
         return _Expected(score, development.patients, development.patients * float(_variance(score).mean()))
     weight = weight * stream.early
     rows = weight > 0
-    if min(events.event[rows].sum(), (~events.event[rows]).sum()) < FEWEST_EVENTS:
+    if min(events.event[rows].sum(), (~events.event[rows]).sum()) < _FEWEST_EVENTS:
         return None
     log_odds = _regress(score, events.event, weight)
     return _Expected(log_odds, int(rows.sum()), float(_variance(log_odds[rows]).sum()))
@@ -200,7 +203,8 @@ class _Weights:
         centres = calendar.sums(values * self.variance) / np.maximum(calendar.sums(self.variance), 1e-12)
         centred = values - centres[calendar.period]
         squares = self.variance * centred**2
-        centred = centred / (np.sqrt(squares.sum() / max(self.variance.sum(), 1e-12)) or 1)
+        spread = float(np.sqrt(squares.sum() / max(self.variance.sum(), 1e-12)))
+        centred = centred / (spread or 1)
         score, curvature = self.residual * centred, self.variance * centred**2
         own, theirs = windows.design_effects(score, self.weight > 0)
         tested = stream.judged if by_card else ~stream.early
@@ -215,7 +219,9 @@ class _Weights:
         rarer = np.minimum(
             *(windows.sums(counted & side) for side in (self.events.event, ~self.events.event))
         )
-        size = (slope - before) / _LEAST_WEIGHT_CHANGE
+        # Every card ranks its own development patients a little too well, which is no drift. So against the
+        # card, half of the slope must have gone.
+        size = (slope - before) / max(_LEAST_WEIGHT_CHANGE, by_card * spread / 2)
         shift = Shift(
             slope, np.full_like(slope, before), size, np.where(rarer >= _FEWEST_FOR_WEIGHTS, z, np.nan)
         )

@@ -78,10 +78,15 @@ def calendar_of(dates: NDArray[np.datetime64], unit: Unit | None = None) -> Cale
     return Calendar(unit, tuple(map(str, labels)), period, covered)
 
 
+def precision(days: NDArray[np.datetime64]) -> Literal["Y", "M", "D"]:
+    """Say whether dates, which have no gaps, give only a year, only a month, or the day."""
+    if (days == days.astype("M8[Y]")).all():
+        return "Y"
+    return "M" if (days == days.astype("M8[M]")).all() else "D"
+
+
 def _usual_unit(days: NDArray[np.datetime64]) -> Unit:
-    coarse: tuple[Unit, ...] = ("year", "month")
-    for unit in coarse:
-        if (days == days.astype(f"M8[{_CODES[unit]}]")).all():
-            return unit
+    if (given := precision(days)) != "D":
+        return "year" if given == "Y" else "month"
     first, last = np.percentile(days.astype(np.int64), [0.5, 99.5])
     return next((unit for unit, most in _LONGEST_SPAN_IN_DAYS.items() if last - first <= most), "year")

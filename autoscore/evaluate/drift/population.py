@@ -12,6 +12,7 @@ from autoscore.card.origin import Development, ItemSummary
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed, Survival
+from autoscore.evaluate.concerns import TOLERATED
 from autoscore.evaluate.drift.alerts import Reading, from_to, mean_from_to, share_text
 from autoscore.evaluate.drift.periods import FEWEST_DESCRIBED
 from autoscore.evaluate.drift.variables import Variable
@@ -31,12 +32,15 @@ def population_table(card: Scorecard, variables: Sequence[Variable], observed: O
     """
     development, everyone = card.development, np.ones(len(observed), bool)
     lines = list(_outcome_lines(development, observed))
+    n_outcomes = len(lines)
     for at, variable in enumerate(variables):
         before = development.items[at] if development else None
         lines += _item_lines(variable, variable.summary(everyone), before)
     table = pd.DataFrame(lines)
-    notable = (table["difference"].abs() >= _NOTABLE) & (table["difference"].abs() >= 3 * table.pop("error"))
-    return table.assign(notable=notable)
+    size, ratio = table["difference"].abs(), table["here"] / table["development"]
+    # A rare outcome can double without reaching the customary line.
+    large = (size >= _NOTABLE) | ((table.index < n_outcomes) & ~ratio.between(*TOLERATED))
+    return table.assign(notable=large & (size >= 3 * table["error"])).drop(columns="error")
 
 
 def _outcome_lines(development: Development | None, observed: Observed) -> Iterator[Line]:
@@ -45,7 +49,7 @@ def _outcome_lines(development: Development | None, observed: Observed) -> Itera
     if not isinstance(observed, Survival):
         names = {"variable": outcome.variable, "label": outcome.title}
         before = (development.events, development.patients) if development else None
-        measure = outcome.risk_headings[-1] if outcome.grades else "events"
+        measure = outcome.risk_headings[-1] if outcome.grades else "event rate"
         yield names | _share(measure, (int(observed.event.sum()), len(observed)), before)
 
 
@@ -87,7 +91,7 @@ def population_findings(table: pd.DataFrame) -> Iterator[Finding]:
     for line in notable.loc[size.groupby(notable["variable"], sort=False).idxmax()].to_dict("records"):
         reading, measure = Reading(line["here"], line["development"], line["difference"]), line["measure"]
         change = mean_from_to(reading) if measure == "mean" else from_to(reading)
-        changes.append(f"{line['label']}, {measure}, {change}")
+        changes.append(f"{line['label']} ({measure}) {change}")
     if changes:
         message = f"These patients differ from the development data: {'; '.join(changes)}."
         yield Finding("population", "", message, concern=True)

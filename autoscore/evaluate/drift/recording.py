@@ -10,6 +10,7 @@ from autoscore.card.items import LevelItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.tally import Mask
 from autoscore.card.values import level_key
+from autoscore.data.units import convert
 from autoscore.evaluate.drift.alerts import Alert, Reading, Signal, from_to, share_text
 from autoscore.evaluate.drift.periods import FEWEST_DESCRIBED
 from autoscore.evaluate.drift.shifts import Level, Shift, z_limit
@@ -131,16 +132,14 @@ def _scale_signal(stream: Stream, variable: Variable, summary: ItemSummary) -> I
     wild = rescaled | (np.abs(mean - usual) > 4 * summary.sd)
     # The periods on either side may hold both scales.
     wild = np.convolve(wild, np.ones(3))[1:-1] > 0
-    yield Signal(
-        variable.name,
-        "recording",
-        "scale",
-        replace(shift, z=np.where(wild & (np.arange(len(shift.z)) == 0)[:, None], shift.z, np.nan)),
-        lambda seen: (
-            f"{variable.item.heading}: the mean {from_to(seen, '{:.4g}'.format)}, which suggests another "
-            "unit or coding."
-        ),
-    )
+    shift = replace(shift, z=np.where(wild & (np.arange(len(shift.z)) == 0)[:, None], shift.z, np.nan))
+
+    def sentence(seen: Reading) -> str:
+        fahrenheit = abs(convert(seen.observed, "°F", "°C") - usual) < reference.sd < 2
+        cause = "Fahrenheit in place of Celsius" if fahrenheit else "another unit or coding"
+        return f"{variable.item.heading}: the mean {from_to(seen, '{:,.4g}'.format)}, which suggests {cause}."
+
+    yield Signal(variable.name, "recording", "scale", shift, sentence)
 
 
 def _new_levels(variable: Variable, summary: ItemSummary) -> Mask:

@@ -54,13 +54,20 @@ def review(stream: Stream, events: Events | None) -> Drift:
     alerts = sorted([*recording.alerts, *in_patients, *(fared.alerts if fared else [])])
     verdict = {kind: answer(kind, alerts, calendar) for kind in KINDS}
     if fared is None:
-        why = "too few outcomes are known" if events else "there are no outcomes"
+        why = "too few visits have both a score and an outcome" if events else "there are no outcomes"
         verdict["outcomes"] = Answer("outcomes", None, f"How patients fare cannot be told, as {why}")
-    if stream.windows.sums(stream.judged).max() < FEWEST_TESTED:
-        heading = f"Nothing can be told, as no {WIDTHS[-1]} {calendar.unit}s hold {FEWEST_TESTED} visits"
-        verdict = {"patients": Answer("patients", None, heading)}
+    too_few = stream.windows.sums(stream.judged)[-1] < FEWEST_TESTED
+    untested = float(too_few[calendar.period][stream.judged].mean())
+    if untested > 0.9 and not alerts:
+        verdict = {"patients": Answer("patients", None, "Nothing can be told, as there are too few visits")}
     table = pd.DataFrame(alerts, columns=Alert._fields).drop(columns="level")
     findings = [*_volume(stream), *(_outcome_notes(stream, events, recording, fared) if events else ())]
+    if untested > 0.25:
+        message = (
+            f"{untested:.0%} of the visits were not tested, as {WIDTHS[-1]} {calendar.unit}s together held fewer "
+            f"than {FEWEST_TESTED}. Give more visits, or longer periods (--by)."
+        )
+        findings.append(Finding("untested", "", message, concern=True))
     return Drift(
         stream.watched.title,
         calendar.unit,

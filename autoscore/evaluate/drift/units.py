@@ -8,7 +8,7 @@ from autoscore.card.items import NumericItem
 from autoscore.card.tally import Mask
 from autoscore.card.values import Floats
 from autoscore.data.units import convert, known_unit
-from autoscore.data.vitals import Scale, candidates
+from autoscore.data.vitals import Scale, candidates, vital_signs
 
 _WORDS = {"°F": "Fahrenheit", "°C": "Celsius", "%": "per cent", "fraction": "fractions"}
 # One or two distinct values, such as 99.9, are more likely a code for "not recorded".
@@ -35,12 +35,14 @@ def other_unit(item: NumericItem, values: Floats) -> OtherUnit | None:
     >>> other_unit(item, np.array([37.0, 98.6, 100.4, 101])).words
     'Fahrenheit, not Celsius'
     """
-    for candidate in (*candidates(item.variable), *candidates(item.title)):
-        scales = candidate.sign.scales
-        own = next((scale for scale in scales if _is_own(scale, item)), None)
-        for scale in scales if own else ():
-            if own is None or scale is own:
-                continue
+    signs = [candidate.sign for name in (item.variable, item.title) for candidate in candidates(name)]
+    if known_unit(item.unit) in ("°C", "°F"):
+        signs.append(vital_signs()["temp_c"])
+    for sign in signs:
+        own = next((scale for scale in sign.scales if _is_own(scale, item)), None)
+        if own is None:
+            continue
+        for scale in sign.scales:
             rows = _within(values, scale.typical) & ~_within(values, own.accepted)
             if len(np.unique(values[rows])) >= _FEWEST_DISTINCT:
                 converted = convert(values, scale.unit, own.unit)

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 
 from autoscore.evaluate.drift.alerts import KINDS
 from autoscore.evaluate.drift.review import Drift
@@ -86,7 +86,7 @@ def _line(ax: Axes, values: "pd.Series[float]", colour: str = BLUE, **style: Any
 
 def _as_shares(ax: Axes) -> None:
     ax.set_ylim(0, min(max(ax.get_ylim()[1] * 1.15, 0.02), 1.05))
-    ax.yaxis.set_major_formatter(PercentFormatter(1, None if ax.get_ylim()[1] < 0.04 else 0))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
 
 
 def _reference(ax: Axes, level: float, colour: str = GREY) -> None:
@@ -241,7 +241,7 @@ def _level_bands(ax: Axes, bands: pd.DataFrame) -> None:
     _legend(ax, lines, [_cut(group["band"].iloc[0]) for group in groups[:4]])
 
 
-def _cut(text: str, most: int = 20) -> str:
+def _cut(text: str, most: int = 18) -> str:
     return plain(text if len(text) <= most else text[: most - 1].rstrip() + "…")
 
 
