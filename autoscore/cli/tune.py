@@ -1,20 +1,17 @@
 """`autoscore tune`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from autoscore.cli.terminal import bullets, progress, say
-
-if TYPE_CHECKING:
-    import pandas as pd
+from autoscore.cli.terminal import progress, say, summary
 
 
 def tune(edits: Path, /, *, out: Path, data: Path | None = None) -> None:
     """Refit a card after a clinician's edits, and show what each edit cost.
 
-    Open tune.toml in the folder that `build` wrote, and change cut-offs, groups, points, labels or action
-    bands, or add or drop an item. What you change is kept exactly. The other points and the risk table are
-    refitted on the development rows.
+    Open tune.toml in the folder that `build` wrote, and change cut-offs,
+    groups, points, labels or action bands, or add or drop an item. What you
+    change is kept exactly. The other points and the risk table are refitted on
+    the development rows.
 
     Parameters
     ----------
@@ -25,25 +22,21 @@ def tune(edits: Path, /, *, out: Path, data: Path | None = None) -> None:
     data
         The table of the build, if it has moved.
     """
-    from autoscore.export.plots.selection import MEASURES
     from autoscore.study import tune as job
 
     with progress() as step:
         results = job.tune(edits, out=out, data=data, progress=step)
+    costs = job.costs_exhibit(results).grid
+    assert costs
     say(
         results.card,
-        _costs(results.tables["tuning"], MEASURES[results.outcome.kind]),
-        bullets("On the test rows", results.verdict),
-        bullets("Concerns", results.concerns),
+        "What each edit cost, on the development rows\n"
+        + _lay_out([costs.headings, *([cell.text for cell in row.cells] for row in costs.rows)]),
+        *summary(results, with_card=False),
         f"Wrote {out / 'report.html'}, with the card and the rest beside it.",
     )
 
 
-def _costs(table: "pd.DataFrame", measure: str) -> str:
-    heading = "On the development rows"
-    width = max(map(len, [heading, *table["edit"]]))
-    lines = [f"{heading:<{width}}  {measure:>11}   Change   Brier  Calibration error"]
-    for row in table.to_dict("records"):
-        figures = "{estimate:11.3f}  {change:+7.3f}  {brier:6.4f}  {calibration_error:17.1%}".format_map(row)
-        lines.append(f"{row['edit']:<{width}}  {figures}")
-    return "\n".join(lines)
+def _lay_out(rows: list[list[str]]) -> str:
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join("  ".join([edit.ljust(first), *map(str.rjust, cells, widths)]) for edit, *cells in rows)

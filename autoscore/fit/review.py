@@ -16,6 +16,7 @@ from autoscore.fit.items import column_named, item_bands, points_by_band
 
 _THIN_PATIENTS = 20
 _THIN_EVENTS = 5
+_SHORT_LIST = 10
 # The share of the variance of an item's points that lies between the patients with a value and those without.
 _HEAVY_GAPS = 1 / 3
 
@@ -35,6 +36,7 @@ def review_card(
     findings: list[Finding] = []
     for item, summary, held in zip(card.items, card.development.items, counts, strict=True):
         findings += [*_weak_bands(item, summary, held, card.outcome.kind), *_heavy_gaps(item, summary)]
+        findings += _rare_levels(item, column_named(columns, item.variable))
         findings += _unseen_levels(item, column_named(columns, item.variable))
         if not item.max_points:
             message = f"{item.variable!r} scores 0 in every band, so the card is the same without it."
@@ -67,6 +69,25 @@ def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind:
             held = f"{count:,} patient(s)" + ("" if kind == "ordinal" else f" and {events:,} event(s)")
             message = f"{band} is thin: it holds {held}, so its points are uncertain. {advice}."
             yield Finding("thin_band", item.variable, message, concern=count < _THIN_PATIENTS)
+
+
+def _rare_levels(item: Item, column: Column) -> Iterator[Finding]:
+    """A rare level can hide in the zero band, as "unresponsive" beside "alert". Long lists always have some."""
+    if (
+        not isinstance(item, LevelItem)
+        or not isinstance(column, LevelColumn)
+        or len(column.levels) > _SHORT_LIST
+    ):
+        return
+    counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+    points = points_by_band(item)[item.locate_levels(column.levels)[:-1].clip(max=item.n_bands)]
+    rare = np.flatnonzero((counts > 0) & (counts < _THIN_PATIENTS) & (points == 0))
+    if len(rare) and item.max_points:
+        message = (
+            f"{listing(column.levels[at] for at in rare)} of {item.variable!r} scores 0, on the evidence of under "
+            f"{_THIN_PATIENTS} patients. Check that it means low risk, and regroup it if not."
+        )
+        yield Finding("rare_level", item.variable, message, concern=True)
 
 
 def _unseen_levels(item: Item, column: Column) -> Iterator[Finding]:

@@ -15,7 +15,7 @@ from autoscore.card.risk import Threshold
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import Floats, level_key
-from autoscore.data.columns import Column
+from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.fit.binning import band_column, null_derivatives
@@ -33,7 +33,17 @@ from autoscore.fit.repoint import refit_points
 
 _GIVEN_ALERT = "set by the clinician"
 # What a card's origin says that still holds once it is edited.
-_LASTING = ("preset", "max_points", "max_score", "max_bands", "binning", "quantiles", "threshold", "seed")
+_LASTING = (
+    "preset",
+    "max_points",
+    "max_score",
+    "max_bands",
+    "ranking",
+    "binning",
+    "quantiles",
+    "threshold",
+    "seed",
+)
 _TUNED = ", then tuned"
 
 
@@ -133,9 +143,12 @@ class Tuner:
         return likelihood_of(self.observed, self.weights)
 
     def _choose_bands(self, column: Column) -> Item:
-        """Band a column alone, as the card's own method would."""
-        if self._classic:
-            return band_column(column, self._recipe, null_derivatives(self._likelihood), self.weights).blank
+        """Band a column alone: a measurement as the card's method would, and levels singly if they are few."""
+        if self._classic or isinstance(column, LevelColumn):
+            recipe = self._recipe
+            if not self._classic:
+                recipe = recipe.replace(max_bands=recipe.constraints.max_bands)
+            return band_column(column, recipe, null_derivatives(self._likelihood), self.weights).blank
         from autoscore.fit.search.search import search
 
         shapes = {name: shape for name, shape in self._shapes.items() if name == column.name}

@@ -178,3 +178,12 @@ def test_thin_bands_count_patients_and_not_visits():
     model = AutoScore(method="classic", variables=list(X))
     assert not kinds_of(model.fit(X, DIED), "flag") & {"thin_band"}
     assert "thin_band" in kinds_of(model.fit(X, DIED, patients=np.where(flag, -1, TRAIN.index)), "flag")
+
+
+def test_a_rare_level_in_the_zero_band_is_named():
+    arrival = TRAIN["arrival"].mask(np.arange(len(TRAIN)) < 4, "helicopter")
+    for beside_walking, named in ((["helicopter"], True), ([], False)):
+        groups = [["walk_in", "referral", *beside_walking], ["ambulance", *["helicopter"] * (not named)]]
+        assert (
+            "rare_level" in kinds_of(classic({"arrival": arrival}, groups={"arrival": groups}), "arrival")
+        ) == named

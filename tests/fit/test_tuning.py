@@ -84,7 +84,7 @@ def test_new_cut_offs_are_kept_and_get_points_on_the_same_scale(card, tune):
     assert age.cuts == (50.5, 80)
     assert 0 == age.points[0] < age.points[1] < age.points[2] <= 9
     earlier = card.points(X)["age"].groupby(np.digitize(X["age"], age.cuts)).mean()
-    assert np.abs(earlier - earlier[0] - age.points).max() < 1
+    assert np.abs(earlier - earlier[0] - list(age.points)).max() < 1
     assert tuned.card.items[1:] == card.items[1:]
     assert tuned.table["edit"].tolist() == ["Before", "age: cut-offs 50.5, 80", "After all edits"]
 

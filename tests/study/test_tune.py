@@ -15,10 +15,7 @@ from tests.fit.reference import COHORT
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("built")
     COHORT[["age", "lactate", "systolic", "cancer", "died"]][:2000].to_csv(folder / "visits.csv", index=False)
-    quick = {
-        "report": {"bootstraps": 0, "parsimony": 0},
-        "card": {"variables": ["age", "lactate", "systolic"]},
-    }
+    quick = {"bootstraps": 0, "parsimony": 0, "models": [], "variables": ["age", "lactate", "systolic"]}
     build(folder / "visits.csv", out=folder / "first", outcome="died", **quick)
     return folder
 
