@@ -22,12 +22,12 @@ def tune(edits: Path, /, *, out: Path, data: Path | None = None) -> None:
     data
         The table of the build, if it has moved.
     """
+    from autoscore.export.report_tables import report_grids
     from autoscore.study import tune as job
 
     with progress() as step:
         results = job.tune(edits, out=out, data=data, progress=step)
-    costs = job.costs_exhibit(results).grid
-    assert costs
+    costs = report_grids(results)["tuning_table"]
     say(
         results.card,
         "What each edit cost, on the development rows\n"

@@ -16,7 +16,6 @@ from autoscore.card.values import Floats
 from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
-from autoscore.export.exhibits import Exhibit, grid
 from autoscore.export.plots.selection import MEASURES
 from autoscore.export.results import Results
 from autoscore.fit.costs import edit_costs
@@ -124,20 +123,7 @@ def tune(
         results = replace(results, tables=results.tables | {"tuning": tuned.table}, findings=findings)
         progress("Writing the card and the report")
         study = prepared.study.replace(name=card.name, population=card.population, actions=card.actions)
-        return write_build(draft, study, results, destination=out, extra=[costs_exhibit(results)])
-
-
-def costs_exhibit(results: Results) -> Exhibit:
-    """Return the table of what each edit cost, as the report and the terminal print it."""
-    measure = MEASURES[results.outcome.kind]
-    formats = {measure: "{:.3f}", "Change": "{:+.3f}", "Brier score": "{:.4f}", "Calibration error": "{:.1%}"}
-    table = results.tables["tuning"].set_axis(["Edit", *formats, "Highest total"], axis=1)
-    note = (
-        "On the development rows: the card before tuning, with each item's edit alone, and with all edits. "
-        "Calibration error is the mean gap between predicted and observed risk, in up to ten groups of totals."
-    )
-    printed = grid(table, {name: form.format for name, form in formats.items()})
-    return Exhibit("tuning", "What each edit cost", note, grid=printed, wide=True)
+        return write_build(draft, study, results, destination=out)
 
 
 def _check_same_rows(
