@@ -39,7 +39,7 @@ class Outcome(Frozen):
 
     @property
     def title(self) -> str:
-        return self.label or self.variable or "the outcome"
+        return self.label or self.variable.replace("_", " ") or "the outcome"
 
     @property
     def risk_keys(self) -> tuple[str, ...]:

@@ -88,7 +88,8 @@ class Scorecard(Frozen):
 
     @property
     def title(self) -> str:
-        return self.name or f"Score for {self.outcome.title}"
+        named = self.outcome.label or self.outcome.variable
+        return self.name or (f"Risk score: {self.outcome.title}" if named else "Risk score")
 
     @property
     def version(self) -> str:

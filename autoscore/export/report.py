@@ -1,9 +1,10 @@
 """The report of a build or a validation: one page, with nothing to fetch."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 
 from autoscore.card.display import risk_lines
@@ -29,14 +30,14 @@ def figure_exhibits(results: Results) -> list[Exhibit]:
     figures: dict[str, Figure] = evidence_figures(tables) | stability_figures(tables, results.outcome)
     if card and len(tables.get("parsimony", ())):
         figures["parsimony"] = parsimony_figure(
-            tables["parsimony"],
+            _labelled(tables["parsimony"], tables),
             references=results.cross_validated,
             chosen=len(card.items),
             measure=MEASURES[results.outcome.kind],
         )
     if card and "ranking" in tables:
         method = str(card.origin.settings.get("ranking", "forest"))
-        figures["ranking"] = ranking_figure(tables["ranking"], method=method)
+        figures["ranking"] = ranking_figure(_labelled(tables["ranking"], tables), method=method)
     if "attribution" in tables:
         figures["attribution"] = attribution_figure(tables["attribution"])
     captions = _data("contents")["captions"] | CAPTIONS
@@ -69,6 +70,12 @@ def report_page(results: Results, exhibits: Sequence[Exhibit]) -> str:
         statements=statements(results),
         checklist=_data("tripod")["items"],
     )
+
+
+def _labelled(table: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Call variables by their labels."""
+    labels = dict(tables["data_check"][["variable", "label"]].to_numpy())
+    return table.assign(variable=[labels.get(name) or name for name in table["variable"]])
 
 
 def _caption(captions: dict[str, Any], name: str) -> tuple[str, str]:

@@ -50,7 +50,7 @@ _COUNTS = {"n": "Rows", "events": "Events"}
 def report_grids(results: Results) -> dict[str, Grid]:
     """Return each table that the results allow, under its name in the report's contents."""
     ours = [results.tables["models"]["label"].iloc[0]] if len(results.tables["models"]) > 1 else []
-    formats: dict[str, Format] = {"p": p_value, "p, permutation": p_value, "SMD": _places(2)}
+    formats: dict[str, Format] = {"p": p_value, "p, permutation": p_value, "Change": _places(3, "+")}
     grids = {}
     for name, (source, reshape) in _TABLES.items():
         if len(table := results.tables.get(source, pd.DataFrame())) and len(shown := reshape(table, results)):
@@ -243,8 +243,11 @@ def _sample_size(table: pd.DataFrame, _: Results) -> pd.DataFrame:
 def _characteristics(table: pd.DataFrame, _: Results) -> pd.DataFrame:
     groups: Sequence[str] = table.columns[2 : list(table.columns).index("not_recorded")].tolist()
     cells: dict[str, Any] = {name: [Cell(*_split_aside(text)) for text in table[name]] for name in groups}
-    headings = {name: cohort_title(name).capitalize() for name in groups}
+    headings = {name: cohort_title(name.removesuffix(" (group)")).capitalize() for name in groups}
     ends = {"not_recorded": "Not recorded", "smd": "SMD", "p_value": "p"}
+    # These describe a whole variable, so its later lines are blank rather than gaps.
+    for name, show in zip(ends, ("{:,.0f}".format, _places(2), p_value), strict=True):
+        cells[name] = [Cell("" if pd.isna(value) else show(value)) for value in table[name]]
     return _headed(table.assign(**cells), {"variable": "Variable", "level": "", **headings, **ends})
 
 

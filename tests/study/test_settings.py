@@ -1,0 +1,80 @@
+import tomllib
+from datetime import date
+
+import pytest
+import tomli_w
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autoscore import InputError
+from autoscore.study.settings import Study
+from tests.damage import damaged
+
+STUDY = Study.of(
+    {
+        "outcome": "Disposition",
+        "event": [2, 3.0],
+        "date": "arrival",
+        "test_from": "2019-01-01",
+        "ignore": "note",
+        "cuts": {"HR (bpm)": [100.4, 1234]},
+        "shapes": {"sbp": "u"},
+        "columns": {"BT": {"vital": "temp_c", "accepted": [30, 44]}},
+        "comparators": {"esi": "lower", "pacs": ["P3", "P2", "P1"]},
+        "actions": [{"lowest": 0, "highest": 4, "name": "Low"}, {"lowest": 5, "name": 'Say "high"'}],
+        "bootstraps": 0,
+    }
+)
+
+
+def test_each_keyword_finds_its_table():
+    assert (STUDY.outcome.events, STUDY.ignore) == (("2", "3"), ("note",))
+    assert STUDY.split.test_from == (date(2019, 1, 1),)
+    assert STUDY.card.cuts == {"HR (bpm)": (100.4, 1234)}
+
+
+def test_a_study_is_identical_after_saving_and_loading(tmp_path):
+    study = STUDY.replace(data=str(tmp_path / "tables/visits.csv"))
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/study.toml").write_text(study.to_toml(tmp_path / "out"), encoding="utf-8")
+    assert 'data = "../tables/visits.csv"' in study.to_toml(tmp_path / "out")
+    assert Study.load(tmp_path / "out/study.toml") == study
+
+
+def test_a_keyword_changes_only_its_own_setting():
+    changed = Study.of({"n_variables": 3, "patient": None}, STUDY)
+    assert changed == STUDY.replace(card=STUDY.card.replace(n_variables=3))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("outcome = ", "not valid TOML"),
+        ('outcome.variable = "y"\ncard.n_variable = 3', "card.n_variable: unknown field"),
+        ('outcome = {variable = "y", horizons = [30]}', "--follow-up"),
+        ('outcome = {variable = "y", grades = ["a", "b"], follow_up = "t"}', "not both"),
+        ("format_version = 2", "Upgrade autoscore"),
+        ("a = " + "[" * 5000, "nested too deeply"),
+    ],
+    ids=range(6),
+)
+def test_a_faulty_file_is_refused_by_name(tmp_path, text, message):
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(InputError, match=f"study.toml.*{message}"):
+        Study.load(tmp_path / "study.toml")
+
+
+DOCUMENT = tomllib.loads(STUDY.to_toml(".")) | {"data": "visits.csv"}
+
+
+@settings(max_examples=300)
+@given(content=st.binary(max_size=30) | damaged(DOCUMENT).map(lambda fields: tomli_w.dumps(fields).encode()))
+def test_a_damaged_study_is_refused_or_can_be_written_again(tmp_path_factory, content):
+    path = tmp_path_factory.getbasetemp() / "damaged.toml"
+    path.write_bytes(content)
+    try:
+        study = Study.load(path)
+    except InputError as error:
+        assert "damaged.toml" in str(error)
+    else:
+        assert tomllib.loads(study.to_toml(path.parent))["outcome"]["variable"] == study.outcome.variable
