@@ -48,7 +48,7 @@ class Database:
                 "temp_directory": self.folder,
             }
         )
-        self.run("SET enable_progress_bar = false")
+        self.run("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
         # DuckDB takes any CSV for a few dozen rows, so our queries fix the order of joins: the smaller side last.
         self.run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
         amount, unit = self.value("SELECT current_setting('memory_limit')").split()

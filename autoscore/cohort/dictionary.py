@@ -38,10 +38,10 @@ class Described:
 def beside(table: str | PathLike[str], what: str) -> Path:
     """Return the path of a file that goes with a table.
 
-    >>> beside("visits.parquet", "variables").name
-    'visits.variables.csv'
+    >>> beside("visits.csv", "flow").name, beside("visits.parquet", "flow").name
+    ('visits.flow.csv', 'visits.parquet.flow.csv')
     """
-    return Path(table).with_name(f"{Path(table).stem}.{what}.csv")
+    return Path(table).with_name(f"{Path(table).name.removesuffix('.csv')}.{what}.csv")
 
 
 def declarations(entries: Iterable[Any]) -> dict[str, Declared]:

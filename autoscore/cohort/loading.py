@@ -30,6 +30,7 @@ _TYPES = {"number": "DOUBLE", "time": "BIGINT", "start": "BIGINT"}
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE")
 _FIRST_SECOND, _LAST_SECOND = (int(pd.Timestamp(year).timestamp()) for year in ("1800", "2261"))
 _MOST_HOURS = 10**7
+_CLOCK = literal("([0-9]) +((?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?)$")
 
 
 def load(
@@ -101,6 +102,10 @@ def _read(
         if cell not in _TYPES:
             second.append(f"{_text(raw, kind, cell)} AS {field}")
             continue
+        if "TIME ZONE" in kind:
+            extract.note(
+                "dates", file, f"{file} has times with a time zone, which are read as UTC.", concern=True
+            )
         reading, sound = _quick(raw, kind, cell, extract.layout.times == "hours")
         sound = sound.format(value=f"read_{field}")
         first.append(f"{reading} AS read_{field}")
@@ -145,22 +150,29 @@ def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> tuple[str, str]:
 
 
 def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str) -> None:
-    database = extract.database
-    texts = database.column(
-        f"SELECT DISTINCT odd_{field} FROM {name} WHERE odd_{field} IS NOT NULL ORDER BY 1"
+    database, odd = extract.database, f"odd_{field}"
+    dated = cell != "number" and extract.layout.times != "hours"
+    # Dates repeat far more than moments do, so a plain time of day is set aside, and added afterwards.
+    spelling = f"regexp_replace({odd}, {_CLOCK}, '\\1')" if dated else odd
+    clock = f"coalesce(epoch(nullif(regexp_extract({odd}, {_CLOCK}, 2), '')::TIME), 0)" if dated else "0"
+    found = database.rows(
+        f"SELECT {spelling}, count(*) FROM {name} WHERE {odd} IS NOT NULL GROUP BY 1 ORDER BY 1"
     )
-    if texts:
-        values = numbers_in(texts) if cell == "number" else _seconds(extract, texts, place)
-        database.register(
-            "readings", pd.DataFrame({"spelling": pd.Series(texts, dtype=object), "reading": values})
-        )
-        database.run(f"UPDATE {name} SET {field} = reading FROM readings WHERE odd_{field} = spelling")
-    database.run(f"ALTER TABLE {name} DROP odd_{field}")
-    if texts and cell != "number" and extract.layout.times != "hours" and (read := np.isfinite(values)).any():
-        example = f"{texts[read.argmax()]!r} as {pd.Timestamp(values[read.argmax()], unit='s'):%d %B %Y}"
-        extract.note(
-            "dates", place, f"{place}: read {read.sum():,} dates in other spellings, such as {example}."
-        )
+    if not found:
+        database.run(f"ALTER TABLE {name} DROP {odd}")
+        return
+    texts, counts = map(list, zip(*found, strict=True))
+    values = numbers_in(texts) if cell == "number" else _seconds(extract, texts, place)
+    database.register(
+        "readings", pd.DataFrame({"spelling": pd.Series(texts, dtype=object), "reading": values})
+    )
+    database.create(
+        name,
+        f"""SELECT {name}.* EXCLUDE ({odd}) REPLACE (coalesce({field}, (reading + {clock})::{_TYPES[cell]}) AS {field})
+            FROM {name} LEFT JOIN readings ON {spelling} = spelling""",
+    )
+    if dated and (read := np.isfinite(values) @ np.array(counts)):
+        extract.note("dates", place, f"{place}: read {read:,} dates in other spellings than year-month-day.")
 
 
 def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:

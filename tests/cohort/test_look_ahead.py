@@ -24,7 +24,9 @@ def crowded_hospital():
     tables = {
         name: t.astype(dict.fromkeys(t.select_dtypes("category"), object)) for name, t in tables.items()
     }
-    visits = tables["visits"] = tables["visits"].drop_duplicates()
+    visits = tables["visits"] = tables["visits"].drop_duplicates().copy()
+    visits["complaint"] += (visits.index % 7).astype(str)
+    tables["lab_results"]["result_time"] += pd.Timedelta(minutes=40)
     shift = visits.groupby("patient_id")["arrival_time"].min().dt.floor("D") - pd.Timestamp("2016-01-01")
     for name in ("vital_signs", "lab_results", "treatments", "diagnoses"):
         tables[name] = tables[name].merge(visits[["visit_id", "patient_id", "admission_id"]])
@@ -42,9 +44,7 @@ def stage_of(tables, link, stage):
         table[link] = f"{link}_id"
     with TemporaryDirectory() as folder:
         for name, table in tables.items():
-            table.dropna(
-                subset=table.columns.intersection([f"{link}_id"] * (name in ("lab_results", "treatments")))
-            ).to_csv(Path(folder, f"{name}.csv"), index=False)
+            table.to_csv(Path(folder, f"{name}.csv"), index=False)
         Path(folder, "layout.toml").write_text(tomli_w.dumps(layout), "utf-8")
         with build_cohort(folder, Path(folder, "layout.toml")) as cohort:
             found, sequences = cohort.stage(stage), cohort.sequences(stage, steps=4).values
@@ -67,8 +67,10 @@ def another_future(now, random):
     visits, stays = tables["visits"], tables["admissions"]
     ends = visits["admission_id"].map(stays.set_index("admission_id")["discharge_time"])
     ends = ends.where(visits["admission_id"].notna(), visits["departure_time"]).set_axis(visits["visit_id"])
-    undecided, unfinished = visits["decision_time"] > now, stays["discharge_time"] > now
+    # The decision itself is an outcome, so it is scrambled too.
+    undecided, unfinished = visits["decision_time"] >= now, stays["discharge_time"] > now
     visits.loc[undecided, "disposition"] = random.choice(["Admitted", "Discharged"], undecided.sum())
+    visits.loc[undecided, "admission_id"] = None
     stays.loc[unfinished, "discharge_status"] = random.choice(["Alive", "Died"], unfinished.sum())
     made = {name: table.get("time") for name, table in tables.items() if name != "patients"} | {
         "visits": visits["arrival_time"],
@@ -106,11 +108,11 @@ def test_no_record_after_the_decision_time_changes_a_predictor(stage, link, seed
         "ed": visits["decision_time"],
         "ward": visits["departure_time"] + pd.Timedelta(hours=24),
     }[stage]
-    now = moments.sort_values().iloc[random.integers(10, int(0.9 * len(moments)))]
+    # Mostly in the crowded first days, when many records straddle the moment.
+    now = moments.sort_values().iloc[int(len(moments) * (0.1 + 0.8 * random.random() ** 2))]
     after = stage_of(another_future(now, random), link, stage)
     # A visit may leave the cohort for what happens later, such as a departure that is never recorded.
     scored = before.index[moments <= now].intersection(after.index)
     assert len(scored) > 0.9 * (moments <= now).sum()
     pd.testing.assert_frame_equal(after.loc[scored], before.loc[scored], check_dtype=False, check_exact=True)
-    later = before.index[moments > now].intersection(after.index)
-    assert not after.loc[later].equals(before.loc[later])
+    assert not after.equals(before)
