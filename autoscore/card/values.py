@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -21,6 +22,8 @@ NUMBER = r"[+-]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:e[+-]?[0-9]+)?"
 AMBIGUOUS_NUMBER = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
 _is_number = re.compile(NUMBER).fullmatch
 _is_ambiguous = re.compile(AMBIGUOUS_NUMBER).fullmatch
+_not_plain = re.compile(r"[^0-9.e+-]").search
+_RUN = 512
 
 UNREADABLE = math.inf
 
@@ -96,7 +99,20 @@ def read_numbers(column: "pd.Series[Any]") -> Floats:
             return np.asarray(column, np.float64)
         return column.to_numpy(np.float64, na_value=np.nan)
     codes, cells = distinct_cells(column)
-    return np.array([*map(read_number, cells), math.nan])[codes]
+    return np.append(numbers_in(cells), math.nan)[codes]
+
+
+def numbers_in(cells: Sequence[Any]) -> Floats:
+    """Apply `read_number` to many cells. Runs of plain digits, as in most files, are read at once."""
+    numbers = np.empty(len(cells))
+    for start in range(0, len(cells), _RUN):
+        run = cells[start : start + _RUN]
+        try:
+            read = read_number if _not_plain("".join(run)) else float
+            numbers[start : start + _RUN] = list(map(read, run))
+        except (TypeError, ValueError):
+            numbers[start : start + _RUN] = list(map(read_number, run))
+    return numbers
 
 
 def _widen(values: NDArray[np.float32]) -> Floats:

@@ -1,0 +1,270 @@
+"""The data check: which columns can be predictors, how each was read, and what was noticed."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.items import LevelItem
+from autoscore.card.names import find_columns
+from autoscore.card.tally import Mask
+from autoscore.card.values import distinct_cells, level_key, read_numbers
+from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
+from autoscore.data.findings import Finding
+from autoscore.data.headers import parse_header
+from autoscore.data.kinds import Reading, read_column
+from autoscore.data.leaks import giveaway, sounds_later, targets_of
+from autoscore.data.outcomes import Observed
+from autoscore.data.ranges import within
+from autoscore.data.repeats import count_repeated_rows, repeated_columns
+from autoscore.data.roles import Direction, role_by_name
+from autoscore.data.vitals import declared_by_position
+
+MOST_COLUMNS = 5000
+MOST_SUBGROUPS = 30
+
+_UNDECLARED = Declared()
+_REASONS = {
+    "identifier": "it is an identifier",
+    "date": "it is a date, or part of one",
+    "free_text": "it is free text; group it into categories to use it",
+    "bookkeeping": "it describes the study, not the patient",
+    "subgroup": "race, ethnicity, payer and site serve only to compare subgroups",
+    "outcome": "its name is that of an outcome, known only afterwards",
+    "unreadable": "its numbers come with text or separators, as in '70 bpm', '120/80' or '1,234'; "
+    "give one plain number per cell",
+    "empty": "it has no usable values",
+    "constant": "it is the same for every patient",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class DataCheck:
+    """The usable predictors, and an account of every input column.
+
+    `comparators` names the triage scales and published scores among `columns`, and which way is sicker.
+    """
+
+    columns: tuple[Column, ...]
+    findings: tuple[Finding, ...]
+    subgroups: tuple[str, ...]
+    left_out: dict[str, str]
+    comparators: dict[str, Direction] = field(default_factory=dict)
+    _readings: tuple[Reading, ...] = field(default=(), repr=False)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row per input column. It holds counts only, and no patient's value."""
+        rows = [_row(reading, self.left_out.get(reading.name, "")) for reading in self._readings]
+        return pd.DataFrame(rows).convert_dtypes(convert_string=False, convert_boolean=False)
+
+    def __repr__(self) -> str:
+        summary = f"{len(self.columns)} of {len(self._readings)} columns can be predictors."
+        return "\n".join([summary, *(f"- {finding.message}" for finding in self.findings)])
+
+
+def check_columns(
+    table: pd.DataFrame,
+    observed: Observed,
+    *,
+    declared: Mapping[str, Declared] | None = None,
+    keep: Sequence[str] = (),
+) -> DataCheck:
+    """Read every column of `table`, whose rows are those of `observed`, and hold out what is no predictor.
+
+    `keep` forces in columns that would be held out, unless they are empty or constant.
+    """
+    names = _checked_names(table, observed)
+    said = declared_by_position(table, declared or {})
+    kept = {names[at] for at in find_columns(names, list(dict.fromkeys(keep)))} if keep else set()
+    cells = [column for _, column in table.items()]
+    readings = [
+        _read(name, cells[at], said.get(at, _UNDECLARED), name in kept) for at, name in enumerate(names)
+    ]
+    held = {each.name: reason for each in readings if (reason := _unusable(each, each.name in kept))}
+    usable = [each.column for each in readings if each.column and each.name not in held]
+    leaks, findings = _leaks_and_gaps(usable, observed, kept)
+    held |= leaks
+    ranked = sorted(
+        (each for each in usable if each.name not in held), key=lambda each: each.name not in kept
+    )
+    for name, original in repeated_columns(ranked).items():
+        if name not in kept:
+            held[name] = ("duplicate", f"it repeats {original!r}")
+    used = [each for each in readings if each.column and each.name not in held]
+    findings += [finding for each in used for finding in each.findings]
+    findings += [_left_out(name, *held[name]) for name in names if name in held]
+    findings += _repeated_rows(readings, cells)
+    return DataCheck(
+        columns=_labelled_apart([each.column for each in used if each.column]),
+        findings=tuple(sorted(findings, key=lambda finding: not finding.concern)),
+        subgroups=tuple(each.name for each in readings if _is_subgroup(each)),
+        left_out={name: held[name][1] for name in names if name in held},
+        comparators={each.name: each.comparator for each in used if each.comparator},
+        _readings=tuple(readings),
+    )
+
+
+def read_like(columns: Sequence[Column], table: pd.DataFrame) -> tuple[Column, ...]:
+    """Read other rows as `columns` were read. Unknown levels and impossible values become gaps."""
+    positions = find_columns(table.columns, [column.name for column in columns])
+    return tuple(_like(column, table.iloc[:, at]) for column, at in zip(columns, positions, strict=True))
+
+
+def _like(column: Column, cells: "pd.Series[Any]") -> Column:
+    if isinstance(column, NumericColumn):
+        return replace(column, values=within(read_numbers(cells), column.accepted))
+    count = len(column.levels)
+    # Spellings are matched as a card matches them. This item is past a card's limits, so it is not validated.
+    spellings = LevelItem.model_construct(
+        variable=column.name,
+        groups=tuple((level,) for level in column.levels),
+        points=(0,) * count,
+        level_labels=column.level_labels,
+    ).spellings
+    codes, distinct = distinct_cells(cells)
+    found = np.array([*(spellings.get(level_key(cell), count) for cell in distinct), count], np.int16)
+    found[found == count] = -1
+    return replace(column, codes=found[codes])
+
+
+def _checked_names(table: pd.DataFrame, observed: Observed) -> list[str]:
+    names = [str(name) for name in table.columns]
+    if len(names) > MOST_COLUMNS:
+        raise InputError(f"The table has {len(names):,} columns; the limit is {MOST_COLUMNS:,}.")
+    if len(table) != len(observed) or not len(table):
+        raise InputError(f"The table has {len(table):,} rows, and the outcome has {len(observed):,}.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"The table has several columns named {listing(repeated)}. Rename all but one.")
+    if odd := [name for name in names if not 0 < len(name) <= 500]:
+        raise InputError(f"The column {listing(odd)} needs a name of 1 to 500 characters.")
+    return names
+
+
+def _read(name: str, cells: "pd.Series[Any]", declared: Declared, kept: bool) -> Reading:
+    role = role_by_name(name)
+    if role == "identifier" and not kept and not _is_measured(cells):
+        return Reading(name, role=role, distinct=len(cells))
+    reading = read_column(name, cells, declared, forced=kept)
+    if role and role != "identifier" and not (role == "bookkeeping" and _is_clinical_test(reading)):
+        reading.role = role
+    return reading
+
+
+def _is_measured(cells: "pd.Series[Any]") -> bool:
+    """Fractions and yes/no are not identifiers, whatever the name: `pid` may be a disease."""
+    some = cells.iloc[:200].dropna()
+    numbers = read_numbers(some)
+    flag = len(some) > 20 and set(map(level_key, some)) <= {"0", "1", "yes", "no"}
+    return flag or bool((numbers[np.isfinite(numbers)] % 1).any())
+
+
+def _is_clinical_test(reading: Reading) -> bool:
+    return reading.name.lower() == "test" and reading.distinct > 2
+
+
+def _unusable(reading: Reading, kept: bool) -> tuple[str, str] | None:
+    column = reading.column
+    kind: str | None = reading.role if column is None or not kept else None
+    if kind is None and column is None:
+        kind = "empty"
+    elif kind is None and column is not None and reading.distinct == 1:
+        if isinstance(column, LevelColumn):
+            kind = None if column.codes.min() < 0 else "constant"  # A box that is ticked or left blank.
+        elif np.nanmin(column.values) == np.nanmax(column.values):
+            kind = "constant"
+    return (kind, _REASONS[kind]) if kind else None
+
+
+def _gaps(column: Column) -> Mask:
+    return np.isnan(column.values) if isinstance(column, NumericColumn) else column.codes < 0
+
+
+def _leaks_and_gaps(
+    columns: Sequence[Column], observed: Observed, kept: set[str]
+) -> tuple[dict[str, tuple[str, str]], list[Finding]]:
+    targets, leaks, findings = targets_of(observed), {}, []
+    for column in columns:
+        name, gaps = column.name, _gaps(column)
+        share = np.count_nonzero(gaps) / len(gaps)
+        if how := giveaway(column, gaps if share else None, targets):
+            leaks[name] = how
+            continue
+        if sounds_later(name) and name not in kept:
+            message = f"{name!r} sounds like something known only afterwards. If it is, ignore it (--ignore)."
+            findings.append(Finding("timing", name, message, concern=True))
+        if share >= 0.2:
+            findings.append(
+                Finding("gaps", name, f"{name!r} is not recorded in {min(share, 0.99):.0%} of rows.")
+            )
+    # With nothing else to go on, clean separation is more likely an exercise than a leak.
+    spared = set(leaks) if len(leaks) == len(columns) and not any(map(sounds_later, leaks)) else kept
+    for name in (name for name in leaks if name in spared):
+        message = f"{name!r} is used, but may give the outcome away: {leaks[name]}."
+        findings.append(Finding("leak", name, message, concern=True))
+    held = {
+        name: ("leak", f"it gives the outcome away: {how}")
+        for name, how in leaks.items()
+        if name not in spared
+    }
+    return held, findings
+
+
+def _left_out(name: str, kind: str, reason: str) -> Finding:
+    way_in = " To use it all the same, name it in `keep`." if kind in ("leak", "outcome") else ""
+    return Finding(kind, name, f"{name!r} is left out: {reason}.{way_in}", kind in ("leak", "unreadable"))
+
+
+def _repeated_rows(readings: Sequence[Reading], cells: "Sequence[pd.Series[Any]]") -> list[Finding]:
+    """Count duplicates, where the columns are varied enough that two patients would not match by chance."""
+    if not cells or sum(np.log([max(each.distinct / 2, 1) for each in readings])) < np.log(
+        100 * len(cells[0]) + 1
+    ):
+        return []
+    order = sorted(
+        range(len(cells)), key=lambda at: (cells[at].dtype.kind not in "iuf", -readings[at].distinct)
+    )
+    count = count_repeated_rows([cells[at] for at in order])
+    message = f"{count:,} row(s) repeat an earlier row in every column. They were kept; remove any copies."
+    return [Finding("duplicate_rows", "", message, count > 0.01 * len(cells[0]))] if count else []
+
+
+def _is_subgroup(reading: Reading) -> bool:
+    named = reading.role == "subgroup" or parse_header(reading.name).says_only(
+        "sex", ("patient", "at", "birth")
+    )
+    return named and reading.column is not None and 2 <= reading.distinct <= MOST_SUBGROUPS
+
+
+def _labelled_apart(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """Give their own names to columns that would be printed alike."""
+    counts = Counter(column.label.lower() for column in columns)
+    return tuple(
+        each if counts[each.label.lower()] == 1 else replace(each, label=f"{each.label} [{each.name}]")
+        for each in columns
+    )
+
+
+def _row(reading: Reading, reason: str) -> dict[str, Any]:
+    column = reading.column
+    kind = "levels" if isinstance(column, LevelColumn) else "numeric" if column else "other"
+    low, high = column.accepted if isinstance(column, NumericColumn) and not reason else (None, None)
+    return {
+        "variable": reading.name,
+        "label": column.label if column else "",
+        "kind": reading.role or kind,
+        "unit": column.unit if column else "",
+        "used": not reason,
+        "levels": len(column.levels) if isinstance(column, LevelColumn) else None,
+        "lowest_accepted": low,
+        "highest_accepted": high,
+        "not_recorded": int(_gaps(column).sum()) if column else None,
+        "impossible": reading.impossible,
+        "unreadable": reading.unreadable,
+        "left_out_because": reason,
+    }

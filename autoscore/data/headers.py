@@ -1,0 +1,140 @@
+"""What a column's name says: its words, its unit, and a label that a nurse can read."""
+
+import re
+import tomllib
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any
+
+from autoscore.data.units import known_unit
+
+_BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+_WORD = re.compile(r"[^\W_]+|%")
+_PERIODS = {"h": "hour", "d": "day", "y": "year"}
+# As a name's last word these are units. Others, such as "min", "in" and "days", may well not be.
+_SUFFIX_UNITS = (
+    "kg",
+    "lb",
+    "cm",
+    "mmHg",
+    "kPa",
+    "/min",
+    "%",
+    "fraction",
+    "g/dL",
+    "mg/dL",
+    "mmol/L",
+    "µmol/L",
+)
+
+
+@cache
+def score_data(name: str) -> dict[str, Any]:
+    """Return one of the package's TOML files of clinical facts."""
+    return tomllib.loads(files("autoscore.scores").joinpath(f"{name}.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def vocabulary(topic: str) -> frozenset[str]:
+    return frozenset(score_data("column_words")["words"][topic].split())
+
+
+@cache
+def qualifiers() -> dict[str, str]:
+    return dict(score_data("column_words")["qualifiers"])
+
+
+@cache
+def _measurements() -> dict[str, str]:
+    listed = score_data("column_words")["measurements"]
+    return {name: label for label, names in listed.items() for name in names.split()}
+
+
+@cache
+def _spellings() -> dict[str, str]:
+    listed = score_data("column_words")["spellings"]
+    return {word.lower(): word for word in (listed["capitals"].upper() + " " + listed["mixed"]).split()}
+
+
+@dataclass(frozen=True)
+class Header:
+    """A column's name in parts. `text` and `words` are without the unit."""
+
+    text: str
+    words: tuple[str, ...]
+    unit: str
+
+    def has(self, topic: str) -> bool:
+        return not vocabulary(topic).isdisjoint(self.words)
+
+    def says_only(self, topic: str, filler: Container[str] = ()) -> bool:
+        """Say whether the name is a word on `topic` and, but for `filler`, nothing else."""
+        rest = [word for word in self.words if word not in filler]
+        return "".join(rest) in vocabulary(topic) or (bool(rest) and vocabulary(topic).issuperset(rest))
+
+    def stem_in(self, names: Container[str]) -> tuple[str, tuple[str, ...]]:
+        """Return the one of `names` that is left when qualifiers are taken off, and those qualifiers."""
+        words = self.words
+        extra = [word in qualifiers() or word in ("at", "on") for word in words] + [False]
+        for start in range(extra.index(False) + 1):
+            for stop in range(len(words), start, -1):
+                if (stem := "".join(words[start:stop])) in names:
+                    return stem, tuple(word for word in words[:start] + words[stop:] if word in qualifiers())
+                if not extra[stop - 1]:
+                    break
+        return "", ()
+
+    @property
+    def measurement(self) -> str:
+        """The label of the laboratory value or other measurement that this names, or ""."""
+        stem, extra = self.stem_in(_measurements())
+        return qualified(_measurements()[stem], extra) if stem else ""
+
+    @property
+    def label(self) -> str:
+        """The name as a phrase.
+
+        >>> parse_header("ed_visits_last_year").label, parse_header("seen_last_72h").label
+        ('ED visits last year', 'Seen last 72 hours')
+        """
+        words = (self.text if " " in self.text else _CAMEL.sub(" ", self.text)).replace("_", " ").split()
+        phrase = " ".join(map(_printed, words))
+        return phrase[:1].upper() + phrase[1:] if words and _printed(words[0]).islower() else phrase
+
+
+@lru_cache(maxsize=4096)
+def parse_header(name: str) -> Header:
+    """Take a name apart.
+
+    >>> parse_header("HR (bpm)"), parse_header("bodyTemp_F").unit
+    (Header(text='HR', words=('hr',), unit='/min'), '°F')
+    """
+    text, unit = name.strip(), ""
+    if (match := _BRACKETS.search(text)) and match.start():
+        unit = known_unit(match[1]) or (match[1].strip() if "/" in match[1] and match[1] != "Y/N" else "")
+        text = text[: match.start()] if unit else text
+    words = _WORD.findall(_CAMEL.sub(" ", text).lower())
+    for count in () if unit else (2, 1):
+        suffix = known_unit("".join(words[-count:])) if len(words) > count else ""
+        thermal = suffix.startswith("°") and any("temp" in word or word == "bt" for word in words)
+        if thermal or suffix in _SUFFIX_UNITS:
+            end = re.search(r"[\W_]*" + r"[\W_]*".join(words[-count:]) + r"\W*$", text, re.I)
+            text, words, unit = text[: end.start()] if end else text, words[:-count], suffix
+            break
+    if not unit and words[1:2] in (["c"], ["f"]) and words[0].startswith("temp"):
+        unit = known_unit(words.pop(1))  # As in temperature_c_max.
+    return Header(text, tuple(words), unit)
+
+
+def qualified(label: str, extra: tuple[str, ...]) -> str:
+    """Join a label and its qualifiers: "Heart rate, highest"."""
+    return ", ".join(filter(None, [label, *(qualifiers()[word] for word in extra)]))
+
+
+def _printed(word: str) -> str:
+    if period := re.fullmatch(r"(\d+)([hdy])", word):
+        return f"{period[1]} {_PERIODS[period[2]]}{'' if period[1] == '1' else 's'}"
+    return _spellings().get(word, word)

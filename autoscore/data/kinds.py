@@ -1,0 +1,180 @@
+"""Deciding what one column holds, and reading it as a measurement or as levels."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import InputError, listing
+from autoscore.card.items import MOST_LEVELS
+from autoscore.card.values import NO, YES, Floats, distinct_cells, number_text, numbers_in, read_numbers
+from autoscore.data import text
+from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
+from autoscore.data.findings import Finding
+from autoscore.data.headers import Header, parse_header
+from autoscore.data.ranges import Measure, describe_measure, within
+from autoscore.data.roles import Direction, Role, comparator_direction, role_of_numbers
+from autoscore.data.sampling import Glance, glance_at, stride
+
+_FLAG = (NO[0], YES[0])
+_MOST_CODES = 1000
+
+
+@dataclass(eq=False)
+class Reading:
+    """One input column as it was understood. `column` is None if it cannot be a predictor at all."""
+
+    name: str
+    column: Column | None = None
+    role: Role | None = None
+    findings: list[Finding] = field(default_factory=list)
+    comparator: Direction | None = None
+    # Different values, in a sample at least.
+    distinct: int = 0
+    impossible: int = 0
+    unreadable: int = 0
+
+    def note(self, kind: str, message: str, concern: bool = False) -> None:
+        self.findings.append(Finding(kind, self.name, f"{self.name!r} {message}", concern))
+
+
+def read_column(name: str, cells: "pd.Series[Any]", declared: Declared, *, forced: bool) -> Reading:
+    """Read a column. One that is `forced` in is read even if it looks like free text or identifiers."""
+    reading, header = Reading(name), parse_header(name)
+    kind = cells.dtype.kind
+    if kind == "c":
+        raise InputError(f"Complex data not supported: {name!r} holds complex numbers.")
+    if kind in "mM":
+        reading.role = "date"
+    elif kind in "iuf":
+        _read_numbers(reading, header, read_numbers(cells), declared)
+    else:
+        _read_text(reading, header, cells, declared, forced or declared.kind is not None)
+    if isinstance(column := reading.column, LevelColumn):
+        reading.distinct = len(column.levels)
+        meanings = {level.lower(): label for level, label in declared.level_labels.items()}
+        if column.levels == _FLAG:
+            meanings = {side[0]: meanings[word] for side in (NO, YES) for word in side if word in meanings}
+        reading.column = replace(
+            column,
+            label=declared.label or text.level_label(name, header),
+            unit=declared.unit or header.unit,
+            level_labels={
+                level: meanings[level.lower()] for level in column.levels if level.lower() in meanings
+            },
+        )
+    return reading
+
+
+def _read_numbers(reading: Reading, header: Header, values: Floats, declared: Declared) -> None:
+    glance = glance_at(values)
+    if not len(glance.sample):
+        return
+    measure = describe_measure(reading.name, values, glance, declared)
+    cleaned = within(values, measure.accepted, glance)
+    if cleaned is not values:
+        _note_impossible(reading, values, cleaned, measure)
+        glance = glance_at(cleaned)
+        if not len(glance.sample):
+            return
+    reading.distinct = glance.distinct
+    reading.comparator = comparator_direction(header, glance)
+    if not (measure.vital or declared.kind):
+        reading.role = role_of_numbers(header, cleaned, glance)
+    amount = measure.vital or reading.comparator or header.has("amount") or header.measurement
+    if declared.kind == "levels" or declared.level_labels or not (declared.kind or amount):
+        reading.column = _as_levels(reading.name, header, cleaned, glance, declared)
+    if reading.column is None:
+        reading.column = NumericColumn(
+            reading.name, cleaned, measure.label, measure.unit, glance.decimals, measure.accepted
+        )
+    elif isinstance(reading.column, LevelColumn) and not set(reading.column.levels) <= set(_FLAG):
+        if not (declared.kind or declared.level_labels):
+            reading.note(
+                "codes", "holds codes, so each number is a level. Give `level_labels` to print words."
+            )
+
+
+def _as_levels(
+    name: str, header: Header, values: Floats, glance: Glance, declared: Declared
+) -> LevelColumn | None:
+    """Return flags and codes as levels; None for anything else."""
+    asked = declared.kind == "levels" or bool(declared.level_labels)
+    coded = header.has("category")
+    if glance.distinct <= 2 and glance.low >= 0 and glance.high <= 9 and glance.whole:
+        high, gaps = values == glance.high, np.isnan(values)
+        if (high | gaps | (values == glance.low)).all():
+            ends = sorted({int(glance.low), int(glance.high)})
+            flag = glance.high <= 1 and not header.has("sex")
+            codes = (high & (len(ends) > 1)).astype(np.int16) - gaps
+            return LevelColumn(name, codes, tuple(_FLAG[end] if flag else str(end) for end in ends))
+    if not asked and not (coded and glance.whole):
+        return None
+    positions, numbers = pd.factorize(values, sort=True)
+    if not asked and len(numbers) > min(_MOST_CODES, max(20, len(values) / 5)):
+        return None
+    _check_level_count(name, len(numbers))
+    return LevelColumn(name, positions.astype(np.int16), tuple(map(number_text, numbers)))
+
+
+def _note_impossible(reading: Reading, values: Floats, cleaned: Floats, measure: Measure) -> None:
+    recorded = ~np.isnan(values)
+    wrong = values[np.isnan(cleaned) & recorded]
+    reading.impossible = len(wrong)
+    examples = ", ".join(f"{value:.6g}" for value in dict.fromkeys([wrong.min(), wrong.max()]))
+    message = f"has {len(wrong):,} impossible value(s), such as {examples}; they count as not recorded."
+    if measure.second_unit:
+        message += f" It seems to mix {measure.unit} and {measure.second_unit}: convert it to one unit."
+    reading.note("impossible", message, bool(measure.second_unit) or len(wrong) > 0.05 * recorded.sum())
+
+
+def _read_text(
+    reading: Reading, header: Header, column: "pd.Series[Any]", declared: Declared, forced: bool
+) -> None:
+    if not forced and len(column) > 20_000:
+        reading.role = text.role_of_sample(column.iloc[stride(len(column), 2000)])
+        if reading.role:
+            return
+    codes, cells = distinct_cells(column)
+    tally = text.TextTally(cells, np.bincount(codes + 1, minlength=len(cells) + 1)[1:], numbers_in(cells))
+    if declared.kind == "numeric" or (not declared.kind and tally.is_numeric(header)):
+        values = np.append(np.where(np.isinf(tally.numbers), np.nan, tally.numbers), np.nan)[codes]
+        _note_unreadable(reading, tally)
+        _read_numbers(reading, header, values, declared)
+        return
+    reading.role = None if forced else tally.role()
+    if reading.role == "unreadable":
+        reading.unreadable = int(tally.counts[tally.wordy].sum())
+    if reading.role:
+        return
+    positions, levels = tally.levels()
+    _check_level_count(reading.name, len(levels))
+    if levels:
+        reading.column = LevelColumn(reading.name, positions.astype(np.int16)[codes], levels)
+    if not declared.kind and tally.is_mixed(header):
+        reading.note(
+            "mixed",
+            f"mixes numbers with text such as {listing(tally.examples(), 3)}, so each value is a level. "
+            'If it is a measurement, correct the text or declare `kind = "numeric"`.',
+            concern=True,
+        )
+
+
+def _note_unreadable(reading: Reading, tally: text.TextTally) -> None:
+    reading.unreadable = int(tally.counts[np.isinf(tally.numbers)].sum())
+    if reading.unreadable:
+        reading.note(
+            "unreadable",
+            f"has {reading.unreadable:,} cell(s) that are not plain numbers, such as "
+            f"{listing(tally.examples(), 3)}. They count as not recorded here, and scoring will refuse them.",
+            concern=bool(tally.counts[tally.wordy].sum() > 0.02 * tally.recorded)
+            or reading.unreadable > 0.2 * tally.recorded,
+        )
+
+
+def _check_level_count(name: str, count: int) -> None:
+    if count > MOST_LEVELS:
+        raise InputError(
+            f"{name!r} has {count:,} levels; the limit is {MOST_LEVELS:,}. Group them, or ignore it."
+        )

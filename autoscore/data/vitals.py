@@ -1,0 +1,238 @@
+"""Recognising vital signs, by a usual name together with plausible values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.errors import InputError, suggestion
+from autoscore.card.names import find_columns, name_key
+from autoscore.card.values import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
+from autoscore.data.columns import Declared
+from autoscore.data.headers import parse_header, qualified, qualifiers, score_data
+from autoscore.data.sampling import HIGH_SENTINELS, sorted_sample
+from autoscore.data.units import convert, known_unit
+
+Range = tuple[float, float]
+MIXED = "mixed"
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A vital sign's ranges in one unit."""
+
+    unit: str
+    accepted: Range
+    typical: Range
+    usual: Range
+
+
+@dataclass(frozen=True, eq=False)
+class VitalSign:
+    """A row of vital_signs.toml. A measurement has `scales`, the standard first; others have `levels`."""
+
+    key: str
+    label: str
+    names: tuple[str, ...]
+    scales: tuple[Scale, ...]
+    levels: dict[str, str]
+
+    @property
+    def unit(self) -> str:
+        return self.scales[0].unit if self.scales else ""
+
+
+@dataclass(frozen=True)
+class FoundVital:
+    """The column that holds a vital sign. Its unit is `MIXED` where many values are in a second one."""
+
+    column: Any
+    unit: str
+    accepted: Range | None = None
+    level_labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A vital sign that a name could stand for; of several columns, the lowest `rank` is read."""
+
+    sign: VitalSign
+    label: str
+    rank: tuple[int, ...]
+
+
+@cache
+def vital_signs() -> dict[str, VitalSign]:
+    """Return the vital signs by key."""
+
+    def scale(unit: str, accepted: Any, typical: Any, usual: Any = None) -> Scale:
+        return Scale(unit, tuple(accepted), tuple(typical), tuple(usual or accepted))
+
+    return {
+        key: VitalSign(
+            key,
+            entry["label"],
+            tuple(entry["names"].split()),
+            tuple(scale(**each) for each in entry.get("units", ())),
+            {word: level for level, words in entry.get("levels", {}).items() for word in words},
+        )
+        for key, entry in score_data("vital_signs").items()
+    }
+
+
+def find_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = None) -> dict[str, FoundVital]:
+    """Return the column for each vital sign that the table has.
+
+    A column that is declared, or is named exactly as a key, is taken whatever it holds.
+
+    >>> found = find_vitals(pd.DataFrame({"BT": [98.6, 101.2], "hr": [3, 14]}))
+    >>> [(key, vital.column, vital.unit) for key, vital in found.items()]
+    [('temp_c', 'BT', '°F')]
+    """
+    said = declared_by_position(table, declared or {})
+    options = []
+    for at, name in enumerate(table.columns):
+        own = said.get(at, Declared())
+        for candidate in candidates(str(name), own.vital):
+            exact = name_key(name) == candidate.sign.key
+            options.append(((not own.vital, not exact, candidate.rank, at), candidate.sign, own))
+    found: dict[str, FoundVital] = {}
+    for (undeclared, inexact, _, at), sign, own in sorted(options, key=lambda option: option[0]):
+        if sign.key not in found and (vital := _match(table.iloc[:, at], sign, own, undeclared and inexact)):
+            found[sign.key] = vital
+    return {key: found[key] for key in vital_signs() if key in found}
+
+
+def standard_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = None) -> pd.DataFrame:
+    """Return the table's vital signs under their keys, in standard units. Impossible values are NaN."""
+    headers = list(table.columns)
+    columns = {
+        key: _standard(table.iloc[:, headers.index(found.column)], vital_signs()[key], found)
+        for key, found in find_vitals(table, declared).items()
+    }
+    return pd.DataFrame(columns, index=table.index, copy=False)
+
+
+def declared_by_position(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[int, Declared]:
+    return (
+        dict(zip(find_columns(table.columns, list(declared)), declared.values(), strict=True))
+        if declared
+        else {}
+    )
+
+
+@lru_cache(maxsize=4096)
+def candidates(name: str, declared: str | None = None) -> tuple[Candidate, ...]:
+    """Return the vital signs that a column could hold, going by its name alone."""
+    signs = vital_signs()
+    if declared == "none":
+        return ()
+    if declared and declared not in signs:
+        raise InputError(
+            f"{name!r} is declared as the vital sign {declared!r}. {suggestion(declared, signs)}"
+        )
+    if declared:
+        return (Candidate(signs[declared], signs[declared].label, ()),)
+    stem, extra = parse_header(name).stem_in(_all_names())
+    order = max((list(qualifiers()).index(word) for word in extra), default=-1)
+    return tuple(
+        Candidate(sign, qualified(sign.label, extra), (order, sign.names.index(stem)))
+        for sign in signs.values()
+        if stem in sign.names
+    )
+
+
+def plausible_scale(sign: VitalSign, sample: Floats, unit: str = "") -> Scale | None:
+    """Return the unit in which a sorted sample looks like this vital sign, if there is one.
+
+    `unit` is what the column's name says: an age in months is not the age that scores read.
+    """
+    if unit and not _scale_named(sign, unit):
+        return None
+    top = max(scale.accepted[1] for scale in sign.scales)
+    if len(sample) and (sample[0] <= 0 or sample[-1] > top):
+        coded = (sample <= 0) & (sample % 1 == 0) & (sample.mean() > 1 or sample[0] < 0 or sample[-1] < 1)
+        for sentinel in HIGH_SENTINELS:
+            coded |= sentinel > top and sample == sentinel
+        sample = sample[~coded]
+    counts = [_within(sample, scale.usual) for scale in sign.scales]
+    if not len(sample) or sum(counts) < 0.9 * len(sample):
+        return None
+    scale = sign.scales[counts.index(max(counts))]
+    middle = sample[sample.searchsorted(scale.usual[0]) + max(counts) // 2]
+    # One part of the Glasgow Coma Scale is not its total.
+    partial = sign.key == "gcs" and len(sample) > 20 and sample[-1] <= 6
+    return scale if scale.typical[0] <= middle <= scale.typical[1] and not partial else None
+
+
+def declared_scale(sign: VitalSign, sample: Floats, unit: str, name: object) -> Scale:
+    """Return the unit of a column that is known to hold this vital sign."""
+    if not unit:
+        return plausible_scale(sign, sample) or sign.scales[0]
+    if scale := _scale_named(sign, unit):
+        return scale
+    standard = sign.scales[0]
+    try:
+        ends = convert([standard.accepted, standard.typical], standard.unit, unit).round(2).tolist()
+    except InputError:
+        raise InputError(f"{name!r} holds {sign.label.lower()}, which cannot be in {unit!r}.") from None
+    return Scale(known_unit(unit), tuple(ends[0]), tuple(ends[1]), tuple(ends[0]))
+
+
+def second_scale(sign: VitalSign, scale: Scale, sample: Floats) -> Scale | None:
+    """Return another unit that over one in fifty of the values are in, as where two wards chart differently."""
+    others = (other for other in sign.scales if other is not scale and scale in sign.scales)
+    return next(
+        (other for other in others if _within(sample, other.typical) > max(2, len(sample) / 50)), None
+    )
+
+
+@cache
+def _all_names() -> frozenset[str]:
+    return frozenset(name for sign in vital_signs().values() for name in sign.names)
+
+
+def _scale_named(sign: VitalSign, unit: str) -> Scale | None:
+    printed = known_unit(unit) or unit
+    return next((scale for scale in sign.scales if scale.unit.endswith(printed) or not scale.unit), None)
+
+
+def _within(sample: Floats, ends: Range) -> int:
+    return int(sample.searchsorted(ends[1], "right") - sample.searchsorted(ends[0]))
+
+
+def _match(column: "pd.Series[Any]", sign: VitalSign, own: Declared, doubted: bool) -> FoundVital | None:
+    if sign.levels:
+        found = FoundVital(column.name, "", level_labels=own.level_labels)
+        if not doubted:
+            return found
+        codes, cells = distinct_cells(column)
+        recorded = np.array([*(level_key(cell) not in NOT_RECORDED for cell in cells), False])[codes]
+        return found if pd.notna(_standard(column, sign, found)).sum() > 0.8 * recorded.sum() else None
+    sample, named = sorted_sample(read_numbers(column)), parse_header(str(column.name)).unit
+    if doubted and not own.unit:
+        scale = plausible_scale(sign, sample, named)
+    else:
+        scale = declared_scale(sign, sample, own.unit or named, column.name)
+    if scale is None:
+        return None
+    if not (own.unit or named) and second_scale(sign, scale, sample):
+        return FoundVital(column.name, MIXED)
+    return FoundVital(column.name, scale.unit, own.accepted or scale.accepted)
+
+
+def _standard(column: "pd.Series[Any]", sign: VitalSign, found: FoundVital) -> Any:
+    if sign.levels:
+        codes, cells = distinct_cells(column)
+        meanings = {level_key(level): level_key(label) for level, label in found.level_labels.items()}
+        keys = (level_key(cell).removesuffix(".0") for cell in cells)
+        levels = [*(sign.levels.get(meanings.get(key, key), np.nan) for key in keys), np.nan]
+        return np.array(levels, float if sign.key == "on_oxygen" else object)[codes]
+    values, standard = read_numbers(column), np.full(len(column), np.nan)
+    ranges = {found.unit: found.accepted} if found.accepted else {s.unit: s.accepted for s in sign.scales}
+    for unit, (low, high) in ranges.items():
+        np.copyto(standard, convert(values, unit, sign.unit), where=(values >= low) & (values <= high))
+    return standard
