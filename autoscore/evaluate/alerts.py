@@ -8,17 +8,22 @@ import numpy as np
 from autoscore.card.values import Floats
 from autoscore.evaluate.fairness import generalised_entropy
 from autoscore.evaluate.intervals import Estimate
+from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.ranks import Ranks, at_or_above, coarsened, ratio
 from autoscore.evaluate.resampling import block_counts
 from autoscore.evaluate.scored import Record, Scored, paired
 from autoscore.evaluate.targets import Target
 from autoscore.evaluate.thresholds import choose_level
 
-NEWS2_NAMES = ("news2", "news2_partial")
 NEWS2_TRIGGERS = (3, 5, 7)
 MOST_TOTALS = 250
 
 Shares = tuple[Floats, Floats, Floats]
+
+
+def is_news2(prediction: Prediction) -> bool:
+    renamed = prediction.kind == "published" and prediction.label.startswith("NEWS2")
+    return renamed or prediction.name.lower() in ("news2", "news2_partial")
 
 
 def _accuracy(scored: Scored, by_block: Floats) -> dict[str, Shares]:
@@ -117,17 +122,17 @@ def sensitivity_at(scored: Scored, threshold: float) -> float:
 
 def matched_records(scored: Scored, news2: Scored) -> Iterator[Record]:
     """Yield what a prediction does when it catches at least as many events as NEWS2 at 3, 5 and 7."""
-    is_news2 = scored is news2
+    itself = scored is news2
     scored, news2 = paired(scored, news2)
     for trigger in NEWS2_TRIGGERS if scored.cohort.target.two_classes else ():
         if not (wanted := sensitivity_at(news2, trigger)):
             continue
-        threshold = trigger if is_news2 else threshold_for(scored, wanted)
+        threshold = trigger if itself else threshold_for(scored, wanted)
         shown = math.nan if scored.prediction.kind == "model" else threshold
         record = {**scored.names, "news2": trigger, "threshold": shown}
         for name, estimate in accuracy_at(scored, threshold).items():
             record |= _columns(name, estimate)
-        yield record | scored.cohort.counts
+        yield record | scored.cohort.counts | {"events": int(scored.cohort.target.event.sum())}
 
 
 def decision_records(predictions: list[Scored]) -> Iterator[Record]:
@@ -139,7 +144,7 @@ def decision_records(predictions: list[Scored]) -> Iterator[Record]:
     target = card.cohort.target
     if not target.two_classes:
         return
-    rate = target.mean(target.event * 1.0).value
+    rate = target.mean(target.event.astype(float)).value
     thresholds = np.linspace(0, min(0.9, float(f"{max(0.02, 5 * rate):.1g}")), 51)[1:].round(6)
     shared = {"cohort": card.cohort.name, "target": target.label, "risk_threshold": thresholds}
     for scored in predictions:
@@ -148,8 +153,8 @@ def decision_records(predictions: list[Scored]) -> Iterator[Record]:
         prediction = scored.within(card.rows, card.cohort).prediction
         if prediction.risk is not None:
             label, risk = prediction.label, target.risk(prediction.risk)
-        elif prediction.name in NEWS2_NAMES:
-            label, risk = f"{prediction.label}: 5 or more", (prediction.score >= 5) * 1.0
+        elif is_news2(prediction):
+            label, risk = f"5 or more on {prediction.label}", (prediction.score >= 5).astype(float)
         else:
             continue
         benefit = net_benefit(risk, target, thresholds)

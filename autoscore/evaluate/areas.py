@@ -49,6 +49,8 @@ def concordance(ranks: Ranks, observed: Ordinal | Survival) -> Linear:
     if not (pairs := later[certain].sum()):
         return Linear.gap(len(places))
     value = float(lower[certain].sum() / pairs)
-    higher, earlier = later_rows(places.max() - places, ranks.codes.max() - ranks.codes, certain * 1.0)
+    higher, earlier = later_rows(
+        places.max() - places, ranks.codes.max() - ranks.codes, certain.astype(float)
+    )
     influence = (certain * (lower - value * later) + higher - value * earlier) / pairs
     return Linear(value, influence if certain.sum() > 1 else influence * math.nan)

@@ -23,7 +23,7 @@ def observed_expected(risk: Floats, target: Target) -> Linear:
     """Return the events seen over the events predicted: above 1, the risks are too low."""
     if not risk.sum():
         return Linear.gap(len(risk))
-    observed, expected = target.mean(target.event * 1.0), float(risk.mean())
+    observed, expected = target.mean(target.event.astype(float)), float(risk.mean())
     value = observed.value / expected
     return Linear(value, (observed.influence - value * (risk - expected) / len(risk)) / expected)
 
@@ -104,7 +104,7 @@ def calibration_curve(ranks: Ranks, target: Target, observed: Observed, sample: 
         seen = tuple(ends)
     else:
         seen = sample.share(
-            sample.counts(groups, len(rows), target.event * 1.0), sample.counts(groups, len(rows))
+            sample.counts(groups, len(rows), target.event.astype(float)), sample.counts(groups, len(rows))
         )
     return {
         "predicted": np.bincount(groups, ranks.levels[ranks.codes]) / rows,

@@ -54,7 +54,7 @@ class FollowUp:
 
     def with_weighting(self, influence: Floats, horizon: float) -> Floats:
         """Add to each row's influence on a weighted statistic its influence through the weights."""
-        own = np.bincount(self.codes, influence, len(self.times))
+        own = np.bincount(self.codes, influence, len(self.times)).astype(float, copy=False)
         step = np.nan_to_num(ratio((at_or_above(own) - own) * (self.times < horizon), self.stayed))
         due = step * self.lost / np.maximum(self.at_risk - self.events, 1)
         through = (np.cumsum(due) - due)[self.codes]

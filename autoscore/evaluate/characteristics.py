@@ -18,7 +18,7 @@ from autoscore.evaluate.scored import Record
 
 # A mean or a median of fewer would come close to showing a patient's own value.
 FEWEST_DESCRIBED = 5
-_OWN_COLUMNS = ("variable", "level", "all", "not_recorded", "smd", "p_value", "test")
+_OWN_COLUMNS = ("variable", "level", "all", "not_recorded", "smd", "p_value", "p_method")
 
 
 def characteristics(
@@ -52,7 +52,8 @@ def characteristics(
             records.append({"variable": title, "level": level, **texts, **({} if at else summary)})
     table = pd.DataFrame(records, columns=[*_OWN_COLUMNS[:3], *names, *_OWN_COLUMNS[3:]])
     return table.assign(
-        not_recorded=table["not_recorded"].astype("Int64"), test=[each.get("test", "") for each in records]
+        not_recorded=table["not_recorded"].astype("Int64"),
+        test=[each.get("p_method", "") for each in records],
     )
 
 
@@ -87,7 +88,7 @@ def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample)
         elif spread > 1e-12:
             counts, sums = (
                 sample.counts(group, n_groups, each)[:, usable]
-                for each in (known * 1.0, np.where(known, column.values, 0))
+                for each in (known.astype(float), np.where(known, column.values, 0))
             )
             summary |= _wald(mean, (sums - counts * mean) / sizes)
     return [("mean (SD)", list(means)), ("median (quartiles)", list(medians))], summary
@@ -116,7 +117,7 @@ def _welch(sizes: Floats, means: Floats, variances: Floats) -> Record:
     statistic = (weights * (means - shares @ means) ** 2).sum() / (count - 1) / (1 + 2 * (count - 2) * doubt)
     return {
         "p_value": fdtrc(count - 1, 1 / (3 * doubt), statistic),
-        "test": "Welch t" if count == 2 else "Welch F",
+        "p_method": "Welch t" if count == 2 else "Welch F",
     }
 
 
@@ -129,7 +130,7 @@ def _wald(means: Floats, influence: Floats) -> Record:
     if np.linalg.matrix_rank(covariance) < len(differences):
         return {}
     statistic = differences @ np.linalg.solve(covariance, differences)
-    return {"p_value": chdtrc(len(differences), statistic), "test": "Wald, by patient"}
+    return {"p_value": chdtrc(len(differences), statistic), "p_method": "Wald, by patient"}
 
 
 def _levels(column: LevelColumn, group: Codes, n_groups: int, sample: Sample) -> Described:
@@ -139,7 +140,7 @@ def _levels(column: LevelColumn, group: Codes, n_groups: int, sample: Sample) ->
     levels = levels.pooled() if len(labels) > MOST_GROUPS else levels
     size, cells = len(levels.groups), np.zeros(len(known), np.intp)
     cells[known] = group[known] * size + levels.codes
-    by_block = sample.counts(cells, n_groups * max(size, 1), known * 1.0).reshape(
+    by_block = sample.counts(cells, n_groups * max(size, 1), known.astype(float)).reshape(
         sample.n_blocks, n_groups, -1
     )
     counts = by_block.sum(axis=0)
@@ -183,17 +184,17 @@ def _independence(by_block: Floats, sample: Sample) -> Record:
     if sample.patients is not None:
         return {
             "p_value": chdtrc(freedom, statistic / _design_effect(by_block)),
-            "test": "chi-square, by patient",
+            "p_method": "chi-square, by patient",
         }
     if expected.min() >= 5:
-        return {"p_value": chdtrc(freedom, statistic), "test": "chi-square"}
+        return {"p_value": chdtrc(freedom, statistic), "p_method": "chi-square"}
     from scipy.stats import fisher_exact, random_table
 
     if freedom == 1:
-        return {"p_value": fisher_exact(counts.astype(np.int64)).pvalue, "test": "Fisher exact"}
+        return {"p_value": fisher_exact(counts.astype(np.int64)).pvalue, "p_method": "Fisher exact"}
     drawn = random_table(*(each.astype(np.int64) for each in margins), seed=sample.seed).rvs(2000)
     extreme = ((drawn - expected) ** 2 / expected).sum(axis=(1, 2)) >= statistic - 1e-9
-    return {"p_value": (1 + extreme.sum()) / (1 + len(extreme)), "test": "chi-square, by simulation"}
+    return {"p_value": (1 + extreme.sum()) / (1 + len(extreme)), "p_method": "chi-square, by simulation"}
 
 
 def _design_effect(by_block: Floats) -> float:

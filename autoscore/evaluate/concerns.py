@@ -28,6 +28,10 @@ def with_interval(record: Record, places: int = 2) -> str:
     return "{estimate:.{0}f}, 95% CI {lower:.{0}f} to {upper:.{0}f}".format(places, **record)
 
 
+def counts_text(counts: Record) -> str:
+    return f"{counts['events']:,} event{'s' * int(counts['events'] != 1)} in {counts['n']:,} rows"
+
+
 def cohort_findings(cohort: Cohort) -> Iterator[Finding]:
     """Yield what the outcomes alone rule out or leave uncertain."""
     observed, place = cohort.observed, f"Cohort {cohort.name!r}"
@@ -88,9 +92,9 @@ def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool)
         f"no {what} for {listing(names)}" for what, names in (("figure", absent), ("interval", bare)) if names
     ]
     if lacks and (is_card or unscored or cohort.target.two_classes):
-        counts = "{events:,} events in {n:,} rows".format(**cohort.counts)
         message = (
-            f"{prediction.label} has {' and '.join(lacks)} {place}: with {counts}, they vary too little."
+            f"{prediction.label} has {' and '.join(lacks)} {place}: "
+            f"its rows cannot support one ({counts_text(cohort.counts)})."
         )
         yield Finding("gap", prediction.name, message)
 
@@ -130,9 +134,10 @@ def subgroup_findings(card: Scored, records: list[Record]) -> Iterator[Finding]:
     for variable, groups in table.groupby("variable", sort=False):
         name, areas = str(variable), groups[groups["metric"] == main]
         if len(gaps := areas[areas["lower"].isna()]):
+            counts = counts_text({key: gaps[key].sum() for key in ("n", "events")})
             message = (
-                f"Where {name} is {listing(gaps['group'])} {place}, outcomes or scores vary too little to give "
-                f"{METRIC_LABELS[main]} with an interval ({gaps['events'].sum():,} events in {gaps['n'].sum():,} rows)."
+                f"Where {name} is {listing(gaps['group'])} {place}, outcomes or scores vary too little "
+                f"to give {METRIC_LABELS[main]} with an interval ({counts})."
             )
             yield Finding("gap", name, message)
         for record, others in _clearly_worse(areas.dropna(), strict):

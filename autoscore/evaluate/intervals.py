@@ -71,7 +71,7 @@ class Sample:
         """Return the standard error; NaN if the rows show no spread, as an interval would then be false."""
         influence = statistic.influence
         if self.patients is not None:
-            influence = np.bincount(self.patients, influence)
+            influence = np.bincount(self.patients, influence).astype(float, copy=False)
         error = math.sqrt(np.square(influence).sum())
         return error if error > 1e-12 and self.n_patients > 1 else math.nan
 

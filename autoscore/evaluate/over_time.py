@@ -74,4 +74,4 @@ def round_times(longest: float) -> Floats:
         return np.zeros(1)
     power = 10.0 ** math.floor(math.log10(longest / STEPS))
     step = next(power * digit for digit in (1, 2, 5, 10) if power * digit * STEPS >= longest)
-    return (np.arange(math.floor(longest / step + 1e-9) + 1) * step).round(12)
+    return (np.arange(math.floor(longest / step + 1e-9) + 1) * step).round(12).astype(float)

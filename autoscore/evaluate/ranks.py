@@ -41,7 +41,7 @@ def rank(score: ArrayLike) -> Ranks:
             lowest = whole.min()
             whole -= lowest
             present = np.bincount(whole) > 0
-            return Ranks(np.flatnonzero(present) + float(lowest), (np.cumsum(present) - 1)[whole])
+            return Ranks((np.flatnonzero(present) + lowest).astype(float), (np.cumsum(present) - 1)[whole])
     return Ranks(*np.unique(values, return_inverse=True))
 
 

@@ -41,7 +41,7 @@ class Target:
         return bool(known.any() and not known.all())
 
     def risk(self, risks: Floats) -> Floats:
-        return np.clip(risks[:, self.columns].sum(axis=1), 0, 1)
+        return np.asarray(np.clip(risks[:, self.columns].sum(axis=1), 0, 1))
 
     def linear(self, value: float, influence: Floats) -> Linear:
         """Return a statistic, given the influence that each row would have with a weight of 1."""

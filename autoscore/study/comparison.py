@@ -15,6 +15,7 @@ from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import as_table
 from autoscore.card.values import Floats, cell_text, read_numbers
+from autoscore.data.alignment import check_row_order
 from autoscore.data.dates import read_dates
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary, Observed, Survival, outcome_in, read_outcome
@@ -91,7 +92,11 @@ def compare(
         band_cuts=[band.lowest for band in card.actions[1:]] if card else (),
         seed=options.get("seed", 0),
     )
-    findings = list(evidence.findings)
+    notes = evidence.tables["models"].query("note != ''")[["model", "label", "note"]].to_numpy()
+    findings = [
+        *evidence.findings,
+        *(Finding("note", name, f"{label}: {note}") for name, label, note in notes),
+    ]
     if not known.all():
         findings.append(
             Finding("unknown_outcome", "", f"{(~known).sum():,} row(s) with no outcome were left out.")
@@ -122,11 +127,7 @@ def _aligned(table: pd.DataFrame, values: Any, name: str) -> Any:
         raise InputError(
             f"{name!r} must be the name of a column, or hold a value for each of {len(table):,} rows."
         )
-    index = values.index if isinstance(values, pd.Series | pd.DataFrame) else table.index
-    if not index.equals(table.index) and index.isin(table.index).all() and table.index.isin(index).all():
-        raise InputError(
-            f"{name!r} has the rows of X in another order. Use `.loc[X.index]` or `.to_numpy()`."
-        )
+    check_row_order(table, values, name)
     return values
 
 
@@ -154,10 +155,10 @@ def _prediction(name: str, model: Any, table: pd.DataFrame, observed: Observed) 
         return replace(prediction, risk=None, note=note.strip())
     if isinstance(model, PublishedScore):
         published = model.prediction(table)
-        # NEWS2 is found by its name, and a partial score must not pass for the whole one.
-        return published if published.name != model.name else replace(published, label=name)
+        return replace(published, name=name + published.name.removeprefix(model.name))  # Keeps `_partial`.
     if isinstance(model, Prediction):
-        return replace(_aligned(table, model, name), name=name)
+        _aligned(table, model, name)
+        return replace(model, name=name)
     if hasattr(model, "fit"):
         return Prediction(name, name, *_estimator_output(name, model, table, observed))
     column = _column(table, model, name)

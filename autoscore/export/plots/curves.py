@@ -31,7 +31,7 @@ def legend_axes(ax: Axes | None, labels: Iterable[object], width: float = 3.3, *
     """Return `ax`, or new axes with room on the right for a legend of these labels."""
     if ax is not None:
         return ax
-    texts = [plain(label) for label in dict.fromkeys(labels)]
+    texts = [plain(label, lines=3) for label in dict.fromkeys(labels)]
     height = max(3.0, sum(0.055 + 0.135 * (1 + text.count("\n")) for text in texts))
     return new_figure(width, height, right=label_room(texts) + 0.55, **margins)[1]
 
@@ -48,7 +48,7 @@ def _series(table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]
     """Yield each model's rows and line. A `series` column keeps a model's look the same in every figure."""
     for position, (_, rows) in enumerate(table.groupby("model", sort=False)):
         style = series_style(int(rows["series"].iloc[0]) if "series" in rows else position)
-        yield rows, style | {"label": plain(rows["label"].iloc[0])}
+        yield rows, style | {"label": plain(rows["label"].iloc[0], lines=3)}
 
 
 def _then(rows: pd.DataFrame, column: str, last: float) -> Floats:

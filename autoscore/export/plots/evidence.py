@@ -49,7 +49,7 @@ _PLOTS = {
         "totals",
         risks.draw_totals,
         "Risk at each total",
-        f"Lines are the card's risks, and points the risk seen at totals with {risks.FEWEST_SHOWN} or more rows.",
+        f"Lines are the card's risks. Points are those seen, at totals with {risks.FEWEST_SHOWN}+ rows.",
     ),
     "decision": _Plot(
         "decision",

@@ -31,7 +31,7 @@ def _numbers(line: _Line, places: int) -> str:
     if line.words or math.isnan(line.estimate):
         return line.words or "not estimable"
     value, lower, upper = (f"{each:z.{places}f}".replace("-", "−") for each in line[2:5])
-    return value if math.isnan(line.lower) else f"{value} ({lower} to {upper})"
+    return f"{value} (no interval)" if math.isnan(line.lower) else f"{value} ({lower} to {upper})"
 
 
 def _forest(
@@ -73,6 +73,8 @@ def _forest(
     for height, text in zip(heights, numbers, strict=True):
         ax.text(1.04, height, text, transform=beside, va="center", size=8)
     estimates, lowers, uppers = np.array([line[2:5] for line in lines], np.float64).T
+    # A point without an interval would look like the surest of all.
+    estimates[np.isnan(lowers) & np.array([not line.words for line in lines])] = np.nan
     marked = np.array([line.marked for line in lines])
     ax.hlines(heights, lowers, uppers, color=[BLUE if each else INK for each in marked], linewidth=1.1)
     ax.plot(estimates[marked], np.array(heights)[marked], "s", color=BLUE, markersize=4.5)
@@ -134,7 +136,7 @@ def draw_ratios(ratios: pd.DataFrame, ax: Axes | None = None) -> Figure:
     lines = list(map(_Line, ratios["label"], ratios["band"], *ends, ~reference, words))
     ax = _forest(lines, ax, f"Adjusted {ratios['measure'].iloc[0]}", 1, places=2, headed=True)
     low, high = np.nanmin([0.8, *ends.ravel()]) / 1.1, np.nanmax([2, *ends.ravel()]) * 1.1
-    digits = (1, 2, 5) if high / low < 150 else (1,)
+    digits = (1, 2, 5) if high / low < 60 else (1, 3) if high / low < 2000 else (1,)
     powers = range(-12, 13, 1 if high / low < 1e6 else 3)
     ax.set_xscale("log")
     ticks = [digit * 10.0**power for power in powers for digit in digits]

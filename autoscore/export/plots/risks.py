@@ -3,6 +3,8 @@
 Each function draws one cohort's rows of an evidence table, on your axes or on a new figure.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -30,7 +32,8 @@ def draw_calibration(calibration: pd.DataFrame, ax: Axes | None = None) -> Figur
     lines: list[Line2D] = []
     for position, (_, rows) in enumerate(table.groupby(key, sort=False)):
         series = int(rows["series"].iloc[0]) if "series" in rows and not several else position
-        style = series_style(series) | {"marker": MARKERS[series % len(MARKERS)], "markersize": 3.5}
+        style = series_style(series)
+        style.update(marker=MARKERS[series % len(MARKERS)], markersize=3.5)
         if several or not lines:
             ax.vlines(rows["predicted"], rows["lower"], rows["upper"], color=style["color"], linewidth=0.8)
         lines += ax.plot(rows["predicted"], rows["observed"], label=plain(rows[label].iloc[0]), **style)
@@ -85,7 +88,7 @@ def draw_kaplan_meier(kaplan_meier: pd.DataFrame, ax: Axes | None = None) -> Fig
     ticks = times[:: next(step for step in (1, 2, 5, 10, 20) if len(times) <= 7 * step + 1)]
     lines: list[Line2D] = []
 
-    def beneath(text: str, time: float, line: int, *, aside: bool = False, **look: str) -> None:
+    def beneath(text: str, time: float, line: int, *, aside: bool = False, **look: Any) -> None:
         offset, align = (-24 * aside, -44 - 11.5 * line), "right" if aside else "center"
         place = ax.get_xaxis_transform()
         ax.annotate(
@@ -94,7 +97,8 @@ def draw_kaplan_meier(kaplan_meier: pd.DataFrame, ax: Axes | None = None) -> Fig
 
     beneath("At risk", 0, 0, aside=True, weight="bold")
     for position, (label, rows) in enumerate(bands):
-        style = series_style(position) | {"linewidth": 1.4}
+        style = series_style(position)
+        style["linewidth"] = 1.4
         ax.fill_between(
             rows["time"], rows["lower"], rows["upper"], step="post", color=style["color"], alpha=0.15, lw=0
         )

@@ -20,7 +20,10 @@ INK, GREY, FAINT = "#1a1a1a", "#6b6b6b", "#e3e3e3"
 # Okabe and Ito's colours, then Tol's. Dashes and markers tell series apart in greyscale.
 BLUE, ORANGE, GREEN = "#00558c", "#d55e00", "#009e73"
 COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK, "#882255", "#999933", GREY, "#332288")
-DASHES = ((), (5, 2), (1.2, 1.4), (6, 1.5, 1.2, 1.5), (2.8, 1.4), (9, 2), (4, 1.3, 1, 1.3, 1, 1.3))
+DASHES = (
+    *((), (5, 2), (1.2, 1.4), (6, 1.5, 1.2, 1.5), (2.8, 1.4), (11, 2), (4, 1.3, 1, 1.3, 1, 1.3)),
+    *((3, 3.5), (1.2, 1.2, 1.2, 3.5), (8, 1.5, 3, 1.5)),
+)
 MARKERS = "os^Dv<>PXph"
 LETTER = 0.068  # A generous width for one character of a label, in inches.
 
@@ -88,7 +91,7 @@ def series_style(position: int) -> dict[str, Any]:
     """Return the line of one series; the first, which is the card, stands out."""
     dashes = DASHES[(position - 1) % (len(DASHES) - 1) + 1]
     return {
-        "color": COLOURS[position % len(COLOURS)],
+        "color": COLOURS[(position - 1) % (len(COLOURS) - 1) + 1] if position else BLUE,
         "linestyle": (0, dashes) if position else "-",
         "linewidth": 1.1 if position else 2.0,
         "zorder": 2 if position else 3,
