@@ -179,7 +179,7 @@ class NumericItem(_Item):
 
         if stop is None:
             if start is None:
-                return "any value"
+                return "any recorded value"
             return show(start) if start == self.accepted[1] else f"{show(start)} or more"
         if not stepped:
             return f"under {show(stop)}" if start is None else f"{show(start)} to under {show(stop)}"

@@ -11,7 +11,6 @@ from autoscore.card.errors import InputError
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.findings import Finding
 from autoscore.export.calculator import calculator
-from autoscore.export.exhibits import Exhibit
 from autoscore.export.paper import paper_card
 from autoscore.export.results import Results
 from autoscore.fit.edits import edits_text
@@ -69,9 +68,7 @@ def build(
         return write_build(draft, prepared.study, results, destination=out)
 
 
-def write_build(
-    folder: Path, study: Study, results: Results, *, destination: StrPath, extra: Sequence[Exhibit] = ()
-) -> Results:
+def write_build(folder: Path, study: Study, results: Results, *, destination: StrPath) -> Results:
     """Write a build's files in `folder`, which will become `destination`. Returns the results as reported."""
     card = results.card
     assert card
@@ -90,7 +87,7 @@ def write_build(
         (folder / "card.pdf").write_bytes(paper_card(card))
     except InputError as error:  # The card and its evidence stand, even if no page can hold it.
         results = replace(results, findings=(*results.findings, _no_paper(error)))
-    write_report(folder, results, extra)
+    write_report(folder, results)
     return results
 
 

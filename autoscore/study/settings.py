@@ -119,12 +119,10 @@ class Study(Frozen):
 
     def to_toml(self, folder: StrPath) -> str:
         """Return the text of a study file that will lie in `folder`."""
-        fields = self.model_dump(exclude_none=True)
-        fields["outcome"] = self.outcome.model_dump(exclude_defaults=True)
-        fields |= {key: _relative(fields[key], folder) for key in _FILES if fields[key]}
-        return _HEADER + tomli_w.dumps(
-            {key: value for key, value in fields.items() if value not in ("", (), {})}
-        )
+        fields = _written(self) | {
+            key: _relative(path, folder) for key in _FILES if (path := getattr(self, key))
+        }
+        return _HEADER + tomli_w.dumps(fields)
 
     @classmethod
     def of(cls, options: Mapping[str, Any], start: Self | None = None) -> Self:
@@ -170,6 +168,17 @@ def _as_setting(key: str, value: Any) -> Any:
         return value
     values = list(value) if is_list_like(value) else [value]
     return values if key == "test_from" else [cell_text(each) for each in values]
+
+
+def _written(record: Frozen) -> dict[str, Any]:
+    """Keep the defaults, which a later release may change, but not the settings that are simply unused."""
+    fields = record.model_dump(exclude_none=True)
+    return {
+        key: _written(value) if isinstance(value, Frozen) else fields[key]
+        for key, value in record
+        if value is not None
+        and (value not in ("", (), {}) or value != type(record).model_fields[key].default)
+    }
 
 
 def _relative(path: str, folder: StrPath) -> str:
