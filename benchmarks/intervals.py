@@ -37,7 +37,7 @@ def by_loop(event, score, resamples):
 
 def main(resamples=RESAMPLES):
     X, y = enlarged(ROWS)
-    event, totals = y.to_numpy() == 1, AutoScore(random_state=0).fit(X, y).card_.total(X).to_numpy(float)
+    event, totals = y.to_numpy() == 1, AutoScore(random_state=0).fit(X, y).card_.tally(X).totals
     random = np.random.default_rng(0)
     loop = best_of(partial(by_loop, event, totals, resamples)) * RESAMPLES / resamples
     cases = {

@@ -53,7 +53,7 @@ def characteristics(
     table = pd.DataFrame(records, columns=[*_OWN_COLUMNS[:3], *names, *_OWN_COLUMNS[3:]])
     return table.assign(
         not_recorded=table["not_recorded"].astype("Int64"),
-        test=[each.get("p_method", "") for each in records],
+        p_method=[each.get("p_method", "") for each in records],
     )
 
 
