@@ -243,7 +243,7 @@ def _sample_size(table: pd.DataFrame, _: Results) -> pd.DataFrame:
 def _characteristics(table: pd.DataFrame, _: Results) -> pd.DataFrame:
     groups: Sequence[str] = table.columns[2 : list(table.columns).index("not_recorded")].tolist()
     cells: dict[str, Any] = {name: [Cell(*_split_aside(text)) for text in table[name]] for name in groups}
-    headings = {name: cohort_title(name.removesuffix(" (group)")).capitalize() for name in groups}
+    headings = {name: cohort_title(name).capitalize() for name in groups}
     ends = {"not_recorded": "Not recorded", "smd": "SMD", "p_value": "p"}
     # These describe a whole variable, so its later lines are blank rather than gaps.
     for name, show in zip(ends, ("{:,.0f}".format, _places(2), p_value), strict=True):
