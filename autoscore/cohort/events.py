@@ -6,7 +6,8 @@ from autoscore.cohort.extract import Extract, Moment, Variable
 from autoscore.cohort.keys import during_visits, load_linked, with_owners
 from autoscore.cohort.layout import Linked, Moves, Treatments, choice_key, column_of
 from autoscore.cohort.loading import Fields, can_wait, translated
-from autoscore.cohort.words import keyword_pattern
+from autoscore.cohort.summaries import PLACES
+from autoscore.cohort.words import keyword_pattern, sentence
 
 # These are worked out from the other tables, so no event in a layout may take their names.
 BUILT_IN = ("death", "inpatient_death", "admitted", "long_stay", "revisit", "readmission")
@@ -49,7 +50,7 @@ def add_treatments(extract: Extract) -> None:
     for kind, moments in stages.items():
         for moment in sorted(moments & extract.stages):
             flags.append(f"bool_or(kind = {literal(kind)} AND {moment}) AS given_{moment}_{kind}")
-            label = f"{kind.replace('_', ' ').capitalize()} {'in the ED' if moment == 'ed' else 'in the first 24 h'}"
+            label = f"{sentence(kind)} {PLACES[moment]}"
             sql = f"CASE WHEN {moment} IS NOT NULL THEN coalesce(given_{moment}_{kind}, false) END::TINYINT"
             extract.add(Variable(f"{moment}_{kind}", label, moment, sql, ("treatments",)))
     extract.parts["treatments"] = f"SELECT visit, {', '.join(flags)} FROM given GROUP BY visit"

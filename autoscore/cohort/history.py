@@ -12,6 +12,7 @@ from autoscore.cohort.extract import Extract, Variable
 from autoscore.cohort.keys import load_linked, with_owners
 from autoscore.cohort.layout import Diagnoses, column_of
 from autoscore.cohort.loading import Fields
+from autoscore.cohort.words import sentence
 
 WINDOWS = (30, 90, 180, 365)
 INDEXES = {"charlson": "Charlson index", "elixhauser": "Elixhauser score (van Walraven)"}
@@ -112,7 +113,7 @@ def add_comorbidity(extract: Extract) -> None:
     for index, label in INDEXES.items():
         extract.add(Variable(f"{index}_index", label, "triage", f"coalesce({index}, 0)", ("conditions",)))
     for each in conditions:
-        label = f"{each.name.replace('_', ' ').capitalize().replace('Aids hiv', 'AIDS or HIV')} ({each.index.title()})"
+        label = f"{sentence(each.name)} ({each.index.title()})"
         flag = f"(coalesce(bits, 0) & {each.bit} != 0)::TINYINT"
         extract.add(Variable(f"{each.index}_{each.name}", label, "triage", flag, ("conditions",)))
 

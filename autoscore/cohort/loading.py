@@ -6,6 +6,7 @@ autoscore follows, so a file means here what it means to `build` and `score`.
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
 import duckdb
@@ -13,11 +14,10 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.names import find_columns
 from autoscore.card.values import NOT_RECORDED, Floats, numbers_in
 from autoscore.cohort.database import DAY, HOUR, Database, listed, literal
 from autoscore.cohort.extract import Extract
-from autoscore.cohort.files import Source, find_file, open_file, open_slowly
+from autoscore.cohort.files import Source, find_file, in_memory, streamed
 from autoscore.cohort.layout import Table
 from autoscore.data.dates import read_dates
 
@@ -49,13 +49,18 @@ def load(
         extract.database.create(name, f"SELECT {empty} WHERE false")
         return False
     file = path.relative_to(extract.folder).as_posix() if path.is_relative_to(extract.folder) else path.name
-    try:
-        rows, columns = _read(extract, name, open_file(extract.database, path), file, fields, query)
-    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException):
-        rows, columns = _read(extract, name, open_slowly(extract.database, path), file, fields, query)
+    wanted = list(dict.fromkeys(column for column, _ in fields.values() if column))
+    rows = None
+    # Whatever DuckDB cannot parse goes to our own reader, which mends it or says what is wrong.
+    with suppress(duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException):
+        if source := streamed(extract.database, path, wanted):
+            rows = _read(extract, name, source, fields, query)
+    if rows is None:
+        rows = _read(extract, name, in_memory(extract.database, path, wanted), fields, query)
     extract.begin(file, rows)
-    for field in columns:
-        column, cell = fields[field]
+    for field, (column, cell) in fields.items():
+        if not column or cell not in _TYPES:
+            continue
         _read_odd_cells(extract, name, field, cell, f"{file}, column {column!r}")
         if cell != "number" and extract.layout.times != "hours":
             _note_bare_dates(extract, name, field, cell, f"{file} gives {column!r} as dates without times")
@@ -87,34 +92,27 @@ def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
         extract.note("absent", "", f"The layout names no table for {lacking}.")
 
 
-def _read(
-    extract: Extract, name: str, source: Source, file: str, fields: Fields, query: str
-) -> tuple[int, list[str]]:
-    """Return the number of rows, and the fields that hold numbers or times."""
-    wanted = list(dict.fromkeys(column for column, _ in fields.values() if column))
-    positions = dict(zip(wanted, find_columns(source.headers, wanted, file), strict=True))
-    first, second, typed = ["*"], [], []
+def _read(extract: Extract, name: str, source: Source, fields: Fields, query: str) -> int:
+    """Make the table, with each number or time that is in doubt left as text in a column odd_<field>."""
+    first, second = ["*"], []
     for field, (column, cell) in fields.items():
         if not column:
             second.append(f"NULL::{_TYPES.get(cell, 'VARCHAR')} AS {field}")
             continue
-        raw, kind = f"c{positions[column]}", source.types[positions[column]]
+        raw, kind = source.columns[column]
         if cell not in _TYPES:
             second.append(f"{_text(raw, kind, cell)} AS {field}")
             continue
         if "TIME ZONE" in kind:
-            extract.note(
-                "dates", file, f"{file} has times with a time zone, which are read as UTC.", concern=True
-            )
+            extract.note("dates", column, f"{column!r} has a time zone, so it is read in UTC.", concern=True)
         reading, sound = _quick(raw, kind, cell, extract.layout.times == "hours")
         sound = sound.format(value=f"read_{field}")
         first.append(f"{reading} AS read_{field}")
         second.append(
             f"if({sound}, read_{field}, NULL) AS {field}, if({sound}, NULL, {raw}::VARCHAR) AS odd_{field}"
         )
-        typed.append(field)
     cells = f"SELECT {', '.join(second)} FROM (SELECT {', '.join(first)} FROM {source.sql})"
-    return extract.database.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}"), typed
+    return extract.database.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}")
 
 
 def _text(raw: str, kind: str, cell: Cell) -> str:

@@ -7,6 +7,7 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.values import NOT_RECORDED, number_text
 from autoscore.cohort.database import listed
 from autoscore.cohort.layout import Layout, Measure, choice_key
+from autoscore.cohort.words import sentence
 from autoscore.data.headers import score_data
 from autoscore.data.units import convert, known_unit
 from autoscore.data.vitals import candidates, vital_signs
@@ -127,4 +128,4 @@ def _standard(name: str, measure: Measure) -> Quantity:
             f"In the layout, call the measure {name!r} {alike[0].sign.key!r} if it is that vital sign; "
             "if it is something else, give it a `label`."
         )
-    return Quantity(name, name.replace("_", " ").capitalize(), measure.unit)
+    return Quantity(name, sentence(name), measure.unit)

@@ -2,7 +2,7 @@
 
 from autoscore.cohort.database import DAY, HOUR, MINUTE, literal
 from autoscore.cohort.extract import Extract, Variable
-from autoscore.cohort.words import denial_pattern, keyword_pattern
+from autoscore.cohort.words import denial_pattern, keyword_pattern, sentence
 from autoscore.data.headers import score_data
 
 # A complaint is named once it has been seen this often, and in this share of all visits so far.
@@ -39,7 +39,7 @@ def add_presentation(extract: Extract) -> None:
     for column in ("sex", "ethnicity", "arrival_mode", "triage_level", *others):
         if f"column:{column}" in extract.holds:
             name = column.removeprefix("other_")
-            extract.add(Variable(name, name.replace("_", " ").capitalize(), "triage", column))
+            extract.add(Variable(name, sentence(name), "triage", column))
     if extract.layout.times != "hours" and "undated:arrival" not in extract.holds:
         _add_clock(extract)
     if extract.layout.visits.triage:

@@ -11,7 +11,7 @@ _PERIODS: dict[Moment, str] = {
     "ed": "known <= ed",
     "ward": "known > coalesce(ed, triage) AND known <= ward",
 }
-_PLACES = {"ed": "in the ED", "ward": "in the first 24 h"}
+PLACES = {"ed": "in the ED", "ward": "on the ward"}
 
 # Time and value are packed in one integer, so that a plain min or max finds the first or last value.
 _HALF = LARGEST * SCALE + 1
@@ -72,5 +72,5 @@ def _add_variables(extract: Extract, each: Quantity, stage: Moment, parts: tuple
         )
     summaries["count"] = (f"CASE WHEN {stage} IS NOT NULL THEN coalesce({held}_count, 0) END", "", "")
     for summary, (sql, unit, vital) in summaries.items():
-        label = f"{each.label}, {'times measured' if summary == 'count' else summary} {_PLACES[stage]}"
+        label = f"{each.label}, {'times measured' if summary == 'count' else summary} {PLACES[stage]}"
         extract.add(Variable(f"{stage}_{each.name}_{summary}", label, stage, sql, parts, unit, vital=vital))

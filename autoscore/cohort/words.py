@@ -4,7 +4,18 @@ import re
 from collections.abc import Iterable
 
 _EDGE = r"[^\pL\pN]"
+_ACRONYMS = ("aids", "cpr", "ct", "ecg", "hiv", "icu", "iv", "niv")
 _NEGATIONS = "no|not|nil|non|denies|denied|without"
+
+
+def sentence(name: str) -> str:
+    """Turn a name into the start of a label.
+
+    >>> sentence("iv_fluid"), sentence("aids_hiv")
+    ('IV fluid', 'AIDS HIV')
+    """
+    words = " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
+    return words[0].upper() + words[1:]
 
 
 def keyword_pattern(keywords: Iterable[str]) -> str:
