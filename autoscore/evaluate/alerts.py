@@ -117,7 +117,8 @@ def threshold_for(scored: Scored, sensitivity: float) -> float:
 def sensitivity_at(scored: Scored, threshold: float) -> float:
     target = scored.cohort.target
     weights = target.event if target.weights is None else target.event * target.weights
-    return float(ratio(weights[scored.prediction.score >= threshold].sum(), weights.sum()))
+    caught = ratio(weights[scored.prediction.score >= threshold].sum(), weights.sum())
+    return float(np.minimum(caught, 1))  # Rounding can take a sum of weights past the whole.
 
 
 def matched_records(scored: Scored, news2: Scored) -> Iterator[Record]:

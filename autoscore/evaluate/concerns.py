@@ -8,7 +8,7 @@ import pandas as pd
 
 from autoscore.card.errors import listing
 from autoscore.data.findings import Finding
-from autoscore.data.outcomes import Ordinal, Survival
+from autoscore.data.outcomes import Ordinal
 from autoscore.evaluate.intervals import Z
 from autoscore.evaluate.scored import MAIN_METRIC, Cohort, Record, Scored
 
@@ -43,17 +43,15 @@ def cohort_findings(cohort: Cohort) -> Iterator[Finding]:
         return
     if isinstance(observed, Ordinal):
         sizes = np.bincount(observed.grade, minlength=len(observed.outcome.grades))
-        events = size - int(sizes.max())
         if empty := [grade for grade, rows in zip(observed.outcome.grades, sizes, strict=True) if not rows]:
             message = f"{place} has nobody of grade {listing(empty)}, so the figures that need it are gaps."
             yield Finding("empty_grade", "", message, True)
-    elif isinstance(observed, Survival):
-        if late := [target.horizon for target in cohort.targets if target.horizon > observed.time.max()]:
-            message = f"{place} follows nobody as far as {late[0]:g}, so the figures from then on are gaps."
-            yield Finding("horizon_not_reached", "", message, True)
-    else:
-        events = min(events, size - events)
-    if events < ENOUGH_EVENTS:
+    if late := [
+        each.horizon for each in cohort.targets if each.weights is not None and not each.weights.any()
+    ]:
+        message = f"{place} follows nobody as far as {late[0]:g}, so the figures from then on are gaps."
+        yield Finding("horizon_not_reached", "", message, True)
+    if (events := cohort.informative) < ENOUGH_EVENTS:
         counted = "events" if events == cohort.counts["events"] else "rows outside its commonest outcome"
         message = (
             f"{place} has only {events:,} {counted}, in {size:,} rows. "
@@ -136,7 +134,7 @@ def subgroup_findings(card: Scored, records: list[Record]) -> Iterator[Finding]:
         if len(gaps := areas[areas["lower"].isna()]):
             counts = counts_text({key: gaps[key].sum() for key in ("n", "events")})
             message = (
-                f"Where {name} is {listing(gaps['group'])} {place}, outcomes or scores vary too little "
+                f"Where {name} is {listing(gaps['group'])} {place}, there are too few events or distinct scores "
                 f"to give {METRIC_LABELS[main]} with an interval ({counts})."
             )
             yield Finding("gap", name, message)

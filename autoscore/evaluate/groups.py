@@ -9,6 +9,7 @@ import pandas as pd
 from autoscore.card.items import NumericItem
 from autoscore.card.values import NOT_RECORDED, cell_text, distinct_cells, level_key, read_number
 from autoscore.data.columns import Rows
+from autoscore.data.roles import role_by_name
 from autoscore.evaluate.ranks import Codes
 
 MOST_GROUPS = 12
@@ -46,11 +47,11 @@ class Grouping:
 def read_grouping(variable: str, column: "pd.Series[Any]") -> Grouping:
     """Read levels as a card does, whatever their case. Numbers with many values are cut at their quartiles.
 
-    A categorical column is always levels, in its own order.
+    A categorical column is always levels, in its own order. So are codes for a site, a payer or a race.
     """
     codes, cells = distinct_cells(column)
     categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    if column.dtype.kind in "iuf" and len(cells) > MOST_GROUPS:
+    if column.dtype.kind in "iuf" and len(cells) > MOST_GROUPS and role_by_name(variable) != "subgroup":
         return _quarters(variable, column)
     texts: dict[str, str] = {}
     for cell in cells:

@@ -44,7 +44,9 @@ def kaplan_meier_records(card: Scored, observed: Survival, cuts: Floats | None =
     """
     levels = card.ranks.levels
     bands = equal_groups(card.ranks, 4) if cuts is None else np.searchsorted(cuts, levels, side="right")
-    times = round_times(float(observed.time.max()))
+    # Past the last horizon, stop when a twentieth are left, as the tail would be noise.
+    longest = max(observed.outcome.horizons[-1], np.quantile(observed.time, 0.95))
+    times = round_times(float(min(longest, observed.time.max())))
     for band in np.unique(bands):
         rows = np.flatnonzero((bands == band)[card.ranks.codes])
         follow_up, sample = FollowUp(observed.take(rows)), card.cohort.sample.take(rows)

@@ -44,6 +44,13 @@ class Cohort:
     def counts(self) -> dict[str, int]:
         return {"n": len(self.observed), "events": int(self.observed.event.sum())}
 
+    @property
+    def informative(self) -> int:
+        """The rows that set the precision: events under censoring, else those outside the commonest class."""
+        if isinstance(self.observed, Survival):
+            return self.counts["events"]
+        return len(self.observed) - int(np.bincount(self.observed.strata).max(initial=0))
+
     @cached_property
     def targets(self) -> list[Target]:
         return ranking_targets(self.observed)

@@ -13,6 +13,9 @@ from autoscore.evaluate.intervals import Estimate
 from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.scored import MAIN_METRIC, Cohort, Record, Scored
 
+# The spread of fewer events says little of the error, and their interval would look far too sure.
+FEWEST_EVENTS = 5
+
 
 def subgroup_records(
     predictions: list[Prediction], cohort: Cohort, threshold: float | None
@@ -40,6 +43,8 @@ def _discrimination(scored: Scored) -> dict[str, Estimate]:
     if isinstance(observed, Binary):
         precision = areas.average_precision(scored.ranks, scored.cohort.target)
         found["average_precision"] = sample.interval(precision, "logit")
+    if scored.cohort.informative < FEWEST_EVENTS:
+        return {metric: Estimate(each.estimate) for metric, each in found.items()}
     return found
 
 

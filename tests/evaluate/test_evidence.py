@@ -71,6 +71,13 @@ def test_a_subgroup_where_the_card_fails_is_a_concern_and_one_without_events_a_g
     assert "clearly worse where site is 'C'" in worse.message
 
 
+def test_a_subgroup_with_three_events_gets_no_interval():
+    rare = np.isin(np.arange(3000), [*np.flatnonzero(EVENT)[:3], *np.flatnonzero(~EVENT)[:40]])
+    evidence = assess([CARD], OBSERVED, subgroups=pd.DataFrame({"rare": rare}))
+    assert evidence.tables["subgroups"].query("metric == 'auroc'")["lower"].isna().tolist() == [False, True]
+    assert "3 events in 43 rows" in evidence.findings[0].message
+
+
 def test_a_subgroup_whose_risk_is_understated_is_a_concern():
     women = np.arange(3000) % 4 == 0
     card = replace(CARD, risk=np.where(women[:, None], CARD.risk / 2, CARD.risk))
@@ -88,6 +95,10 @@ def test_numbers_are_cut_at_quartiles_and_no_group_is_one_patient():
     assert ages.groups == ("39 or less", "40-59", "60-79", "80 or more", "all others")
     names = read_grouping("name", pd.Series([f"patient {number}" for number in range(50)])).pooled()
     assert names.groups == ("all others",)
+
+
+def test_numbered_sites_are_not_cut_at_quartiles():
+    assert read_grouping("hospital_id", pd.Series(np.arange(400) % 20)).groups[:3] == ("0", "1", "2")
 
 
 def test_all_totals_tied_and_no_events_are_named():

@@ -19,7 +19,10 @@ from matplotlib.figure import Figure
 INK, GREY, FAINT = "#1a1a1a", "#6b6b6b", "#e3e3e3"
 # Okabe and Ito's colours, then Tol's. Dashes and markers tell series apart in greyscale.
 BLUE, ORANGE, GREEN = "#00558c", "#d55e00", "#009e73"
-COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK, "#882255", "#999933", GREY, "#332288")
+COLOURS = (
+    *(BLUE, ORANGE, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK),
+    *("#882255", "#999933", GREY, "#aa4499", "#117733", "#332288"),
+)
 DASHES = (
     *((), (5, 2), (1.2, 1.4), (6, 1.5, 1.2, 1.5), (2.8, 1.4), (11, 2), (4, 1.3, 1, 1.3, 1, 1.3)),
     *((3, 3.5), (1.2, 1.2, 1.2, 3.5), (8, 1.5, 3, 1.5)),
