@@ -131,8 +131,10 @@ def demo(*, out: Path = Path("demo"), seed: int = 0) -> None:
     out: The folder for the results.
     seed: The seed of the simulation.
     """
+    from autoscore.cli.sert import where
+    from autoscore.study.demo import SERT
     from autoscore.study.demo import demo as run_demo
 
     with progress() as step:
-        results = run_demo(out, seed=seed, progress=step)
-    say(*summary(results), _where(out))
+        main, sert = run_demo(out, seed=seed, progress=step)
+    say(*summary(main), _where(out), where(sert, out / SERT))

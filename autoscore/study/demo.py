@@ -1,9 +1,13 @@
-"""The demonstration: a build on a simulated emergency department."""
+"""The demonstration: one build, and the SERT set, for a simulated hospital."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+from autoscore.cohort.simulated_tables import write_hospital
 from autoscore.data.writing import write_csv
 from autoscore.export.results import Results
+from autoscore.export.sert import SertResults
+from autoscore.study import sert
 from autoscore.study.build import FILES, write_build
 from autoscore.study.cohort import simulate_visits
 from autoscore.study.development import develop
@@ -13,11 +17,19 @@ from autoscore.study.progress import Progress, silent
 from autoscore.study.settings import Study
 
 VISITS = 12_000
-_TABLE = "visits.csv"
+SERT = "sert"
+_TABLE, _HOSPITAL = "visits.csv", "hospital"
 
 
-def demo(out: StrPath, *, seed: int = 0, progress: Progress = silent) -> Results:
-    """Simulate visits, and write them to `out` with the card for admission that they give."""
+class Demo(NamedTuple):
+    """The results of the main card, and of the SERT set."""
+
+    main: Results
+    sert: SertResults
+
+
+def demo(out: StrPath, *, seed: int = 0, progress: Progress = silent) -> Demo:
+    """Simulate a hospital, and write its tables to `out` with a card for admission and the SERT set."""
     study = Study.of(
         {
             "data": str(Path(out, _TABLE)),
@@ -29,11 +41,23 @@ def demo(out: StrPath, *, seed: int = 0, progress: Progress = silent) -> Results
             "seed": seed,
         }
     )
-    with output_folder(out, "demo", [*FILES, _TABLE]) as draft:
+    expected = [*FILES, _TABLE, f"{_HOSPITAL}/visits.csv", *(f"{SERT}/{name}" for name in sert.FILES)]
+    with output_folder(out, "demo", expected) as draft:
         progress(f"Simulating {VISITS:,} visits")
         visits = simulate_visits(VISITS, seed=seed)
         write_csv(visits, draft / _TABLE)
         prepared = prepare(study, visits)
         results = develop(prepared, progress=progress)
         progress("Writing the card and the report")
-        return write_build(draft, prepared.study, results, destination=out)
+        results = write_build(draft, prepared.study, results, destination=out)
+        return Demo(results, _sert_set(draft, Path(out), seed, progress))
+
+
+def _sert_set(draft: Path, out: Path, seed: int, progress: Progress) -> SertResults:
+    progress("Writing the same visits as a hospital's raw tables")
+    (draft / _HOSPITAL).mkdir()
+    write_hospital(draft / _HOSPITAL, VISITS, seed=seed)
+    study = sert.sert_study(out / _HOSPITAL, "simulated", seed=seed)
+    return sert.run_sert(
+        study, sert.Destination(draft / SERT, out / SERT), progress, tables=draft / _HOSPITAL
+    )

@@ -1,6 +1,8 @@
 """Deriving a card from prepared rows, and gathering the evidence on it."""
 
+import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,10 @@ import pandas as pd
 from autoscore.card.errors import InputError
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check import read_like
-from autoscore.data.columns import Column, LevelColumn
+from autoscore.data.columns import Column, Declared, LevelColumn
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary
-from autoscore.data.splits import folds
+from autoscore.data.splits import Positions, folds
 from autoscore.evaluate.characteristics import characteristics
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.evidence import Evidence
@@ -27,7 +29,7 @@ from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.preparation import Prepared
 from autoscore.study.progress import Progress, silent
 from autoscore.study.ratios import band_ratios
-from autoscore.study.rivals import run_rivals
+from autoscore.study.rivals import RivalResults, run_rivals
 from autoscore.study.stability import RESAMPLES, bootstrap_build
 from autoscore.study.statements import build_statements
 
@@ -64,17 +66,7 @@ def develop(
     tested = np.concatenate(list(split.tests.values()))
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
     table = prepared.table.iloc[tested]
-    rivals = run_rivals(
-        study.rivals,
-        columns,
-        development,
-        table[list(dict.fromkeys([*prepared.available, *study.rivals.columns]))],
-        declared=prepared.declared,
-        estimators=estimators,
-        seed=study.card.seed,
-        progress=progress,
-        **options,
-    )
+    rivals = _rivals(prepared, table, estimators, progress)
     progress("Measuring on the test rows")
     evidence = appraise(
         [card_prediction(card, table), *rivals.predictions],
@@ -90,7 +82,13 @@ def develop(
     )
     described, noticed = _describe_development(prepared, card, tables["ranking"])
     tables |= described | evidence.tables | stability.tables | rivals.tables
-    findings = (*fitted.findings, *evidence.findings, *stability.findings, *noticed, *prepared.findings)
+    findings = (
+        *fitted.findings,
+        *evidence.findings,
+        *stability.findings,
+        *noticed,
+        *_checked(prepared, card),
+    )
     return Results(
         card.title,
         card.outcome,
@@ -127,6 +125,66 @@ def _given(prepared: Prepared, card: Scorecard) -> Fitted:
             "The tuned card was not developed on this study's rows. Use `autoscore validate` on it."
         )
     return Fitted(card, review_card(card, prepared.columns), ())
+
+
+def _checked(prepared: Prepared, card: Scorecard) -> list[Finding]:
+    """Return the data check's findings. Bare codes matter once they are printed on the card."""
+    return [
+        replace(each, concern=True) if each.kind == "codes" and each.variable in card.variables else each
+        for each in prepared.findings
+    ]
+
+
+def _rivals(
+    prepared: Prepared, table: pd.DataFrame, estimators: Sequence[Any], progress: Progress
+) -> RivalResults:
+    """Fit the rivals, and predict the test rows in `table`."""
+    study, stage, comparators = prepared.study, prepared.stage, list(prepared.study.rivals.columns)
+    if stage:  # Published scores read the latest vital signs, wherever each was taken.
+        charted, declared = stage.vitals.iloc[table.index].assign(**table[comparators]), {}
+    else:
+        charted, declared = table[list(dict.fromkeys([*prepared.available, *comparators]))], prepared.declared
+    labelled = {
+        each.name: declared.get(each.name, Declared()).replace(label=each.label)
+        for each in prepared.check.columns
+        if each.name in comparators
+    }
+    tested = (
+        read_like(prepared.columns, table) if study.rivals.all_models or estimators or study.lstm else None
+    )
+    rivals = run_rivals(
+        study.rivals,
+        prepared.columns,
+        prepared.development,
+        charted,
+        table_columns=tested,
+        declared=declared | labelled,
+        estimators=estimators,
+        seed=study.card.seed,
+        progress=progress,
+        **prepared.fit_options,
+    )
+    if study.lstm and tested:
+        progress("Training the LSTM")
+        _add_lstm(rivals, prepared, tested, table.index.to_numpy())
+    return rivals
+
+
+def _add_lstm(rivals: RivalResults, prepared: Prepared, tested: Sequence[Column], rows: Positions) -> None:
+    from autoscore.baselines.lstm import fit_lstm
+
+    assert prepared.stage
+    observations = prepared.stage.observations
+    start = time.perf_counter()
+    network = fit_lstm(
+        prepared.columns,
+        observations(prepared.table.index.to_numpy()[prepared.split.development]),
+        prepared.development,
+        patients=prepared.fit_options["patients"],
+        seed=prepared.study.card.seed,
+    )
+    rivals.seconds += time.perf_counter() - start
+    rivals.predictions.append(network.predict(tested, observations(rows)))
 
 
 def _resamples(prepared: Prepared) -> int:

@@ -20,6 +20,7 @@ from autoscore.data.patients import repeating_patient
 from autoscore.data.reading import read_table
 from autoscore.data.splits import Positions, Split, patient_codes, split_rows
 from autoscore.fit.weights import read_weights
+from autoscore.study.sert_stages import PERIOD, StageTable
 from autoscore.study.settings import Study
 
 
@@ -28,7 +29,8 @@ class Prepared:
     """A study's rows with a known outcome. `columns` and `check` cover the development rows alone.
 
     `study` has names spelled as in the table, and what was found out (the patient, the comparators) filled in.
-    `available` holds the columns that are known when the score is taken.
+    `available` holds the columns that are known when the score is taken. For raw hospital tables, `stage` is
+    their table, in which the index of `table` gives positions.
     """
 
     study: Study
@@ -43,6 +45,7 @@ class Prepared:
     check: DataCheck
     columns: tuple[Column, ...]
     findings: tuple[Finding, ...]
+    stage: StageTable | None = None
 
     @property
     def development(self) -> Observed:
@@ -55,18 +58,14 @@ class Prepared:
         return {name: None if each is None else each[self.split.development] for name, each in named.items()}
 
 
-def prepare(study: Study, table: pd.DataFrame | None = None) -> Prepared:
+def prepare(study: Study, source: pd.DataFrame | StageTable | None = None) -> Prepared:
     """Read the study's table, unless it is given, split it, and check the development rows."""
-    if table is None and not study.data:
-        raise InputError("The study names no table. Give one with --data, or as `data` in the study file.")
-    source = study.data if table is None else table
-    table = read_table(source, sheet=study.sheet).rename(columns=str)
-    dictionary = described(study.data, study.outcome.variable) if study.data else Described()
+    table, dictionary, stage = _read(study, source)
     study = _spelled_as(table, study, dictionary)
     observed, known = outcome_in(table, study.outcome.stated, kind=study.outcome.kind)
     weights = read_weights(read_numbers(table[study.weight]), len(table))[known] if study.weight else None
     dates = read_dates(table[study.date], day_first=study.day_first).to_numpy()[known] if study.date else None
-    findings = []
+    findings = list(stage.findings) if stage else []
     if unknown := int((~known).sum()):
         message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
         findings.append(Finding("unknown_outcome", "", message, concern=unknown > 0.05 * len(known)))
@@ -80,9 +79,8 @@ def prepare(study: Study, table: pd.DataFrame | None = None) -> Prepared:
     split = split_rows(observed, patients=patients, dates=dates, seed=study.card.seed, **held)
 
     forced = (*study.keep, *study.card.named)
-    withheld = {
-        name: why for name, why in dictionary.withheld.items() if name in table and name not in forced
-    }
+    used = (*forced, study.outcome.variable, study.date)
+    withheld = {name: why for name, why in dictionary.withheld.items() if name in table and name not in used}
     available = _available(table, study, withheld)
     declared = {
         name: each for name, each in (dictionary.declared | study.columns).items() if name in available
@@ -99,13 +97,31 @@ def prepare(study: Study, table: pd.DataFrame | None = None) -> Prepared:
         declared,
         observed,
         patients,
-        dates,
+        None if stage and study.date == PERIOD else dates,  # A period orders visits, but counts no days.
         weights,
         split,
         check,
         columns,
         (*findings,),
+        stage,
     )
+
+
+def _read(
+    study: Study, source: pd.DataFrame | StageTable | None
+) -> tuple[pd.DataFrame, Described, StageTable | None]:
+    if source is None and not study.data:
+        raise InputError("The study names no table. Give one with --data, or as `data` in the study file.")
+    if source is None and study.layout:
+        source = StageTable.read(study)
+    if isinstance(source, StageTable):
+        return source.table, source.dictionary, source
+    if study.layout or study.stage or study.lstm:
+        raise InputError(
+            "`stage` and `lstm` need a `layout`, which needs a folder of raw tables as the data."
+        )
+    table = read_table(study.data if source is None else source, sheet=study.sheet).rename(columns=str)
+    return table, described(study.data, study.outcome.variable) if study.data else Described(), None
 
 
 def _spelled_as(table: pd.DataFrame, study: Study, dictionary: Described) -> Study:

@@ -15,13 +15,13 @@ from autoscore.card.errors import InputError, suggestion
 from autoscore.card.risk import ActionBand, Outcome
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.card.values import cell_text
+from autoscore.cohort.layout import SHIPPED
 from autoscore.data.columns import Declared
 from autoscore.fit.recipe import Recipe
 from autoscore.study.outputs import StrPath
 from autoscore.study.rivals import Rivals
 
 FORMAT_VERSION = 1
-_FILES = ("data", "tuned_card")
 _HEADER = "# Repeat this build with: autoscore build study.toml --out FOLDER\n"
 
 
@@ -79,6 +79,9 @@ class Study(Frozen):
     format_version: Literal[1] = 1
     data: Text = ""
     sheet: Name | None = None
+    layout: Text = Field(default="", description="With a layout, `data` is a folder of raw hospital tables.")
+    stage: Literal["triage", "ed", "ward"] | None = None
+    lstm: bool | None = Field(default=None, description="Compare with the LSTM, which needs a layout.")
     name: Text = ""
     population: Text = ""
     patient: Name | None = None
@@ -113,16 +116,18 @@ class Study(Frozen):
             )
         study = parse(cls, fields, path)
         folder = Path(path).resolve().parent
-        return study.replace(
-            **{key: os.path.normpath(folder / fields[key]) for key in _FILES if fields.get(key)}
-        )
+        return study.replace(**{key: os.path.normpath(folder / path) for key, path in study._files.items()})
 
     def to_toml(self, folder: StrPath) -> str:
         """Return the text of a study file that will lie in `folder`."""
-        fields = _written(self) | {
-            key: _relative(path, folder) for key in _FILES if (path := getattr(self, key))
-        }
+        fields = _written(self) | {key: _relative(path, folder) for key, path in self._files.items()}
         return _HEADER + tomli_w.dumps(fields)
+
+    @property
+    def _files(self) -> dict[str, str]:
+        """The settings that are paths. A shipped layout is named, not found."""
+        keys = ("data", "tuned_card", *(() if self.layout in SHIPPED else ("layout",)))
+        return {key: path for key in keys if (path := getattr(self, key))}
 
     @classmethod
     def of(cls, options: Mapping[str, Any], start: Self | None = None) -> Self:
