@@ -13,6 +13,9 @@ from benchmarks.timing import python, real_data
 LAYOUT = Path(__file__).with_name("sepsis_hourly.toml")
 
 
+METRICS = ("auroc", "auroc_card_minus_model")
+
+
 def main() -> None:
     with TemporaryDirectory() as scratch:
         sets = Path(scratch, "sets.parquet")
@@ -42,8 +45,9 @@ def main() -> None:
                 "--out",
                 out,
             )
-            metrics = pd.read_csv(out / "metrics.csv").query("cohort == 'test' and metric == 'auroc'")
-            print(f"Sepsis within {hours} hours\n{metrics.round(3).to_string(index=False)}\n", flush=True)
+            metrics = pd.read_csv(out / "metrics.csv").query("cohort == 'test' and metric in @METRICS")
+            ours = metrics[metrics["model"].isin(["scorecard", "news2_partial", "gradient_boosting"])]
+            print(f"Sepsis within {hours} hours\n{ours.round(3).to_string(index=False)}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -73,6 +73,8 @@ class Cohort:
         add_comorbidity(extract)
         add_ed_times(extract)
         add_treatments(extract)
+        if extract.unnamed:
+            extract.note("absent", "", f"The layout names no table for: {'; '.join(extract.unnamed)}.")
 
     def __enter__(self) -> Self:
         return self

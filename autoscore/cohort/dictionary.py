@@ -33,6 +33,7 @@ class Described:
     withheld: dict[str, str] = field(default_factory=dict)
     patient: str | None = None
     shifted: tuple[str, ...] = ()
+    outcome_label: str = ""
 
 
 def beside(table: str | PathLike[str], what: str) -> Path:
@@ -71,4 +72,5 @@ def described(table: str | PathLike[str], outcome: str = "") -> Described:
         {name: _WITHHELD[role] for name, role in others if role in _WITHHELD},
         next((name for name, role in others if role == "patient"), None),
         tuple(name for name, role in others if role == "shifted date"),
+        next((str(row.label) for row in rows if name_key(row.variable) == name_key(outcome)), ""),
     )

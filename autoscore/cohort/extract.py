@@ -55,6 +55,9 @@ class Extract:
     # The kinds of table, and of event, that the extract turned out to hold.
     holds: set[str] = field(default_factory=set)
 
+    # What is lost for want of tables that the layout does not name.
+    unnamed: list[str] = field(default_factory=list)
+
     @property
     def stages(self) -> set[Moment]:
         """The moments at which these visits can be scored."""

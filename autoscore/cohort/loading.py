@@ -89,7 +89,7 @@ def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
             concern=True,
         )
     elif lacking:
-        extract.note("absent", "", f"The layout names no table for {lacking}.")
+        extract.unnamed.append(lacking)
 
 
 def _read(extract: Extract, name: str, source: Source, fields: Fields, query: str) -> int:

@@ -21,6 +21,8 @@ def link_measurements(extract: Extract) -> list[Quantity]:
     database, described = extract.database, quantities(extract.layout)
     loaded: dict[str, list[str]] = {"vitals": [], "results": []}
     found: set[str] = set()
+    if not extract.layout.measurements:
+        extract.unnamed.append("vital signs and results")
     for position, table in enumerate(extract.layout.measurements):
         wanted = [described[name] for name in table.measures]
         needed = table.at_triage or any(each.vital for each in wanted)

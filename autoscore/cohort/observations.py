@@ -70,13 +70,13 @@ def observation_sets(extract: Extract, measured: list[Quantity]) -> tuple[list[V
 def _note_unknown(extract: Extract, variables: list[Variable], rows: str) -> None:
     outcomes = [each for each in variables if each.role == "outcome"]
     shares = ", ".join(f"avg(({each.sql} IS NULL)::INTEGER)" for each in outcomes)
-    for each, share in zip(outcomes, extract.database.rows(f"SELECT {shares} {rows}")[0], strict=True):
-        if share and share > 0.1:
-            message = (
-                f"Follow-up is too short for {each.name} in {share:.0%} of the sets. Those with an event are "
-                "still known, so its rate is overstated."
-            )
-            extract.note("follow_up", each.name, message, concern=True)
+    found = zip(outcomes, extract.database.rows(f"SELECT {shares} {rows}")[0], strict=True)
+    if short := [f"{each.name} in {share:.0%}" for each, share in found if share and share > 0.1]:
+        message = (
+            f"Follow-up is too short to know {', '.join(short)} of the sets. Those with an event are still known, "
+            "so the rates, and any risks fitted to them, are overstated."
+        )
+        extract.note("follow_up", "", message, concern=True)
 
 
 def _timing(extract: Extract) -> Variable:

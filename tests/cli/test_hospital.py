@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from autoscore import Scorecard
 from autoscore.cohort.dictionary import described
 from tests.cohort.hospital import Hospital
 
@@ -44,6 +45,7 @@ def test_the_dictionary_withholds_later_variables_and_other_outcomes(cli, folder
     assert {"ed_sbp_last", "ward_icu", "outcome_admitted", "visit_id"} <= set(everything.withheld)
     assert not {"sbp", "outcome_icu", "patient_id"} & set(everything.withheld)
     assert "ed_sbp_last" not in in_ed.withheld
+    assert in_ed.outcome_label == "ICU transfer"
     assert (in_ed.patient, in_ed.declared["ed_sbp_last"].unit) == ("patient_id", "mmHg")
     assert not described(tmp_path / "other.csv").declared
 
@@ -69,3 +71,13 @@ def test_mistakes_are_refused_and_the_raw_tables_are_safe(cli, folder, where, ou
     assert status == 2
     assert message in error
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_build_on_the_master_table_uses_nothing_from_after_triage(cli, tmp_path):
+    cli("simulate", "--visits", 1500, "--out", tmp_path / "raw")
+    cli("cohort", tmp_path / "raw", "--layout", "simulated", "--stage", "all", "--out", tmp_path / "all.csv")
+    assert (
+        cli("build", tmp_path / "all.csv", "--outcome", "outcome_admitted", "--out", tmp_path / "out")[0] == 0
+    )
+    known = pd.read_csv(tmp_path / "all.variables.csv").query("role == 'predictor' and known_at == 'triage'")
+    assert set(Scorecard.load(tmp_path / "out" / "card.json").variables) <= set(known["variable"])
