@@ -1,0 +1,147 @@
+"""Reading CSV and its relatives, whatever the encoding, the delimiter and the lines around the table."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from charset_normalizer import from_bytes
+
+from autoscore.card.errors import InputError
+from autoscore.data.grid import Grid, IrregularError
+from autoscore.data.rows import SAMPLE_ROWS, Row, filled, header_position, notes_below, usual_length
+
+START_BYTES = 1 << 20
+
+# Of two that fit equally, the earlier wins: commas also turn up inside numbers and names.
+_DELIMITERS = "\t;|,"
+_NO_DELIMITER = "\x1f"
+# What spreadsheets and hospital systems write. Among all known encodings, one accent is too easily mistaken.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 cp949 gb18030 big5"
+_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+
+
+@dataclass(frozen=True)
+class TextStart:
+    """How a text file is laid out. `skip` lines come before the header, which takes `header_lines`."""
+
+    encoding: str
+    delimiter: str
+    skip: int
+    header: Row
+    header_lines: int
+
+
+def text_start(raw: bytes, name: str) -> TextStart:
+    """Find the layout from a file's first `START_BYTES`, which may stop in the middle of a row."""
+    whole = raw if len(raw) < START_BYTES else raw[: raw.rfind(b"\n") + 1] or raw
+    return _start_of(*_decoded(whole, name), name)
+
+
+def delimited_grid(raw: bytes, name: str) -> Grid:
+    """Return the table in a text file. Rows of unequal length are refused, as their cells may have shifted."""
+    text, encoding = _decoded(raw, name)
+    start = _start_of(text, encoding, name)
+    above = start.skip + start.header_lines
+    head = sum(map(len, islice(io.StringIO(text[:START_BYTES]), above)))
+    body = text[head:].rstrip("\n").encode(errors="replace")
+    del text
+    grid = Grid(start.header, body + b"\n" if body else b"", start.delimiter)
+    with suppress(IrregularError):
+        repeats_header = len(start.header) > 1 and f"{start.header[0]}{start.delimiter}".encode() in body
+        if not (repeats_header and start.header[0]) and not notes_below(_last_rows(grid), len(start.header)):
+            return grid
+    return _mended(grid, above, name)
+
+
+def _decoded(raw: bytes, name: str) -> tuple[str, str]:
+    match = from_bytes(raw, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False, threshold=1).best()
+    text = str(match).lstrip("\ufeff").rstrip("\x1a")
+    if match is None or "\0" in text or len(_CONTROL.findall(text[:1000])) > 5:
+        raise InputError(f"{name} is not a table that can be read. Save it as CSV (UTF-8) or as Excel.")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
+
+
+def _start_of(text: str, encoding: str, name: str) -> TextStart:
+    sample = text[:START_BYTES]
+    declared = re.match(r'"?sep=([\t -/:-@|])"?[,;\t]*\n', sample, re.I)
+    lines = list(islice(io.StringIO(sample), bool(declared), 10 * SAMPLE_ROWS))
+    options = []
+    for delimiter in declared[1] if declared else _DELIMITERS + _NO_DELIMITER:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        rows, ends = [], [0]
+        with suppress(csv.Error):
+            for row in islice(reader, SAMPLE_ROWS):
+                rows.append(row)
+                ends.append(reader.line_num)
+        if not any(map(filled, rows)):
+            continue
+        at = header_position(rows)
+        header, below = rows[at], [row for row in rows[at + 1 :] if filled(row)]
+        start = TextStart(encoding, delimiter, ends[at] + bool(declared), header, ends[at + 1] - ends[at])
+        if len(header) > 1 and (not at or (usual_length(rows[at:]) > 1 and 2 * len(below) + 2 >= min(at, 4))):
+            options.append((1 + sum(len(row) == len(header) for row in below), start))
+        elif delimiter == _NO_DELIMITER or declared:
+            options.append((0, start))
+    if not options:
+        raise InputError(f"{name} is empty.")
+    return max(options, key=lambda option: option[0])[1]
+
+
+def _last_rows(grid: Grid) -> list[list[str]]:
+    try:
+        return list(grid.rows(max(len(grid) - SAMPLE_ROWS, 0)))
+    except csv.Error:
+        raise IrregularError from None
+
+
+def _mended(grid: Grid, above: int, name: str) -> Grid:
+    """Go through a file row by row, to drop what is not part of the table or to say where it is broken."""
+    header, width = list(grid.header), len(grid.header)
+    numbered = [each for each in _numbered_rows(grid, above, name) if each[1] != header or width == 1]
+    end = len(numbered) - notes_below([row for _, row in numbered[-SAMPLE_ROWS:]], width)
+    notes = tuple(row[0].strip() for _, row in numbered[end:] if filled(row))
+    table = [(line, row) for line, row in numbered[:end] if len(row) == width or width == 1 or filled(row)]
+    rows = [row or [""] for _, row in table]
+    # A delimiter at the end of every row, or of the header alone, shifts nothing.
+    length = usual_length(rows[:SAMPLE_ROWS]) or width
+    if length > width and len(rows) > 1 and not any(filled(row[width:]) for row in rows):
+        header += [""] * (length - width)
+    elif length < width and not filled(header[length:]):
+        del header[length:]
+    for (line, _), row in zip(table, rows, strict=True):
+        if len(row) != len(header):
+            raise InputError(_ragged(name, line, len(row), len(header), last=line == table[-1][0]))
+    return replace(Grid.of_rows(header, rows, grid.delimiter), notes=notes)
+
+
+def _numbered_rows(grid: Grid, above: int, name: str) -> Iterator[tuple[int, list[str]]]:
+    # The mark shows whether a quotation was left open, and swallowed the rest of the file.
+    lines = io.StringIO(grid.body.decode() + "\1")
+    reader = csv.reader(lines, delimiter=grid.delimiter, skipinitialspace=True)
+    line = above + 1
+    with suppress(csv.Error):
+        for row in reader:
+            if row == ["\1"]:
+                return
+            swallowed = reader.line_num + above > line and any(
+                cell.count(grid.delimiter) >= max(len(grid.header) - 1, 2) and "\n" in cell for cell in row
+            )
+            if swallowed or (row and row[-1].endswith("\1")):
+                break
+            yield line, row
+            line = above + reader.line_num + 1
+    raise InputError(f'{name}, line {line}: a quotation mark (") is opened and not closed. Mend that line.')
+
+
+def _ragged(name: str, line: int, found: int, expected: int, *, last: bool) -> str:
+    if found > expected:
+        advice = "Put quotation marks around any value that holds the separator, such as a decimal comma."
+    elif last:
+        advice = "The file may have been cut short: save it again, or complete that line."
+    else:
+        advice = "Give every column a cell, empty if need be, so that no value lands in the wrong column."
+    return f"{name}, line {line} has {found} cell(s), but the header has {expected}. {advice}"

@@ -1,0 +1,132 @@
+"""Turning a file's cells into numbers, however the decimals and thousands are written."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autoscore.card.values import NOT_RECORDED, NUMBER, numbers_in
+from autoscore.data.grid import Grid
+from autoscore.data.rows import SAMPLE_ROWS
+
+# Beyond this a float drops digits, and so a number is an identifier.
+_LONGEST_EXACT = 1e15
+_GAPS = sorted(
+    {spelling for gap in NOT_RECORDED for spelling in (gap, gap.upper(), gap.capitalize())} | {"NaN"}
+)
+
+_LEAD = r"[+-]?[1-9][0-9]{0,2}"
+_SPACED = re.compile(rf"{_LEAD}(?:[ \xa0\u202f\u2009'’][0-9]{{3}})+(?:[.,][0-9]+)?").fullmatch
+# By decimal mark: numbers whose thousands are set off by the other mark. India's lakhs come in twos.
+_GROUPED = {
+    ".": re.compile(rf"{_LEAD}(?:,[0-9]{{2,3}})*,[0-9]{{3}}(?:\.[0-9]+)?").fullmatch,
+    ",": re.compile(rf"{_LEAD}(?:\.[0-9]{{3}})+(?:,[0-9]+)?").fullmatch,
+}
+_EITHER = re.compile(rf"{_LEAD}([.,])[0-9]{{3}}").fullmatch
+_DECIMAL = re.compile(r"[+-]?[0-9]*([.,])[0-9]+").fullmatch
+_HUNDREDS = re.compile(r"[1-9][0-9]{2}").fullmatch
+_CODE = re.compile(r"0[0-9]|[0-9]{16,}$").match
+_NUMBER = re.compile(NUMBER, re.I).fullmatch
+# How spreadsheets are told to keep digits as text: '007 and ="007".
+_GUARDED = re.compile(r"""'([+-]?[0-9][0-9.,]*)|="([^"]*)\"""").fullmatch
+
+
+def typed_columns(grid: Grid, positions: Sequence[int], text: Collection[int] = ()) -> list["pd.Series[Any]"]:
+    """Return each column as numbers if it holds nothing else. Codes, and the columns in `text`, stay text."""
+    sample = list(zip(*grid.rows(0, SAMPLE_ROWS), strict=True)) or [()] * len(grid.header)
+    marks = [decimal_marks(cells) for cells in sample]
+    as_text = {at for at in positions if at in text or grid.survey.padded[at]}
+    table = grid.parse(positions, text=as_text, gaps=_GAPS)
+    columns = {at: table[at] for at in positions}
+    # Where commas do not part the cells, or are decimal marks, 1.234 may be over a thousand.
+    in_file = set().union(*marks)
+    pointed = grid.delimiter == "," and in_file != {","}
+    again = [
+        at for at in positions if at not in as_text and _doubted(columns[at], pointed or "." in marks[at])
+    ]
+    if again:
+        table = grid.parse(again, text=again, gaps=_GAPS)
+        columns |= {at: table[at] for at in again}
+    return [
+        column if column.dtype.kind in "biuf" else _from_text(column, in_file, pointed, at in text)
+        for at, column in columns.items()
+    ]
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """Return the marks that some cell can only be using for decimals.
+
+    >>> decimal_marks(["1,234", "12"]), decimal_marks(["1,234", "1,5"]), decimal_marks(["1,234,567"])
+    (set(), {','}, {'.'})
+    """
+    marks = set()
+    for cell in map(str.strip, cells):
+        if ("," in cell or "." in cell) and not _EITHER(cell):
+            if decimal := _DECIMAL(cell):
+                marks.add(decimal[1])
+            else:
+                marks.update(mark for mark, grouped in _GROUPED.items() if grouped(cell))
+    return marks
+
+
+def _doubted(column: "pd.Series[Any]", pointed: bool) -> bool:
+    """Say whether pandas' reading of a column may have lost something."""
+    if column.dtype.kind in "iuf":
+        long = column.max() >= _LONGEST_EXACT
+        return bool(long or (column.dtype.kind == "f" and not pointed))
+    return column.dtype == object and pd.api.types.infer_dtype(column) != "string"
+
+
+def _from_text(column: "pd.Series[Any]", in_file: set[str], pointed: bool, keep: bool) -> "pd.Series[Any]":
+    values = column.to_numpy(object)
+    some = [_bare(cell) for cell in values[:: len(values) // 1000 + 1] if isinstance(cell, str)]
+    if some and not any(_NUMBER(cell) or _SPACED(cell) or decimal_marks([cell]) for cell in some):
+        return column.infer_objects()
+    codes, distinct = pd.factorize(values)
+    cells = [_bare(cell) for cell in distinct]
+    if not keep and not any(map(_CODE, filter(_NUMBER, cells))):
+        cells = _plainly_written(cells, in_file, pointed)
+        numbers = numbers_in([cell if _EITHER(cell) else cell.replace(",", ".") for cell in cells])
+        if not np.isinf(numbers).any():
+            whole = len(codes) and codes.min() >= 0 and all(cell.lstrip("+-").isdigit() for cell in cells)
+            whole = whole and abs(numbers).max() < _LONGEST_EXACT
+            return pd.Series(np.append(numbers, np.nan)[codes], dtype=np.int64 if whole else None)
+    texts = [np.nan if cell.lower() in NOT_RECORDED else cell for cell in cells]
+    return pd.Series(np.array([*texts, np.nan], object)[codes]).infer_objects()
+
+
+def _bare(cell: str) -> str:
+    cell = cell.strip().replace("−", "-")
+    guarded = cell.startswith(("'", "=")) and _GUARDED(cell)
+    return guarded[1] or guarded[2] if guarded else cell
+
+
+def _plainly_written(cells: list[str], in_file: set[str], pointed: bool) -> list[str]:
+    """Take out thousands separators, and settle each 1,234 and 1.234 by the cells around it."""
+    in_column, hundreds = decimal_marks(cells), any(map(_HUNDREDS, cells))
+    known = in_column or in_file
+
+    def plain(cell: str) -> str:
+        if either := _EITHER(cell):
+            return settled(cell, either[1])
+        if _SPACED(cell):
+            return re.sub(r"[^0-9.,+-]", "", cell).replace(",", ".")
+        mark = next((mark for mark, grouped in _GROUPED.items() if grouped(cell)), None)
+        return re.sub(rf"[^0-9{mark}+-]", "", cell).replace(",", ".") if mark else cell
+
+    def settled(cell: str, mark: str) -> str:
+        decimal, thousands = cell.replace(",", "."), cell.replace(mark, "")
+        if mark == "." and ("." in in_column or (pointed and not in_column)):
+            return decimal
+        if known == {mark} and (in_column or not hundreds):
+            return decimal
+        if mark not in known | in_file and (hundreds or (in_column and mark == ",")) and (known or pointed):
+            return thousands
+        if mark == "." and "," not in known and not hundreds:
+            return decimal
+        # As text it is refused or counted wherever the column is used, and harms nothing where it is not.
+        return f"{decimal} or {thousands}"
+
+    return [cell if cell.isdigit() else plain(cell) for cell in cells]

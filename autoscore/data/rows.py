@@ -1,0 +1,76 @@
+"""Finding the table among a file's rows: below any title, and above any notes."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+Row = Sequence[str]
+
+SAMPLE_ROWS = 100
+
+_is_figure = re.compile(r"\s*[+-]?[.,]?\d[\d.,;:/ -]*").fullmatch
+_is_summary = re.compile(r"\s*(grand |sub)?(totals?|sum|mean|average):?\s*", re.I).fullmatch
+_is_phrase = re.compile(r"^#|[^\W\d]:?\s+\S|\d\s+[^\W\d]").search
+
+
+def filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def mostly_figures(row: Row) -> bool:
+    return 2 * sum(bool(_is_figure(cell)) for cell in row) >= max(filled(row), 1)
+
+
+def usual_length(rows: Sequence[Row]) -> int:
+    """Return the commonest number of cells in a row; of two as common, the greater."""
+    counts = Counter(len(row) for row in rows if filled(row))
+    return max(counts, key=lambda length: (counts[length], length), default=0)
+
+
+def header_position(rows: Sequence[Row]) -> int:
+    """Return which of a file's first rows names the columns. One of them must hold something.
+
+    >>> header_position([["Ward 7", "", ""], [], ["age", "pulse", "died"], ["71", "", "0"]])
+    2
+    """
+    used = [at for at, row in enumerate(rows) if filled(row)]
+    most, length = max(filled(rows[at]) for at in used), usual_length(rows)
+    for at, below in pairwise(used):
+        count, following = filled(rows[at]), rows[below]
+        sparse = 2 * count <= most or rows[at][0].startswith("# ")
+        # Only a row of names can follow the last line of a title.
+        names_follow = not any(map(_is_figure, following)) and filled(following) >= count
+        apart = below > at + 1 or len(rows[at]) < length or any(map(_is_figure, rows[at]))
+        if sparse and (2 * filled(following) <= most or not mostly_figures(following)):
+            continue
+        if not (count < most and apart and names_follow):
+            return at
+    return used[-1] if len(used) == 1 or not mostly_figures(rows[used[-1]]) else used[0]
+
+
+def notes_below(rows: Sequence[Row], width: int) -> int:
+    """Count the last rows that are no patient's: a total, or a line such as "Exported on 3 May".
+
+    >>> notes_below([["1", "71"], ["2", ""], ["Total", "71"], [], ["2 rows selected"]], 2)
+    3
+    """
+    phrases = any(row and _is_phrase(row[0]) for row in rows if filled(row) > 1)
+    end = len(rows)
+    for at in range(len(rows) - 1, 0, -1):
+        row = rows[at]
+        if not filled(row):
+            continue
+        apart = len(row) < width or not filled(rows[at - 1]) or not phrases
+        remark = filled(row) == 1 and apart and _is_phrase(row[0])
+        if width == 1 or not (remark or _is_summary(row[0])):
+            break
+        end = at
+    # Rows that all look like notes are patients with little recorded.
+    return len(rows) - end if any(filled(row) > 1 for row in rows[:end]) else 0
+
+
+def column_names(header: Row) -> list[str]:
+    """Return headers without stray spaces or line breaks. A blank one is named as pandas names it."""
+    names = (" ".join(re.sub("[\ufeff\u200b]", "", cell).split()) for cell in header)
+    return [name or f"Unnamed: {at}" for at, name in enumerate(names)]

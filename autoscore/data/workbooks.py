@@ -1,0 +1,65 @@
+"""Reading a sheet of an Excel or OpenDocument workbook."""
+
+import io
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from autoscore.card.errors import InputError, listing, suggestion
+from autoscore.card.names import name_key
+from autoscore.data.grid import Grid
+from autoscore.data.rows import SAMPLE_ROWS, filled, header_position, notes_below
+
+
+def workbook_grid(raw: bytes, name: str, sheet: str | None) -> Grid:
+    """Return the table on the named sheet, or else on the only one that holds a table."""
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        sheets = {each: book.get_sheet_by_name(each).to_python() for each in _wanted(book, name, sheet)}
+    except CalamineError as error:
+        raise InputError(
+            f"{name} cannot be opened as a workbook ({error}). Save it again, unzipped and with no password."
+        ) from None
+    rows = [list(map(_as_typed, row)) for row in sheets[_with_data(sheets, name)]]
+    at = header_position(rows[:SAMPLE_ROWS])
+    header, body = rows[at], [row for row in rows[at + 1 :] if row != rows[at]]
+    end = len(body) - notes_below(body[-SAMPLE_ROWS:], len(header))
+    notes = tuple(row[0] for row in body[end:] if filled(row))
+    return replace(Grid.of_rows(header, body[:end]), notes=notes)
+
+
+def _wanted(book: CalamineWorkbook, name: str, sheet: str | None) -> list[str]:
+    if sheet is None:
+        return [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+    if found := [each for each in book.sheet_names if name_key(each) == name_key(sheet)]:
+        return [sheet] if sheet in found else found
+    raise InputError(f"{name} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}")
+
+
+def _with_data(sheets: dict[str, list[list[Any]]], name: str) -> str:
+    """Pass over empty sheets, and over notes and keys that hold only words."""
+    starts = {title: rows[:SAMPLE_ROWS] for title, rows in sheets.items()}
+    used = [title for title, rows in starts.items() if any(str(cell).strip() for row in rows for cell in row)]
+    wide = [title for title in used if sum(len(row) - row.count("") > 1 for row in starts[title]) > 1]
+    numbered = [title for title in wide if any(any(map(_has_figure, row)) for row in starts[title][1:])]
+    found = numbered or wide or used
+    if len(found) > 1:
+        raise InputError(
+            f"{name} has a table on each of the sheets {listing(found)}. Choose one with --sheet."
+        )
+    if not found:
+        raise InputError(f"{name} is empty.")
+    return found[0]
+
+
+def _has_figure(cell: Any) -> bool:
+    return not isinstance(cell, str) or cell[:1].isdigit()
+
+
+def _as_typed(cell: Any) -> str:
+    if isinstance(cell, float):
+        # Excel shows and compares 15 digits: a formula's 37.99999999999999 is 38 to its user.
+        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
+    return cell.isoformat(" ") if isinstance(cell, datetime) else str(cell)
