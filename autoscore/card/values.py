@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype, is_hashable
 
 Floats = NDArray[np.float64]
 
@@ -79,14 +80,17 @@ def distinct_cells(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any
     """Return a code per row and the distinct cells it indexes. A gap has code -1."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return np.asarray(column.cat.codes, np.intp), list(column.cat.categories.to_numpy())
-    cells = column.array
     # Text held as Python objects is hashed about twice as fast without its wrapper.
-    plain = getattr(column.dtype, "storage", None) == "python"
-    try:
-        codes, distinct = pd.factorize(np.asarray(cells) if plain else column)
-    except TypeError:  # Cells such as lists cannot be hashed.
-        codes, distinct = pd.factorize(column.map(cell_text))
+    cells: Any = np.asarray(column.array) if getattr(column.dtype, "storage", None) == "python" else column
+    if column.dtype == object and infer_dtype(cells) in ("mixed", "mixed-integer"):
+        # As they are, True would be taken for 1, and a list could not be hashed.
+        cells = np.array([cell if _is_hashed_alone(cell) else cell_text(cell) for cell in cells], object)
+    codes, distinct = pd.factorize(cells)
     return codes, list(np.asarray(distinct, dtype=object if distinct.dtype.kind in "mM" else None))
+
+
+def _is_hashed_alone(cell: Any) -> bool:
+    return not isinstance(cell, bool | np.bool_) and is_hashable(cell)
 
 
 def read_numbers(column: "pd.Series[Any]") -> Floats:

@@ -1,5 +1,6 @@
 """The data check: which columns can be predictors, how each was read, and what was noticed."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,26 +19,29 @@ from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
 from autoscore.data.findings import Finding
 from autoscore.data.headers import parse_header
 from autoscore.data.kinds import Reading, read_column
-from autoscore.data.leaks import giveaway, sounds_later, targets_of
+from autoscore.data.leaks import giveaway, targets_of
 from autoscore.data.outcomes import Observed
 from autoscore.data.ranges import within
 from autoscore.data.repeats import count_repeated_rows, repeated_columns
-from autoscore.data.roles import Direction, role_by_name
+from autoscore.data.roles import Direction
+from autoscore.data.timing import timing_of
 from autoscore.data.vitals import declared_by_position
 
 MOST_COLUMNS = 5000
-MOST_SUBGROUPS = 30
+# A column with more groups must have this many rows in each on average, or it may identify patients.
+_FEW_GROUPS, _ROWS_PER_GROUP = 30, 20
 
 _UNDECLARED = Declared()
+_WAY_IN = "To use it all the same, name it with --keep (`keep` in Python)."
+_WAY_OUT = "If it is not known at the time of scoring, leave it out with --ignore (`exclude` in Python)."
 _REASONS = {
     "identifier": "it is an identifier",
     "date": "it is a date, or part of one",
-    "free_text": "it is free text; group it into categories to use it",
+    "free_text": "it is free text, which must first be grouped into categories",
     "bookkeeping": "it describes the study, not the patient",
     "subgroup": "race, ethnicity, payer and site serve only to compare subgroups",
-    "outcome": "its name is that of an outcome, known only afterwards",
-    "unreadable": "its numbers come with text or separators, as in '70 bpm', '120/80' or '1,234'; "
-    "give one plain number per cell",
+    "outcome": "its name is that of an outcome, which is known only afterwards",
+    "unreadable": "it needs one plain number per cell, not text such as '70 bpm', '120/80' or '1,234'",
     "empty": "it has no usable values",
     "constant": "it is the same for every patient",
 }
@@ -61,7 +65,7 @@ class DataCheck:
     def table(self) -> pd.DataFrame:
         """A row per input column. It holds counts only, and no patient's value."""
         rows = [_row(reading, self.left_out.get(reading.name, "")) for reading in self._readings]
-        return pd.DataFrame(rows).convert_dtypes(convert_string=False, convert_boolean=False)
+        return pd.DataFrame(rows).astype(dict.fromkeys(("levels", "not_recorded"), "Int64") if rows else {})
 
     def __repr__(self) -> str:
         summary = f"{len(self.columns)} of {len(self._readings)} columns can be predictors."
@@ -84,7 +88,8 @@ def check_columns(
     kept = {names[at] for at in find_columns(names, list(dict.fromkeys(keep)))} if keep else set()
     cells = [column for _, column in table.items()]
     readings = [
-        _read(name, cells[at], said.get(at, _UNDECLARED), name in kept) for at, name in enumerate(names)
+        read_column(name, cells[at], said.get(at, _UNDECLARED), forced=name in kept)
+        for at, name in enumerate(names)
     ]
     held = {each.name: reason for each in readings if (reason := _unusable(each, each.name in kept))}
     usable = [each.column for each in readings if each.column and each.name not in held]
@@ -103,7 +108,9 @@ def check_columns(
     return DataCheck(
         columns=_labelled_apart([each.column for each in used if each.column]),
         findings=tuple(sorted(findings, key=lambda finding: not finding.concern)),
-        subgroups=tuple(each.name for each in readings if _is_subgroup(each)),
+        subgroups=tuple(
+            each.name for each, own in zip(readings, cells, strict=True) if _is_subgroup(each, own)
+        ),
         left_out={name: held[name][1] for name in names if name in held},
         comparators={each.name: each.comparator for each in used if each.comparator},
         _readings=tuple(readings),
@@ -146,28 +153,6 @@ def _checked_names(table: pd.DataFrame, observed: Observed) -> list[str]:
     return names
 
 
-def _read(name: str, cells: "pd.Series[Any]", declared: Declared, kept: bool) -> Reading:
-    role = role_by_name(name)
-    if role == "identifier" and not kept and not _is_measured(cells):
-        return Reading(name, role=role, distinct=len(cells))
-    reading = read_column(name, cells, declared, forced=kept)
-    if role and role != "identifier" and not (role == "bookkeeping" and _is_clinical_test(reading)):
-        reading.role = role
-    return reading
-
-
-def _is_measured(cells: "pd.Series[Any]") -> bool:
-    """Fractions and yes/no are not identifiers, whatever the name: `pid` may be a disease."""
-    some = cells.iloc[:200].dropna()
-    numbers = read_numbers(some)
-    flag = len(some) > 20 and set(map(level_key, some)) <= {"0", "1", "yes", "no"}
-    return flag or bool((numbers[np.isfinite(numbers)] % 1).any())
-
-
-def _is_clinical_test(reading: Reading) -> bool:
-    return reading.name.lower() == "test" and reading.distinct > 2
-
-
 def _unusable(reading: Reading, kept: bool) -> tuple[str, str] | None:
     column = reading.column
     kind: str | None = reading.role if column is None or not kept else None
@@ -192,39 +177,38 @@ def _leaks_and_gaps(
     for column in columns:
         name, gaps = column.name, _gaps(column)
         share = np.count_nonzero(gaps) / len(gaps)
-        if how := giveaway(column, gaps if share else None, targets):
-            leaks[name] = how
+        if found := giveaway(column, gaps if share else None, targets):
+            leaks[name] = found
             continue
-        if sounds_later(name) and name not in kept:
-            message = f"{name!r} sounds like something known only afterwards. If it is, ignore it (--ignore)."
+        if timing_of(name) == "later" and name not in kept:
+            message = f"{name!r} sounds like something known only afterwards. {_WAY_OUT}"
             findings.append(Finding("timing", name, message, concern=True))
         if share >= 0.2:
             findings.append(
                 Finding("gaps", name, f"{name!r} is not recorded in {min(share, 0.99):.0%} of rows.")
             )
     # With nothing else to go on, clean separation is more likely an exercise than a leak.
-    spared = set(leaks) if len(leaks) == len(columns) and not any(map(sounds_later, leaks)) else kept
-    for name in (name for name in leaks if name in spared):
-        message = f"{name!r} is used, but may give the outcome away: {leaks[name]}."
-        findings.append(Finding("leak", name, message, concern=True))
-    held = {
-        name: ("leak", f"it gives the outcome away: {how}")
-        for name, how in leaks.items()
-        if name not in spared
-    }
+    exercise = len(leaks) == len(columns) and "later" not in map(timing_of, leaks)
+    held = {}
+    for name, (how, excused) in leaks.items():
+        if exercise or excused or name in kept:
+            message = f"{name!r} may give the outcome away, since {how}. It can still be chosen. {_WAY_OUT}"
+            findings.append(Finding("leak", name, message, concern=True))
+        else:
+            held[name] = ("leak", f"it gives the outcome away, since {how}")
     return held, findings
 
 
 def _left_out(name: str, kind: str, reason: str) -> Finding:
-    way_in = " To use it all the same, name it in `keep`." if kind in ("leak", "outcome") else ""
-    return Finding(kind, name, f"{name!r} is left out: {reason}.{way_in}", kind in ("leak", "unreadable"))
+    doubtful = kind in ("leak", "outcome") and not name.startswith("outcome_")
+    way_in = f" {_WAY_IN}" if doubtful or kind == "subgroup" else ""
+    return Finding(kind, name, f"{name!r} is left out: {reason}.{way_in}", doubtful or kind == "unreadable")
 
 
 def _repeated_rows(readings: Sequence[Reading], cells: "Sequence[pd.Series[Any]]") -> list[Finding]:
     """Count duplicates, where the columns are varied enough that two patients would not match by chance."""
-    if not cells or sum(np.log([max(each.distinct / 2, 1) for each in readings])) < np.log(
-        100 * len(cells[0]) + 1
-    ):
+    variety = sum(math.log(max(each.distinct / 2, 1)) for each in readings)
+    if not cells or variety < math.log(100 * len(cells[0])):
         return []
     order = sorted(
         range(len(cells)), key=lambda at: (cells[at].dtype.kind not in "iuf", -readings[at].distinct)
@@ -234,11 +218,12 @@ def _repeated_rows(readings: Sequence[Reading], cells: "Sequence[pd.Series[Any]]
     return [Finding("duplicate_rows", "", message, count > 0.01 * len(cells[0]))] if count else []
 
 
-def _is_subgroup(reading: Reading) -> bool:
-    named = reading.role == "subgroup" or parse_header(reading.name).says_only(
-        "sex", ("patient", "at", "birth")
-    )
-    return named and reading.column is not None and 2 <= reading.distinct <= MOST_SUBGROUPS
+def _is_subgroup(reading: Reading, cells: "pd.Series[Any]") -> bool:
+    sex = parse_header(reading.name).says_only("sex", ("patient", "at", "birth"))
+    if not (sex or reading.role == "subgroup") or reading.column is None or reading.distinct < 2:
+        return False
+    groups = reading.distinct if isinstance(reading.column, LevelColumn) else cells.nunique()
+    return groups <= max(min(_FEW_GROUPS, len(cells) / 3), len(cells) / _ROWS_PER_GROUP)
 
 
 def _labelled_apart(columns: Sequence[Column]) -> tuple[Column, ...]:

@@ -12,7 +12,8 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.values import NO, NOT_RECORDED, YES, cell_text, distinct_cells, number_text, read_number
 
 MOST_GRADES = 50
-UNKNOWN = (*NOT_RECORDED, "unknown", "not known", "missing", "?", "??", "-", ".", "-99", "-999")
+_NOT_YET = ("pending", "awaited", "tbc")
+UNKNOWN = (*NOT_RECORDED, *_NOT_YET, "unknown", "not known", "missing", "?", "??", "-", ".", "-99", "-999")
 
 States = NDArray[np.int8]
 
@@ -78,7 +79,7 @@ def _natural_order(column: "pd.Series[Any]", seen: dict[str, str]) -> list[str]:
     if not all(math.isfinite(read_number(key)) for key in seen):
         raise InputError(
             f"The order of the grades in {column.name!r} is not known: it holds {_values(seen)}. "
-            "List them from the best to the worst (`grades`)."
+            "List them from the best to the worst with --grade (`grades` in Python)."
         )
     return [seen[key] for key in sorted(seen, key=read_number)]
 

@@ -4,8 +4,9 @@ import re
 import tomllib
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
+from itertools import takewhile
 from typing import Any
 
 from autoscore.data.units import known_unit
@@ -15,7 +16,7 @@ _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+|%")
 _PERIODS = {"h": "hour", "d": "day", "y": "year"}
 # As a name's last word these are units. Others, such as "min", "in" and "days", may well not be.
-_SUFFIX_UNITS = (
+_SUFFIX_UNITS = {
     "kg",
     "lb",
     "cm",
@@ -28,7 +29,7 @@ _SUFFIX_UNITS = (
     "mg/dL",
     "mmol/L",
     "µmol/L",
-)
+}
 
 
 @cache
@@ -75,6 +76,30 @@ class Header:
         rest = [word for word in self.words if word not in filler]
         return "".join(rest) in vocabulary(topic) or (bool(rest) and vocabulary(topic).issuperset(rest))
 
+    @cached_property
+    def main_word(self) -> str:
+        """The word that says what kind of thing this is.
+
+        >>> [parse_header(name).main_word for name in ("mode_of_arrival", "age_at_diagnosis", "diagnosis_group_2")]
+        ['mode', 'age', 'diagnosis']
+        """
+        phrase = takewhile(lambda word: word not in vocabulary("preposition"), self.words)
+        telling = [word for word in phrase if not word.isdigit() and word not in vocabulary("grouping")]
+        return telling[-1] if telling else ""
+
+    @cached_property
+    def is_count(self) -> bool:
+        return self.has("count") and self.words != ("n",)
+
+    @cached_property
+    def is_amount(self) -> bool:
+        return self.is_count or self.has("amount") or bool(self.measurement)
+
+    @cached_property
+    def is_coded(self) -> bool:
+        """Whether whole numbers under this name are codes, in no order."""
+        return self.main_word in vocabulary("category") and not self.is_amount
+
     def stem_in(self, names: Container[str]) -> tuple[str, tuple[str, ...]]:
         """Return the one of `names` that is left when qualifiers are taken off, and those qualifiers."""
         words = self.words
@@ -87,13 +112,13 @@ class Header:
                     break
         return "", ()
 
-    @property
+    @cached_property
     def measurement(self) -> str:
         """The label of the laboratory value or other measurement that this names, or ""."""
         stem, extra = self.stem_in(_measurements())
         return qualified(_measurements()[stem], extra) if stem else ""
 
-    @property
+    @cached_property
     def label(self) -> str:
         """The name as a phrase.
 

@@ -14,7 +14,7 @@ from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
 from autoscore.data.findings import Finding
 from autoscore.data.headers import Header, parse_header
 from autoscore.data.ranges import Measure, describe_measure, within
-from autoscore.data.roles import Direction, Role, comparator_direction, role_of_numbers
+from autoscore.data.roles import Direction, Role, borne_out, comparator_direction, role_of_numbers
 from autoscore.data.sampling import Glance, glance_at, stride
 
 _FLAG = (NO[0], YES[0])
@@ -32,6 +32,8 @@ class Reading:
     comparator: Direction | None = None
     # Different values, in a sample at least.
     distinct: int = 0
+    # None unless the cells were numbers.
+    glance: Glance | None = None
     impossible: int = 0
     unreadable: int = 0
 
@@ -51,6 +53,7 @@ def read_column(name: str, cells: "pd.Series[Any]", declared: Declared, *, force
         _read_numbers(reading, header, read_numbers(cells), declared)
     else:
         _read_text(reading, header, cells, declared, forced or declared.kind is not None)
+    reading.role = borne_out(name, reading.column, reading.glance) or reading.role
     if isinstance(column := reading.column, LevelColumn):
         reading.distinct = len(column.levels)
         meanings = {level.lower(): label for level, label in declared.level_labels.items()}
@@ -78,42 +81,49 @@ def _read_numbers(reading: Reading, header: Header, values: Floats, declared: De
         glance = glance_at(cleaned)
         if not len(glance.sample):
             return
-    reading.distinct = glance.distinct
+    reading.distinct, reading.glance = glance.distinct, glance
     reading.comparator = comparator_direction(header, glance)
     if not (measure.vital or declared.kind):
         reading.role = role_of_numbers(header, cleaned, glance)
-    amount = measure.vital or reading.comparator or header.has("amount") or header.measurement
-    if declared.kind == "levels" or declared.level_labels or not (declared.kind or amount):
-        reading.column = _as_levels(reading.name, header, cleaned, glance, declared)
+    if declared.kind == "levels" or declared.level_labels:
+        reading.column = _as_flag(reading.name, header, cleaned, glance) or _as_codes(reading.name, cleaned)
+    elif not (declared.kind or measure.vital or reading.comparator or header.is_count):
+        reading.column = _found_levels(reading, header, cleaned, glance)
     if reading.column is None:
         reading.column = NumericColumn(
             reading.name, cleaned, measure.label, measure.unit, glance.decimals, measure.accepted
         )
-    elif isinstance(reading.column, LevelColumn) and not set(reading.column.levels) <= set(_FLAG):
-        if not (declared.kind or declared.level_labels):
-            reading.note(
-                "codes", "holds codes, so each number is a level. Give `level_labels` to print words."
-            )
 
 
-def _as_levels(
-    name: str, header: Header, values: Floats, glance: Glance, declared: Declared
-) -> LevelColumn | None:
+def _found_levels(reading: Reading, header: Header, values: Floats, glance: Glance) -> LevelColumn | None:
     """Return flags and codes as levels; None for anything else."""
-    asked = declared.kind == "levels" or bool(declared.level_labels)
-    coded = header.has("category")
-    if glance.distinct <= 2 and glance.low >= 0 and glance.high <= 9 and glance.whole:
-        high, gaps = values == glance.high, np.isnan(values)
-        if (high | gaps | (values == glance.low)).all():
-            ends = sorted({int(glance.low), int(glance.high)})
-            flag = glance.high <= 1 and not header.has("sex")
-            codes = (high & (len(ends) > 1)).astype(np.int16) - gaps
-            return LevelColumn(name, codes, tuple(_FLAG[end] if flag else str(end) for end in ends))
-    if not asked and not (coded and glance.whole):
+    if flag := _as_flag(reading.name, header, values, glance):
+        return flag
+    pair = (glance.low, glance.high) == (1, 2) and not header.is_amount
+    if not (pair or header.is_coded) or reading.role or not glance.whole:
         return None
+    if len(pd.unique(values)) > min(_MOST_CODES, max(20, len(values) / 5)):
+        return None
+    reading.note("codes", "holds codes, so each number is a level. Give `level_labels` to print words.")
+    return _as_codes(reading.name, values)
+
+
+def _as_flag(name: str, header: Header, values: Floats, glance: Glance) -> LevelColumn | None:
+    if glance.distinct > 2 or not {glance.low, glance.high} <= {0, 1}:
+        return None
+    high, gaps = values == glance.high, np.isnan(values)
+    if not (high | gaps | (values == glance.low)).all():
+        return None
+    ends = sorted({int(glance.low), int(glance.high)})
+    codes = (high & (len(ends) > 1)).astype(np.int16) - gaps
+    # "Sex: yes" would tell a nurse nothing.
+    return LevelColumn(
+        name, codes, tuple(str(end) if header.says_only("sex") else _FLAG[end] for end in ends)
+    )
+
+
+def _as_codes(name: str, values: Floats) -> LevelColumn:
     positions, numbers = pd.factorize(values, sort=True)
-    if not asked and len(numbers) > min(_MOST_CODES, max(20, len(values) / 5)):
-        return None
     _check_level_count(name, len(numbers))
     return LevelColumn(name, positions.astype(np.int16), tuple(map(number_text, numbers)))
 

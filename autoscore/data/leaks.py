@@ -5,8 +5,10 @@ recorded) may never be wrong, over far more rows than chance or a strong predict
 like an outcome lowers the bar for both.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +16,14 @@ from numpy.typing import NDArray
 from autoscore.card.tally import Mask
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn
-from autoscore.data.headers import parse_header, vocabulary
 from autoscore.data.outcomes import Observed, Ordinal, Survival
+from autoscore.data.timing import timing_of
 
 _PAIRS = 96
+_SETTLES = "tells almost without fail who had the outcome"
+
+# Patients without the event, and with it.
+Counts = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -44,9 +50,9 @@ class Target:
     one_sided: bool = True
 
     @cached_property
-    def sizes(self) -> NDArray[np.intp]:
-        events = np.count_nonzero(self.event)
-        return np.array([len(self.event) - events, events])
+    def sizes(self) -> Counts:
+        events = int(np.count_nonzero(self.event))
+        return len(self.event) - events, events
 
     @cached_property
     def pairs(self) -> NDArray[np.intp]:
@@ -65,83 +71,83 @@ def targets_of(observed: Observed) -> list[Target]:
         targets = [Target(observed.event)]
     if isinstance(observed, Survival):
         targets.append(Target(observed.time < np.median(observed.time), one_sided=False))
-    return [target for target in targets if target.sizes.min() >= 5]
+    return [target for target in targets if min(target.sizes) >= 5]
 
 
-@lru_cache(maxsize=4096)
-def sounds_later(name: str) -> bool:
-    """Say whether a name is usually that of something known only afterwards."""
-    header = parse_header(name)
-    spelt_out = "lengthofstay" in "".join(header.words)
-    return (header.has("later") or spelt_out) and not header.has("earlier")
+class Giveaway(NamedTuple):
+    """How a column gives the outcome away. It is `excused` if it is plainly known beforehand."""
+
+    how: str
+    excused: bool = False
 
 
-def giveaway(column: Column, gaps: Mask | None, targets: list[Target]) -> str:
-    """Say how a column gives the outcome away; "" if it does not. `gaps` is None if it has none."""
-    header = parse_header(column.name)
-    named = sounds_later(column.name) or not (
-        vocabulary("outcome_like").isdisjoint(header.words) or header.has("earlier")
-    )
+def giveaway(column: Column, gaps: Mask | None, targets: list[Target]) -> Giveaway | None:
+    """Say how a column gives the outcome away, if it does. `gaps` is None if it has none."""
+    timing = timing_of(column.name)
+    named = timing not in ("beforehand", "unknown")
     bar = _OUTCOME_NAME if named else _ANY_NAME
     for target in targets:
-        if gaps is not None:
-            absent = _split(gaps, target)
-            if how := _judge(np.array([absent, target.sizes - absent]), target, bar, flag=True):
-                return f"whether it is recorded {how}"
+        if gaps is not None and (how := _judge_flag(gaps, target, bar)):
+            return Giveaway(f"just whether it is recorded {how}")
         if isinstance(column, LevelColumn):
             how = _judge(_level_counts(column, target), target, bar, flag=named or len(column.levels) <= 2)
+            plausible = how != _SETTLES
         else:
-            how = _judge_numbers(column.values, target, bar)
+            how, plausible = _judge_numbers(column.values, target, bar), True
         if how:
-            return f"its value {how}"
-    return ""
+            return Giveaway(f"it {how}", plausible and timing == "beforehand")
+    return None
 
 
-def _split(rows: Mask, target: Target) -> NDArray[np.intp]:
-    events = np.count_nonzero(rows & target.event)
-    return np.array([np.count_nonzero(rows) - events, events])
+def _judge_flag(rows: Mask, target: Target, bar: Bar) -> str:
+    marked = _split(rows, target)
+    return _judge(
+        [marked, (target.sizes[0] - marked[0], target.sizes[1] - marked[1])], target, bar, flag=True
+    )
 
 
-def _level_counts(column: LevelColumn, target: Target) -> NDArray[np.intp]:
+def _split(rows: Mask, target: Target) -> Counts:
+    events = int(np.count_nonzero(rows & target.event))
+    return int(np.count_nonzero(rows)) - events, events
+
+
+def _level_counts(column: LevelColumn, target: Target) -> Sequence[Counts]:
     """Return the patients without and with the event at each level, the gaps first."""
     count = len(column.levels)
     if count <= 8:
-        return np.array([_split(column.codes == code, target) for code in range(-1, count)])
-    return np.bincount((column.codes + 1) * 2 + target.event, minlength=2 * count + 2).reshape(-1, 2)
+        return [_split(column.codes == code, target) for code in range(-1, count)]
+    counts = np.bincount((column.codes + 1) * 2 + target.event, minlength=2 * count + 2).tolist()
+    return list(zip(counts[::2], counts[1::2], strict=True))
 
 
-def _judge(counts: NDArray[np.intp], target: Target, bar: Bar, *, flag: bool) -> str:
+def _judge(states: Sequence[Counts], target: Target, bar: Bar, *, flag: bool) -> str:
     """Judge a table of states by outcome. Only in a `flag` is one unerring state enough."""
-    sizes, rows = target.sizes, counts.sum(axis=1)
-    enough = sizes.sum() >= 50 and sizes.min() >= 10
-    shares = counts[rows >= 5] / sizes
-    if enough and np.abs(shares[:, 1] - shares[:, 0]).sum() / 2 >= bar.separation:
-        return "all but settles the outcome"
-    if not target.one_sided:
-        return ""
-    expected = rows[:, None] * sizes / sizes.sum()
-    unerring = (expected >= bar.expected) & (counts <= bar.exceptions * expected)
-    for side in np.flatnonzero(unerring.any(axis=0)):
-        covered = counts[unerring[:, side]].sum(axis=0)
-        if flag or covered[1 - side] >= (0.5, 0.8)[side] * sizes[1 - side]:
-            return f"marks {covered.sum():,} patients of whom {covered[1]:,} had the event"
+    sizes, total = target.sizes, len(target.event)
+    apart = sum(abs(state[1] / sizes[1] - state[0] / sizes[0]) for state in states if sum(state) >= 5) / 2
+    if total >= 50 and min(sizes) >= 10 and apart >= bar.separation:
+        return _SETTLES
+    for rare in (0, 1) if target.one_sided else ():
+        covered = 0
+        for state in states:
+            expected = sum(state) * sizes[rare] / total
+            covered += sum(state) * (expected >= bar.expected and state[rare] <= bar.exceptions * expected)
+        if covered and (flag or covered >= (0.5, 0.8)[rare] * sizes[1 - rare]):
+            return f"picks out {covered:,} patients of whom {('all', 'none')[rare]}, or nearly, had the event"
     return ""
 
 
 def _judge_numbers(values: Floats, target: Target, bar: Bar) -> str:
     without, with_event = values[target.pairs]
+    # Such as days in intensive care, which are 0 unless the patient was admitted.
+    if np.count_nonzero(without) <= 1 and (how := _judge_flag(values > 0, target, bar)):
+        return how
     above, below = np.count_nonzero(with_event > without), np.count_nonzero(with_event < without)
     if min(above, below) > (1.1 - bar.separation) * 0.6 * (above + below) or above + below < _PAIRS / 10:
         return ""
     sides = [np.sort(values[rows & ~np.isnan(values)]) for rows in (~target.event, target.event)]
-    if min(map(len, sides)) < 10:
+    # Clean separation by a measurement happens in small tables, and among the few who had a test.
+    if min(map(len, sides)) < 10 or sum(map(len, sides)) < (50 if bar is _OUTCOME_NAME else 400):
         return ""
     cuts = np.concatenate([side[:: len(side) // 500 + 1] for side in sides])
     under = [side.searchsorted(cuts, "right") / len(side) for side in sides]
-    # Clean separation by a measurement happens in small tables, and among the few who had a test.
-    enough = sum(map(len, sides)) >= (50 if bar is _OUTCOME_NAME else 400)
-    return (
-        "all but settles the outcome"
-        if enough and np.abs(under[0] - under[1]).max() >= bar.separation
-        else ""
-    )
+    return _SETTLES if np.abs(under[0] - under[1]).max() >= bar.separation else ""

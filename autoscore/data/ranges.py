@@ -67,29 +67,40 @@ def within(values: Floats, accepted: Accepted, glance: Glance | None = None) -> 
 
 
 def _accepted(header: Header, values: Floats, glance: Glance) -> Accepted:
-    """Shut out codes for "not recorded" that lie far from the real values, and negative counts."""
-    low, high = glance.low, glance.high
-    floor = ceiling = None
-    positive = bool(header.measurement) or header.has("amount")
-    while low in LOW_SENTINELS and low < high:
-        above = float(np.min(values, where=values > low, initial=high))
-        coded = above >= 0 or (above in LOW_SENTINELS and above < -1)
-        if not (coded and (low < -1 or (positive and high > 5))) and not (low <= -99 and above > low / 3):
-            break
-        floor, low = low + 1, above
-    while high in HIGH_SENTINELS and low < high:
-        below = float(np.max(values, where=values < high, initial=low))
-        # A long-tailed measurement may reach 999 once; a code is used again and again.
-        apart = below < high / 3 or (
-            below < 0.8 * high and np.count_nonzero(values == high) >= 3 and high > 99
-        )
-        if not apart and not (below == high - 1 and below in HIGH_SENTINELS):
-            break
-        ceiling, high = float(np.ceil(high - 1)), below
-    sample = glance.sample
-    nearly_positive = bool(header.measurement) and sample[len(sample) // 10] >= 0
-    if (low >= 0 and (positive or floor is not None or glance.whole)) or nearly_positive:
+    """Shut out codes for "not recorded" that lie far from the real values, and negative amounts."""
+    code, low = _low_codes(header, values, glance)
+    floor = None if code is None else code + 1
+    # A logarithm or a z-score may keep a measurement's name.
+    nearly_positive = bool(header.measurement) and glance.sample[len(glance.sample) // 200] >= 0
+    if nearly_positive or (low >= 0 and (header.is_amount or code is not None or glance.whole)):
         floor = 0
-    if header.measurement.startswith("Pain score") and high <= 10:
-        ceiling = 10 if high > 5 else ceiling
-    return floor, ceiling
+    code, high = _high_codes(values, glance)
+    if header.measurement.startswith("Pain score") and 5 < high <= 10:
+        return floor, 10
+    return floor, None if code is None else float(np.ceil(code - 1))
+
+
+def _low_codes(header: Header, values: Floats, glance: Glance) -> tuple[float | None, float]:
+    """Return the highest of the codes below the real values, if there are any, and the lowest real value."""
+    found: tuple[float | None, float] = (None, glance.low)
+    low = glance.low
+    while low in LOW_SENTINELS and low < glance.high:
+        code, low = low, float(np.min(values, where=values > low, initial=glance.high))
+        # A base excess runs through -9, -8 and -7 without a break, and a change in grade through -1.
+        apart = low >= 0 and (code < -1 or low > 1 or (header.is_amount and glance.high > 5))
+        if apart or (code <= -99 and low > code / 3):
+            found = code, low
+    return found
+
+
+def _high_codes(values: Floats, glance: Glance) -> tuple[float | None, float]:
+    """Return the lowest of the codes above the real values, if there are any, and the highest real value."""
+    found: tuple[float | None, float] = (None, glance.high)
+    high = glance.high
+    while high in HIGH_SENTINELS and glance.low < high:
+        code, high = high, float(np.max(values, where=values < high, initial=glance.low))
+        # A long-tailed measurement may reach 999 once; a code is used again and again.
+        recurs = np.count_nonzero(values == code) >= 3
+        if high < code * ((0.8 if code > 99 else 0.4) if recurs else 0.25):
+            found = code, high
+    return found

@@ -1,6 +1,8 @@
 """Finding columns and rows that are there twice."""
 
+from collections import Counter
 from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.values import distinct_cells, read_numbers
-from autoscore.data.columns import Column, LevelColumn, NumericColumn
+from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.sampling import stride
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -17,15 +19,15 @@ _SCREENED_COLUMNS = 5
 
 def repeated_columns(columns: Sequence[Column]) -> dict[str, str]:
     """Return, for each column that says exactly what an earlier one does, the name of that one."""
-    seen: dict[bytes, list[Column]] = {}
-    repeats = {}
-    for column in columns:
-        alike = seen.setdefault(_signature(column), [])
-        if original := next((other for other in alike if _same(column, other)), None):
-            repeats[column.name] = original.name
-        else:
-            alike.append(column)
-    return repeats
+    samples = [_signature(column, 200) for column in columns]
+    shared = Counter(samples)
+    first: dict[bytes, str] = {}
+    originals = {
+        column.name: first.setdefault(blake2b(_signature(column, None)).digest(), column.name)
+        for column, sample in zip(columns, samples, strict=True)
+        if shared[sample] > 1
+    }
+    return {name: original for name, original in originals.items() if name != original}
 
 
 def count_repeated_rows(columns: "Sequence[pd.Series[Any]]") -> int:
@@ -60,22 +62,12 @@ def _mix(key: NDArray[np.uint64], cells: Any) -> None:
     key *= _MIXER
 
 
-def _signature(column: Column) -> bytes:
+def _signature(column: Column, size: int | None) -> bytes:
+    """Return what a column says in about `size` of its rows, or in all."""
+    cells = column.values if isinstance(column, NumericColumn) else column.codes
+    if size:
+        cells = cells[stride(len(cells), size)]
     if isinstance(column, NumericColumn):
-        return np.fmax(column.values[stride(len(column.values), 200)], -1e300).tobytes()
-    sample = column.codes[stride(len(column.codes))]
-    return np.append(sample[1:] == sample[:-1], sample < 0).tobytes()
-
-
-def _same(column: Column, other: Column) -> bool:
-    if isinstance(column, NumericColumn) and isinstance(other, NumericColumn):
-        return np.array_equal(column.values, other.values, equal_nan=True)
-    if isinstance(column, LevelColumn) and isinstance(other, LevelColumn):
-        if len(column.levels) != len(other.levels):
-            return False
-        # The same division of the patients under other names, such as `sex` and `is_male`.
-        renaming = np.full(len(column.levels) + 1, -1, np.int16)
-        renaming[column.codes] = other.codes
-        one_to_one = renaming[-1] == -1 and len(set(renaming)) == len(renaming)
-        return one_to_one and np.array_equal(renaming[column.codes], other.codes)
-    return False
+        return (np.fmax(cells, -1e300) + 0).tobytes()
+    # Levels are numbered as they appear, so that `sex` and `is_male` say the same.
+    return (pd.factorize(cells)[0].astype(np.int16) | -(cells < 0).astype(np.int16)).tobytes()

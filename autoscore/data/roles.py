@@ -1,50 +1,73 @@
 """Columns that are not about the patient's condition: identifiers, dates, bookkeeping, subgroups, scores."""
 
-import re
 from functools import lru_cache
 from typing import Literal
 
 import numpy as np
 
 from autoscore.card.values import Floats
+from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.headers import Header, parse_header, qualifiers, vocabulary
 from autoscore.data.sampling import Glance
+from autoscore.data.timing import timing_of
 
 Role = Literal["identifier", "date", "free_text", "bookkeeping", "subgroup", "outcome", "unreadable"]
 Direction = Literal["higher", "lower"]
 
-_CALENDAR = {"year": (1900, 2260), "yr": (1900, 2260), "month": (1, 12), "quarter": (1, 4), "week": (1, 53)}
+_CALENDAR = {"month": 12, "quarter": 4, "week": 53}
 _OF_THE_VISIT = frozenset(["visit", "arrival", "admission", "admit", "calendar", "study", "of", "year"])
-_PERIODS = frozenset(["time", "hours", "days", "weeks", "months", "years"])
+# Dates as Excel's days, as 20240331, and as Unix seconds and milliseconds.
+_DATE_NUMBERS = ((10_000, 80_000), (19_000_101, 22_001_231), (5e8, 4e9), (5e11, 4e12))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=8192)
 def role_by_name(name: str) -> Role | None:
-    """Return what a column is, where its name leaves no doubt.
+    """Return what a column's name says it is. `borne_out` has the last word.
 
     >>> [role_by_name(name) for name in ("Record No", "hospital_id", "days_in_hospital", "died", "prior_death")]
     ['identifier', 'subgroup', None, 'outcome', None]
     """
     header = parse_header(name)
-    words = header.words
-    if header.has("ancestry") or header.says_only("subgroup", vocabulary("subgroup_filler")):
-        return "identifier" if words[0] == "hospital" and words[-1] in ("no", "number") else "subgroup"
-    if words[1:] and words[0] == "outcome":
+    if timing_of(name) == "outcome":
         return "outcome"
-    followed = re.search(r"followup|futime|^(time|days)toevent", "".join(words))
-    timed = followed and (not _PERIODS.isdisjoint(words) or "time" in followed[0])
-    if (timed or header.has("death")) and not header.has("earlier"):
-        return "outcome"
-    if _names_an_identifier(header):
+    protected = header.has("protected") and not header.is_amount  # RACE is also a stroke scale.
+    if protected or header.says_only("subgroup", vocabulary("subgroup_filler")):
+        return "subgroup"
+    if _is_surely_an_identifier(header) or _may_be_an_identifier(header):
         return "identifier"
-    return "bookkeeping" if "".join(words) in vocabulary("bookkeeping") else None
+    return "bookkeeping" if "".join(header.words) in vocabulary("bookkeeping") else None
+
+
+def borne_out(name: str, column: Column | None, glance: Glance | None) -> Role | None:
+    """Return the role that a column's name and values agree on. `glance` is None for text."""
+    role, header = role_by_name(name), parse_header(name)
+    levels = column.levels if isinstance(column, LevelColumn) else ()
+    if role is None:
+        return (
+            "bookkeeping"
+            if levels[1:] and vocabulary("study_sets").issuperset(map(str.lower, levels))
+            else None
+        )
+    if column is None or role in ("outcome", "bookkeeping"):
+        return role
+    if glance and not glance.whole:
+        return None
+    if role == "subgroup":
+        bodily = sum(parse_header(level).has("anatomy") for level in levels[:40])
+        return None if bodily > max(1, len(levels[:40]) / 4) else role
+    distinct = glance.distinct if glance else len(levels)
+    rows = len(glance.sample) if glance else len(getattr(column, "codes", ()))
+    many = distinct > min(100, rows / 2)
+    return role if many or (distinct > 2 and _is_surely_an_identifier(header)) else None
 
 
 def role_of_numbers(header: Header, values: Floats, glance: Glance) -> Role | None:
     """Return what a column of numbers is, if it is not a measurement."""
+    if header.measurement or header.unit:
+        return None
     if _is_calendar(header, glance):
         return "date"
-    return "identifier" if _is_numbering(header, values, glance) else None
+    return "identifier" if _is_numbering(values, glance) else None
 
 
 def comparator_direction(header: Header, glance: Glance) -> Direction | None:
@@ -58,51 +81,51 @@ def comparator_direction(header: Header, glance: Glance) -> Direction | None:
     return "lower" if on_scale and header.says_only("triage", filler - {"triage"}) else None
 
 
-def _names_an_identifier(header: Header) -> bool:
+def _is_surely_an_identifier(header: Header) -> bool:
+    """`admission_type_id` is not: it holds codes."""
+    return bool(header.words) and header.words[-1] in vocabulary("identifier") and not header.is_coded
+
+
+def _may_be_an_identifier(header: Header) -> bool:
     *first, last = header.words or ("",)
-    if last in vocabulary("identifier") or first[:1] == ["id"] or header.words in (("name",), ("index",)):
+    if last in vocabulary("contact") or "id" in (last, *first[:1]):
         return True
-    return bool(first) and last in vocabulary("numbering") and vocabulary("identified").issuperset(first)
+    return last in vocabulary("numbering") and vocabulary("identified").issuperset(first)
 
 
 def _is_calendar(header: Header, glance: Glance) -> bool:
     low, high = glance.low, glance.high
-    for word in _CALENDAR.keys() & header.words:
-        first, last = _CALENDAR[word]
-        if (
-            first <= low
-            and high <= last
-            and (first > 1 or _OF_THE_VISIT.issuperset(set(header.words) - {word}))
-        ):
-            return True
-    spellings = (
-        (10_000, 80_000),
-        (19_000_101, 22_001_231),
-        (5e8, 4e9),
-        (5e11, 4e12),
-    )  # Excel, 20240331, Unix
-    if header.has("date") and any(first <= low and high <= last for first, last in spellings):
+    if header.has("date") and any(first <= low and high <= last for first, last in _DATE_NUMBERS):
         return True
-    return low >= 1985 and high <= 2040 and glance.whole
+    if low >= 1900 and high <= 2260:
+        # A year of birth is an age.
+        named = not {"year", "yr"}.isdisjoint(header.words)
+        return not header.has("birth") and (named or (low >= 1985 and high <= 2040 and glance.whole))
+    # A week that starts from 24 is one of pregnancy.
+    return 1 <= low <= 3 and any(
+        high <= _CALENDAR[word] and _OF_THE_VISIT.issuperset(set(header.words) - {word})
+        for word in _CALENDAR.keys() & header.words
+    )
 
 
-def _is_numbering(header: Header, values: Floats, glance: Glance) -> bool:
-    """Tell record numbers from measurements: whole, never repeated, and in order or evenly spread."""
-    sample = glance.sample
-    if len(sample) < 40 or glance.distinct < 0.85 * len(sample) or glance.low < 0 or not glance.whole:
+def _is_numbering(values: Floats, glance: Glance) -> bool:
+    """Tell record numbers from measurements: whole, and in order, never repeated or evenly spread."""
+    if glance.distinct < max(40, len(glance.sample) / 5) or glance.low < 0 or not glance.whole:
         return False
-    if header.measurement or header.unit:
-        return False
-    ordered = np.sort(values[~np.isnan(values)])
+    recorded = values[~np.isnan(values)]
+    ordered = np.sort(recorded)
     steps = np.diff(ordered)
     repeats = np.count_nonzero(steps == 0)
-    # Repeats that chance would bring to a measurement with this spread.
-    near = ordered[10:] - ordered[:-10]
-    expected = np.minimum(5 / np.maximum(near, 1), 0.5).sum()
-    if not repeats and expected >= 12:
-        return True
-    # Long numbers of one length and even spread are labels, even where a patient comes back.
-    quartiles = np.diff(ordered[np.linspace(0, len(ordered) - 1, 5).astype(int)])
-    if glance.low >= 1e5 and glance.high < 10 * glance.low and quartiles.max() < 2 * quartiles.min():
-        return True
-    return bool(np.count_nonzero(steps == 1) > 0.95 * (len(steps) - repeats) and repeats < 0.5 * len(steps))
+    different = len(ordered) - repeats
+    in_order = np.array_equal(recorded, ordered) or np.array_equal(recorded[::-1], ordered)
+    # A measurement thins out towards its ends; numbers that were handed out do not.
+    quarters = np.diff(ordered[np.linspace(0, len(ordered) - 1, 5).astype(int)])
+    even = quarters.max() < 2 * quarters.min()
+    if not repeats:
+        by_chance = np.minimum(5 / np.maximum(ordered[10:] - ordered[:-10], 1), 0.5).sum()
+        if in_order or by_chance >= 12:
+            return True
+    long = glance.low >= 1e5 and glance.high < 10 * glance.low
+    consecutive = np.count_nonzero(steps == 1) > 0.95 * different
+    # Where patients come back, their numbers repeat.
+    return bool(even and (long or (consecutive and different > 150 and (in_order or repeats < different))))

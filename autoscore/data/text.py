@@ -20,7 +20,7 @@ from autoscore.data.roles import Role
 from autoscore.data.vitals import candidates
 
 # Text that stands for a gap: "??", "-", a spreadsheet's "#VALUE!", "not done".
-_PLACEHOLDER = re.compile(r"[?.\-–—_*/]+|#.*|unk(nown)?|missing|none|nd|nr|n\.a\.?|not \w+", re.I).fullmatch
+_PLACEHOLDER = re.compile(r"[?.\-–—_*/]+|#.*|unk(nown)?|missing|nd|nr|n\.a\.?|not \w+", re.I).fullmatch
 _NUMBER_WITH_TEXT = re.compile(
     r"[<>≤≥~$£€]?=?\s*-?\d[\d.,]*(\s*/\s*\d+|\s*[^\W\d][\w/ ]{0,11}|\s*[%°].?)?"
 ).fullmatch
@@ -64,9 +64,9 @@ class TextTally:
             return False
         numbers, words = self.counts[self.plain].sum(), self.counts[self.wordy].sum()
         varied = len(np.unique(self.numbers[self.plain][:1000]))
-        return bool(
-            words <= 0.05 * numbers or (varied > 6 and (numbers >= words / 2 or varied > self.wordy.sum()))
-        )
+        # Among a few numbers, text that recurs is a level like them: None, 1, 2, "3+".
+        slips = words <= 0.05 * numbers and (words < 5 or varied > 6)
+        return bool(slips or (varied > 6 and (numbers >= words / 2 or varied > self.wordy.sum())))
 
     def is_mixed(self, header: Header) -> bool:
         return bool(self.plain.sum() > 1 and self.wordy.any()) and not (
@@ -138,11 +138,11 @@ class TextTally:
 
     def _is_coded(self, header: Header) -> bool:
         """Say whether the numbers are codes, such as 0389 and V45."""
-        if header.has("amount") or header.measurement or candidates(header.text) or "hour" in header.words:
+        if header.is_amount or candidates(header.text) or "hour" in header.words:
             return False
         some = (self.cells[at] for at in np.flatnonzero(self.plain)[:5000])
         padded = any(isinstance(cell, str) and _LEADING_ZERO(cell.strip()) for cell in some)
-        return padded or (header.has("category") and bool(self.wordy.any()))
+        return padded or (header.is_coded and bool(self.wordy.any()))
 
 
 def role_of_sample(sample: "pd.Series[Any]") -> Role | None:

@@ -165,7 +165,9 @@ def plausible_scale(sign: VitalSign, sample: Floats, unit: str = "") -> Scale | 
     middle = sample[sample.searchsorted(scale.usual[0]) + max(counts) // 2]
     # One part of the Glasgow Coma Scale is not its total.
     partial = sign.key == "gcs" and len(sample) > 20 and sample[-1] <= 6
-    return scale if scale.typical[0] <= middle <= scale.typical[1] and not partial else None
+    # Ages that run on past the oldest are in months or days.
+    beyond = sign.key == "age" and len(set(sample[sample > top])) > max(2, len(sample) / 300)
+    return scale if scale.typical[0] <= middle <= scale.typical[1] and not (partial or beyond) else None
 
 
 def declared_scale(sign: VitalSign, sample: Floats, unit: str, name: object) -> Scale:

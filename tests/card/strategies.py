@@ -175,11 +175,8 @@ def edge_patients(card, cells=edge_cells):
 
 
 def as_frame(rows):
-    """Keep each value as it is. Pandas would take True and 1 in one column for the same."""
-    cells = [
-        {name: ("no", "yes")[v] if isinstance(v, bool) else v for name, v in row.items()} for row in rows
-    ]
-    return pd.DataFrame(cells, dtype=object)
+    """Keep each value as it is."""
+    return pd.DataFrame(list(rows), dtype=object)
 
 
 def sample(strategy, count):
