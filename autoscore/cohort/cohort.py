@@ -51,7 +51,8 @@ class Cohort:
         self._extract = Extract(folder, layout, Database(), triage_only)
         self._sets: tuple[list[Variable], str] | None = None
         try:
-            self._link(progress)
+            with self._extract.database.in_any_order():
+                self._link(progress)
             self._outcomes = derive_outcomes(self._extract, outcomes)
         except BaseException:
             self.close()
@@ -161,7 +162,7 @@ class Cohort:
     def _check(self, stage: str, allowed: Sequence[str]) -> None:
         if stage not in allowed:
             raise InputError(f"There is no stage {stage!r}. Choose from {listing(allowed)}.")
-        if self._extract.triage_only and stage in ("ed", "ward", "all"):
+        if self._extract.triage_only and stage != "triage":
             raise InputError(f"The stage {stage!r} needs a cohort that was built without `triage_only`.")
         if stage in _NEEDS and stage not in self.stages:
             raise InputError(

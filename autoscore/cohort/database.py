@@ -1,6 +1,7 @@
 """A private DuckDB database that stays offline, and spills to a temporary folder."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -78,6 +79,13 @@ class Database:
             ):
                 raise KeyboardInterrupt from None
             raise
+
+    @contextmanager
+    def in_any_order(self) -> Iterator[None]:
+        """Let tables be made in whatever order of rows is quickest."""
+        self.run("SET preserve_insertion_order = false")
+        yield
+        self.run("RESET preserve_insertion_order")
 
     def create(self, table: str, query: str) -> int:
         """Make or replace a table, and return its number of rows."""

@@ -7,7 +7,7 @@ from autoscore.cohort.keys import during_visits, load_linked, with_owners
 from autoscore.cohort.layout import Linked, Moves, Treatments, choice_key, column_of
 from autoscore.cohort.loading import Fields, can_wait, translated
 from autoscore.cohort.summaries import PLACES
-from autoscore.cohort.words import keyword_pattern, sentence
+from autoscore.cohort.words import mentions, sentence, spaced
 
 # These are worked out from the other tables, so no event in a layout may take their names.
 BUILT_IN = ("death", "inpatient_death", "admitted", "long_stay", "revisit", "readmission")
@@ -111,12 +111,12 @@ def _record(extract: Extract, table: Linked, kind: str, rows: str, early: int = 
 
 def _record_treatments(extract: Extract, table: Treatments) -> None:
     kinds = " UNION ALL ".join(
-        f"SELECT name, {literal(kind)} AS kind FROM names "
-        f"WHERE regexp_matches(lower(name), {literal(keyword_pattern(words))})"
+        f"SELECT name, {literal(kind)} AS kind FROM names WHERE {mentions('words', words)}"
         for kind, words in table.kinds.items()
     )
+    names = f"SELECT name, {spaced('name')} AS words FROM (SELECT DISTINCT name FROM raw)"
     extract.database.create(
-        "named", f"WITH names AS (SELECT DISTINCT name FROM raw) FROM raw JOIN ({kinds}) USING (name)"
+        "named", f"WITH names AS MATERIALIZED ({names}) FROM raw JOIN ({kinds}) USING (name)"
     )
     known = "greatest(r.time, {earliest})"
     columns = f"kind, v.visit, {known} BETWEEN v.arrival AND v.ed, {known} > v.ed AND {known} <= v.ward"

@@ -45,7 +45,7 @@ class Extract:
     folder: Path
     layout: Layout
     database: Database
-    # Whether to pass over the tables that say nothing at triage, which are often the largest.
+    # Whether to pass over the records that say nothing at triage, which are most of them.
     triage_only: bool = False
     flow: list[Step] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

@@ -1,23 +1,33 @@
 """Finding a table's file, and opening it for DuckDB."""
 
 import glob
+import gzip
+import shutil
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.names import find_columns, name_key
+from autoscore.card.names import find_columns
 from autoscore.card.values import cell_text, distinct_cells
 from autoscore.cohort.database import Database, literal
-from autoscore.data.reading import read_table
+from autoscore.data.delimited import TextStart
+from autoscore.data.reading import inspect_text, read_table
 
-ENDINGS = (".csv", ".csv.gz", ".parquet", ".tsv", ".txt", ".xlsx")
-_PLAIN_TEXT = (
-    """header = true, all_varchar = true, quote = '"', escape = '"', comment = '', sample_size = 1"""
+UNPARSED = (
+    duckdb.InvalidInputException,
+    duckdb.IOException,
+    UnicodeError,
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
 )
+ENDINGS = (".csv", ".csv.gz", ".parquet", ".tsv", ".txt", ".xlsx")
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,7 @@ class Source:
 
     sql: str
     columns: dict[str, tuple[str, str]]
+    delimiter: str
 
 
 def find_file(folder: Path, name: str) -> Path | None:
@@ -48,22 +59,41 @@ def find_file(folder: Path, name: str) -> Path | None:
 
 
 def streamed(database: Database, path: Path, columns: list[str]) -> Source | None:
-    """Open a file so that DuckDB streams it, however large; None if DuckDB cannot find the columns in it."""
-    place = f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
+    """Open Parquet or text so that DuckDB streams it, however large; None for any other kind of file."""
     if path.suffix.lower() == ".parquet":
-        reader = f"read_parquet({place})"
-    elif path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt")):
-        reader = f"read_csv({place}, {_PLAIN_TEXT})"
-    else:
+        reader = f"read_parquet({_place(path)})"
+        headers, types, *_ = zip(*database.rows(f"DESCRIBE FROM {reader}"), strict=True)
+        return _source(reader, headers, types, columns, path)
+    if not _is_text(path):
         return None
-    headers, types, *_ = zip(*database.rows(f"DESCRIBE FROM {reader}"), strict=True)
-    if path.suffix.lower() != ".parquet" and not _holds_once(headers, columns):
-        return None
-    return _source(reader, headers, types, columns, path)
+    start = inspect_text(path)
+    plain = start.encoding in ("ascii", "utf_8") and (start.skip, start.header_lines) == (0, 1)
+    names = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(start.header)))
+    reader = f"""read_csv({_place(path if plain else _body(path, start, database.folder))}, auto_detect = false,
+        header = {plain}, delim = {literal(start.delimiter)}, quote = '"', escape = '"', columns = {{{names}}})"""
+    return _source(reader, start.header, ["VARCHAR"] * len(start.header), columns, path, start.delimiter)
+
+
+def _is_text(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
+
+
+def _place(path: Path) -> str:
+    return f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
+
+
+def _body(path: Path, start: TextStart, folder: str) -> Path:
+    """Copy the rows below the header to a temporary file in UTF-8, which is all that DuckDB reads."""
+    copy, opener = Path(folder, "body.csv"), gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding=start.encoding) as source, copy.open("w", encoding="utf-8") as target:
+        for _ in range(start.skip + start.header_lines):
+            source.readline()
+        shutil.copyfileobj(source, target)
+    return copy
 
 
 def in_memory(database: Database, path: Path, columns: list[str]) -> Source:
-    """Open any file that autoscore reads: a workbook, or text in another encoding or with stray lines."""
+    """Open any file that autoscore reads: a workbook, or text with stray lines."""
     table = read_table(path, text_columns=columns)
     cells: dict[str, object] = {}
     for position in find_columns(table.columns, columns, path.name):
@@ -71,18 +101,22 @@ def in_memory(database: Database, path: Path, columns: list[str]) -> Source:
         cells[f"c{len(cells)}"] = np.array([*map(cell_text, distinct), None], object)[codes]
     database.register("whole_file", pd.DataFrame(cells, dtype=object))
     texts = ", ".join(f"{name}::VARCHAR" for name in cells)
-    return _source(f"(SELECT {texts} FROM whole_file)", columns, ["VARCHAR"] * len(columns), columns, path)
-
-
-def _holds_once(headers: Sequence[str], columns: list[str]) -> bool:
-    """DuckDB calls the second of two columns with one name x_1; such a file is left to `read_table`."""
-    keys = set(map(name_key, headers))
-    return all(key in keys and f"{key}_1" not in keys for key in map(name_key, columns))
+    delimiter = inspect_text(path).delimiter if _is_text(path) else ","
+    return _source(
+        f"(SELECT {texts} FROM whole_file)", columns, ["VARCHAR"] * len(columns), columns, path, delimiter
+    )
 
 
 def _source(
-    reader: str, headers: Sequence[str], types: Sequence[str], columns: list[str], path: Path
+    reader: str,
+    headers: Sequence[str],
+    types: Sequence[str],
+    columns: list[str],
+    path: Path,
+    delimiter: str = ",",
 ) -> Source:
     names = ", ".join(f"c{position}" for position in range(len(headers)))
     positions = zip(columns, find_columns(headers, columns, path.name), strict=True)
-    return Source(f"{reader} AS file({names})", {column: (f"c{at}", types[at]) for column, at in positions})
+    return Source(
+        f"{reader} AS file({names})", {name: (f"c{at}", types[at]) for name, at in positions}, delimiter
+    )

@@ -9,17 +9,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
-import duckdb
 import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import NOT_RECORDED, Floats, numbers_in
+from autoscore.card.values import NOT_RECORDED, Floats, number_text, numbers_in, read_numbers
 from autoscore.cohort.database import DAY, HOUR, Database, listed, literal
 from autoscore.cohort.extract import Extract
-from autoscore.cohort.files import Source, find_file, in_memory, streamed
+from autoscore.cohort.files import UNPARSED, Source, find_file, in_memory, streamed
 from autoscore.cohort.layout import Table
 from autoscore.data.dates import read_dates
+from autoscore.data.grid import Grid
+from autoscore.data.numerals import typed_columns
 
 # A "name" is left as written, for Python to interpret; a "code" keeps a final .0. A bare date stands for the
 # end of its day, when all of it is known, except in a "start" column.
@@ -50,18 +51,19 @@ def load(
         return False
     file = path.relative_to(extract.folder).as_posix() if path.is_relative_to(extract.folder) else path.name
     wanted = list(dict.fromkeys(column for column, _ in fields.values() if column))
-    rows = None
+    rows, source = None, None
     # Whatever DuckDB cannot parse goes to our own reader, which mends it or says what is wrong.
-    with suppress(duckdb.InvalidInputException, duckdb.IOException, duckdb.ConversionException):
+    with suppress(*UNPARSED):
         if source := streamed(extract.database, path, wanted):
             rows = _read(extract, name, source, fields, query)
-    if rows is None:
-        rows = _read(extract, name, in_memory(extract.database, path, wanted), fields, query)
+    if rows is None or source is None:
+        source = in_memory(extract.database, path, wanted)
+        rows = _read(extract, name, source, fields, query)
     extract.begin(file, rows)
     for field, (column, cell) in fields.items():
         if not column or cell not in _TYPES:
             continue
-        _read_odd_cells(extract, name, field, cell, f"{file}, column {column!r}")
+        _read_odd_cells(extract, name, field, cell, f"{file}, column {column!r}", source.delimiter)
         if cell != "number" and extract.layout.times != "hours":
             _note_bare_dates(extract, name, field, cell, f"{file} gives {column!r} as dates without times")
     if not rows and lacking:
@@ -107,6 +109,8 @@ def _read(extract: Extract, name: str, source: Source, fields: Fields, query: st
             extract.note("dates", column, f"{column!r} has a time zone, so it is read in UTC.", concern=True)
         reading, sound = _quick(raw, kind, cell, extract.layout.times == "hours")
         sound = sound.format(value=f"read_{field}")
+        if cell == "number" and source.delimiter != ",":
+            sound += f" AND {raw} NOT LIKE '%.___'"
         first.append(f"{reading} AS read_{field}")
         second.append(
             f"if({sound}, read_{field}, NULL) AS {field}, if({sound}, NULL, {raw}::VARCHAR) AS odd_{field}"
@@ -147,7 +151,7 @@ def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> tuple[str, str]:
     return f"epoch_ms(TRY_CAST({text} AS TIMESTAMP)) // 1000", sound
 
 
-def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str) -> None:
+def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str, delimiter: str) -> None:
     database, odd = extract.database, f"odd_{field}"
     dated = cell != "number" and extract.layout.times != "hours"
     # Dates repeat far more than moments do, so a plain time of day is set aside, and added afterwards.
@@ -160,7 +164,13 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
         database.run(f"ALTER TABLE {name} DROP {odd}")
         return
     texts, counts = map(list, zip(*found, strict=True))
-    values = numbers_in(texts) if cell == "number" else _seconds(extract, texts, place)
+    if cell == "number":
+        usual = database.column(
+            f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL ORDER BY 1 LIMIT 5000"
+        )
+        values = _numbers([*texts, *map(number_text, usual)], delimiter)[: len(texts)]
+    else:
+        values = _seconds(extract, texts, place)
     database.register(
         "readings", pd.DataFrame({"spelling": pd.Series(texts, dtype=object), "reading": values})
     )
@@ -171,6 +181,12 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
     )
     if dated and (read := np.isfinite(values) @ np.array(counts)):
         extract.note("dates", place, f"{place}: read {read:,} dates in other spellings than year-month-day.")
+
+
+def _numbers(texts: list[str], delimiter: str) -> Floats:
+    """Read a column's cells together, since 1,234 and 1.234 are settled by the cells around them."""
+    grid = Grid.of_rows(["row", "cell"], [["0", text] for text in texts], delimiter)
+    return read_numbers(typed_columns(grid, [1])[0])
 
 
 def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:

@@ -15,6 +15,8 @@ from autoscore.cohort.layout import Measurements, choice_key
 from autoscore.cohort.loading import Fields, can_wait, translated
 from autoscore.cohort.measures import SCALE, Quantity, quantities
 
+_JUST_AFTER = 15 * MINUTE
+
 
 def link_measurements(extract: Extract) -> list[Quantity]:
     """Make `vitals` and `results`, and return what they hold."""
@@ -49,7 +51,7 @@ def _check_triage(extract: Extract) -> None:
     soon, in_time = extract.database.rows(
         f"""SELECT count(*), count(CASE WHEN known <= triage THEN 1 END)
             FROM vitals JOIN (FROM visits ORDER BY arrival DESC, visit_id LIMIT 10000) USING (visit)
-            WHERE known <= triage + {15 * MINUTE}"""
+            WHERE known <= triage + {_JUST_AFTER}"""
     )[0]
     if in_time < soon / 2:
         message = (
@@ -98,17 +100,18 @@ def _place(extract: Extract, table: Measurements, wanted: list[Quantity], name: 
         f"if({each.accepts(values[each.name])}, ({values[each.name]}) * {SCALE}, NULL)::BIGINT AS {each.column}"
         for each in wanted
     ]
-    times = f"{taken} AS taken, greatest({taken}, r.available, {{earliest}}) AS known, v.arrival"
+    times = f"{taken} AS taken, greatest({taken}, r.available, {{earliest}}) AS known, v.arrival, v.triage"
     placed = during_visits("raw", table, f"v.visit, r.rowid AS r, {times}", ", ".join(cleaned))
-    rows = database.value(
-        f"SELECT count({'DISTINCT r' if table.admission else '*'}) FROM ({placed}) WHERE taken >= arrival"
-    )
-    extract.remove(
-        "Not during a visit", extract.flow[-1].remaining - rows, concern_from=1.1 if table.patient else 0.2
-    )
-    kept = database.create(
-        name, f"SELECT DISTINCT * EXCLUDE (arrival, r) FROM ({placed}) WHERE taken >= arrival"
-    )
+    placed = f"FROM ({placed}) WHERE taken >= arrival"
+    needed = f"known <= triage + {_JUST_AFTER}" if extract.triage_only else "true"
+    # One admission may follow two visits, and then its rows go to both.
+    row = "DISTINCT r" if table.admission else "*"
+    during, rows = database.rows(f"SELECT count({row}), count({row}) FILTER ({needed}) {placed}")[0]
+    outside = extract.flow[-1].remaining - during
+    extract.remove("Not during a visit", outside, concern_from=1.1 if table.patient else 0.2)
+    if extract.triage_only:
+        extract.remove("Well after triage, so not needed", during - rows)
+    kept = database.create(name, f"SELECT DISTINCT * EXCLUDE (arrival, triage, r) {placed} AND {needed}")
     extract.remove("Repeated row", max(rows - kept, 0))
     database.drop("raw")
 

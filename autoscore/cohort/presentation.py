@@ -1,11 +1,11 @@
 """Who the patient is, how they arrived, and how their time in the department went."""
 
-from autoscore.cohort.database import DAY, HOUR, MINUTE, literal
+from autoscore.cohort.database import DAY, HOUR, MINUTE
 from autoscore.cohort.extract import Extract, Variable
-from autoscore.cohort.words import denial_pattern, keyword_pattern, sentence
+from autoscore.cohort.words import mentions, sentence, spaced
 from autoscore.data.headers import score_data
 
-# A complaint is named once it has been seen this often, and in this share of all visits so far.
+# A complaint is named once it has been seen this often, and in this share of all visits, on earlier days.
 COMMON_COUNT, COMMON_SHARE = 3, 0.005
 # A visit that was never closed stops counting towards the load after this long.
 LONGEST_ED_STAY = 24 * HOUR
@@ -95,21 +95,24 @@ def _add_complaints(extract: Extract) -> None:
     if keywords is None:
         keywords = score_data("codes/complaints")
     flags = "".join(
-        f""", regexp_matches(regexp_replace(lower(complaint), {literal(denial_pattern(words))}, ' ', 'g'),
-                             {literal(keyword_pattern(words))})::TINYINT AS mentions_{name}"""
-        for name, words in keywords.items()
+        f", {mentions('words', each)}::TINYINT AS mentions_{name}" for name, each in keywords.items()
     )
+    earlier = "ORDER BY day RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
     extract.parts["complaints"] = f"""
         WITH texts AS MATERIALIZED (
             SELECT complaint, trim(regexp_extract(lower(complaint), '[^,;]*')) AS chief {flags}
-            FROM (SELECT DISTINCT complaint FROM visits WHERE complaint IS NOT NULL)),
-        counted AS (
-            SELECT visit, complaint, count(*) OVER (PARTITION BY chief ORDER BY arrival) AS same,
-                   count(*) OVER (ORDER BY arrival) AS so_far
-            FROM visits JOIN texts USING (complaint))
+            FROM (SELECT complaint, {spaced("complaint")} AS words
+                  FROM (SELECT DISTINCT complaint FROM visits WHERE complaint IS NOT NULL))),
+        days AS (SELECT chief, arrival // {DAY} AS day, count(*) AS n FROM visits JOIN texts USING (complaint)
+                 GROUP BY ALL),
+        standing AS (
+            SELECT chief, day, (sum(n) OVER (PARTITION BY chief {earlier}))::BIGINT AS same,
+                (sum(n) OVER ({earlier}))::BIGINT AS so_far
+            FROM days)
         SELECT visit, texts.* EXCLUDE (complaint, chief),
-            CASE WHEN same >= greatest({COMMON_COUNT}, {COMMON_SHARE} * so_far) THEN chief ELSE 'other' END AS common
-        FROM counted JOIN texts USING (complaint)"""
+            if(same >= greatest({COMMON_COUNT}, {COMMON_SHARE} * so_far), texts.chief, 'other') AS common
+        FROM visits JOIN texts USING (complaint)
+        JOIN standing ON standing.chief = texts.chief AND day = arrival // {DAY}"""
     extract.add(Variable("complaint", "Presenting complaint", "triage", "common", ("complaints",)))
     for name in keywords:
         label = f"Complaint mentions {name.replace('_', ' ')}"

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 
-_EDGE = r"[^\pL\pN]"
-_ACRONYMS = ("aids", "cpr", "ct", "ecg", "hiv", "icu", "iv", "niv")
+from autoscore.cohort.database import literal
+
+_PUNCTUATION = r"[\s!-+\-/:<-@\[-`{-~]+"
 _NEGATIONS = "no|not|nil|non|denies|denied|without"
+_ACRONYMS = ("aids", "cpr", "ct", "ecg", "hiv", "icu", "iv", "niv")
 
 
 def sentence(name: str) -> str:
@@ -18,28 +20,24 @@ def sentence(name: str) -> str:
     return words[0].upper() + words[1:]
 
 
-def keyword_pattern(keywords: Iterable[str]) -> str:
-    r"""Return an RE2 pattern for whole words in lower-case text. A final * stands for any ending.
-
-    >>> print(keyword_pattern(["Fever*"]))
-    (?:^|[^\pL\pN])fever
-    """
-    return "|".join(map(_word, keywords)) or r"[^\s\S]"
+def spaced(text: str) -> str:
+    """Return SQL for text in lower case, with a space on each side of every word and of every comma or stop."""
+    clauses = f"regexp_replace(lower({text}), '[,;.]', ' , ', 'g')"
+    return f"regexp_replace(' ' || {clauses} || ' ', {literal(_PUNCTUATION)}, ' ', 'g')"
 
 
-def denial_pattern(keywords: Iterable[str]) -> str:
-    """Return a pattern for keywords that are denied, as in "no fever" or "denies any chest pain"."""
-    words = "|".join(_escaped(keyword) for keyword in keywords)
-    return rf"(?:^|{_EDGE})(?:{_NEGATIONS})[ -]+(?:any |\pL+ n?or )?(?:{words})"
+def mentions(words: str, keywords: Iterable[str]) -> str:
+    """Return SQL for whether `spaced` words hold a keyword that is not denied, as in "no fever or chest pain"."""
+    wanted = "|".join(filter(None, map(_pattern, keywords))) or r"[^\s\S]"
+    denied = literal(f" (?:{_NEGATIONS})(?: any| [a-z]+ n?or)?(?:{wanted})")
+    return f"regexp_matches(regexp_replace({words}, {denied}, ' ', 'g'), {literal(wanted)})"
 
 
-def _escaped(keyword: str) -> str:
-    plain = keyword.lower().removesuffix("*").replace("\0", " ")
-    return r"\s+".join(map(re.escape, plain.split()))
-
-
-def _word(keyword: str) -> str:
-    # Scripts written without spaces have no word edges to look for.
-    before = f"(?:^|{_EDGE})" if keyword[0] < "\u0e00" else ""
-    after = f"(?:$|{_EDGE})" if keyword[-1] < "\u0e00" and not keyword.endswith("*") else ""
-    return before + _escaped(keyword) + after
+def _pattern(keyword: str) -> str:
+    """Match whole words, or with a final * any ending. Scripts written without spaces have no word edges."""
+    words = re.sub(_PUNCTUATION, " ", re.sub("[,;.]", " , ", keyword.lower())).strip()
+    if not words:
+        return ""
+    before = " " if words[0] < "\u0e00" else ""
+    after = " " if words[-1] < "\u0e00" and not keyword.endswith("*") else ""
+    return before + words + after

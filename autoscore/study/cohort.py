@@ -41,7 +41,7 @@ def build_cohort(
     """Link and clean the raw tables in `folder`; `.table()` then gives one row per visit.
 
     `layout` is "mimic-iv-ed", "simulated" or a layout file. `outcomes` adds composites such as "icu_or_death_12h".
-    `triage_only` saves reading the results and treatments, which only the later stages use.
+    `triage_only` saves time by passing over the results, treatments and later vital signs.
     """
     from autoscore.cohort.cohort import Cohort
     from autoscore.cohort.layout import load_layout
@@ -79,7 +79,7 @@ def write_cohort(
             folder,
             layout,
             outcomes=outcomes,
-            triage_only=stage in ("triage", "observations"),
+            triage_only=stage == "triage",
             progress=progress,
         ) as cohort,
     ):

@@ -14,7 +14,7 @@ def european(text):
     text = re.sub(
         r"(\d{4})-(\d\d)-(\d\d)", r"\3.\2.\1", re.sub(r"(;\d+)\.(\d)", r"\1,\2", text.replace(",", ";"))
     )
-    return text.replace("umol", "µmol").replace("\n", "\r\n")
+    return text.replace("Medical ward", "Médecine générale").replace("\n", "\r\n")
 
 
 def loud_header(text):
@@ -30,9 +30,8 @@ SAVED = {
     ),
     "padded": lambda text: (text.replace(",", " , ") + "\n\n").encode(),
     "quoted": lambda text: re.sub(r"[^,\n]+", r'"\g<0>"', text).replace(",,", ",NULL,").encode(),
-    "ragged": lambda text: (
-        re.sub(r"\n(?=.)", ",\n", text.replace("\n", "\0", 1)).replace("\0", "\n").encode()
-    ),
+    "footer": lambda text: (text + "\nEnd of report\n").encode(),
+    "trailing commas": lambda text: text.replace("\n", ",\n").replace(",\n", "\n", 1).encode(),
 }
 
 
@@ -97,3 +96,19 @@ def test_a_broken_file_is_refused_by_name(hospital, name, content):
     (folder / name).write_bytes(content)
     with pytest.raises(InputError, match=name):
         linked(folder)
+
+
+def test_a_mark_before_three_digits_is_settled_by_its_column(hospital):
+    hospital.edit("lab_results", "CREA,150", "CREA,THOUSAND")
+    hospital.edit("lab_results", "K,5.1", "K,5.125")
+    hospital.layout["day_first"] = True
+    folder, _ = hospital.write()
+    results = folder / "lab_results.csv"
+    results.write_text(european(results.read_text("utf-8")).replace("THOUSAND", "1.234"), "utf-8")
+    assert linked(folder).loc["v1", ["ed_creatinine_first", "ed_potassium_last"]].tolist() == [1234, 5.125]
+
+
+def test_a_row_whose_cells_have_shifted_is_refused_even_if_its_last_is_empty(hospital):
+    hospital.edit("vital_signs", "38.1,95,yes,C", "38,1,95,yes,")
+    with pytest.raises(InputError, match=r"vital_signs\.csv, line 3 has 11 cell"):
+        hospital.link()

@@ -122,7 +122,7 @@ def test_keywords_are_whole_words_that_are_not_denied(hospital):
 def test_a_complaint_is_named_once_it_has_been_common(hospital):
     for n, text in enumerate(["COUGH", "cough; fever", "Cough", "Mr Smith's rash"]):
         hospital.visit(f"c{n}", "7", f"2020-05-0{n + 1} 10:00", complaint=text)
-    assert hospital.link("triage")["complaint"].tolist()[2:] == ["other", "other", "cough", "cough", "other"]
+    assert hospital.link("triage")["complaint"].tolist()[2:] == ["other", "other", "other", "cough", "other"]
 
 
 def test_values_found_only_through_an_admission_do_not_betray_it(hospital):
@@ -174,3 +174,9 @@ def test_vital_signs_stamped_just_after_triage_are_pointed_out_and_can_be_allowe
     assert "triage_minutes" in hospital.said
     hospital.layout["triage_minutes"] = 20
     assert hospital.link("triage")["heart_rate"].tolist() == [120, 80, 70]
+
+
+def test_passing_over_later_records_changes_nothing_at_triage(hospital):
+    assert hospital.link("triage", triage_only=True).equals(hospital.link("triage"))
+    with pytest.raises(InputError, match="triage_only"):
+        hospital.link("ed", triage_only=True)
