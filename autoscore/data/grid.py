@@ -20,18 +20,13 @@ _BLOCK = 1 << 20
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 _QUOTE, _NEWLINE, _SPACE, _ZERO = b'"\n 0'
-_SIGNS = np.isin(np.arange(256), list(b"=@+-\t "))
 
 
 class Survey(NamedTuple):
-    """Per row: where it `ends`, whether it is `blank`, and whether a cell is `signed` as formulas are.
-
-    Per column: whether a cell is `padded`, as 007 is.
-    """
+    """Per row, where it `ends` and whether it is `blank`; per column, whether a cell is `padded` as 007 is."""
 
     ends: NDArray[np.intp]
     blank: Mask
-    signed: Mask
     padded: Mask
 
 
@@ -58,10 +53,10 @@ class Grid:
     def survey(self) -> Survey:
         """Look at how every cell starts. Raises `IrregularError` unless each row has the header's length."""
         width, none = len(self.header), np.zeros(0, bool)
-        parts = [Survey(np.zeros(0, np.intp), none, none, np.zeros(width, bool))]
+        parts = [Survey(np.zeros(0, np.intp), none, np.zeros(width, bool))]
         parts += [_survey(block, start, ord(self.delimiter), width) for start, block in self._blocks()]
-        ends, blank, signed, padded = zip(*parts, strict=True)
-        return Survey(np.concatenate(ends), np.concatenate(blank), np.concatenate(signed), np.any(padded, 0))
+        ends, blank, padded = zip(*parts, strict=True)
+        return Survey(np.concatenate(ends), np.concatenate(blank), np.any(padded, 0))
 
     def __len__(self) -> int:
         return len(self.survey.ends)
@@ -139,10 +134,8 @@ def _survey(block: bytes, offset: int, delimiter: int, width: int) -> Survey:
         empty[at] = not block[starts[at] : stops[at] - quoted[at]].strip()
     digit = second - np.uint8(_ZERO) < 10
     padded = ((first == _ZERO) & digit) | ((first == _SPACE) & (second == _ZERO))
-    signed = _SIGNS[first] & ~empty
     return Survey(
         ends + offset,
         empty.reshape(-1, width).all(axis=1),
-        signed.reshape(-1, width).any(axis=1),
         padded.reshape(-1, width).any(axis=0),
     )

@@ -1,15 +1,17 @@
 """Presenting another hospital's table to a card: its column names and its units."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import InputError
-from autoscore.card.items import NumericItem
+from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.names import find_columns
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import read_numbers
+from autoscore.card.values import level_key, number_text, read_number, read_numbers
+from autoscore.data.typed_files import CODES
 from autoscore.data.units import convert
 
 
@@ -24,13 +26,16 @@ def map_columns(
 
     `columns` gives the table's name for a variable, and `units` the table's unit. Other columns stay.
     """
-    sources = source_columns(table, card, columns or {})
+    sources = source_columns(table.columns, card, columns or {})
     mapped = table.copy(deep=False)
     # A header that differs only in case or spaces is renamed, so that no column is there twice.
     renamed = {at: variable for variable, at in sources.items() if variable not in (columns or {})}
     mapped.columns = pd.Index([renamed.get(at, header) for at, header in enumerate(table.columns)])
     for variable in columns or {}:
         mapped[variable] = table.iloc[:, sources[variable]]
+    for item in card.items:
+        if codes := table.attrs.get(CODES, {}).get(table.columns[sources[item.variable]]):
+            mapped[item.variable] = _labels_or_codes(item, mapped[item.variable], codes)
     for variable, unit in (units or {}).items():
         item = card.item(variable)
         if not isinstance(item, NumericItem) or not item.unit:
@@ -47,15 +52,38 @@ def map_columns(
     return mapped
 
 
-def source_columns(table: pd.DataFrame, card: Scorecard, columns: Mapping[str, str]) -> dict[str, int]:
-    """Return the position in `table` of each of the card's variables."""
+def source_columns(
+    headers: Iterable[Hashable], card: Scorecard, columns: Mapping[str, str]
+) -> dict[str, int]:
+    """Return the position among `headers` of each of the card's variables."""
     for variable in columns:
         card.item(variable)
     try:
-        positions = find_columns(table.columns, [columns.get(name, name) for name in card.variables])
+        positions = find_columns(headers, [columns.get(name, name) for name in card.variables])
     except InputError as error:
         raise InputError(f"{error} If it has another name, give --column VARIABLE=COLUMN.") from None
     return dict(zip(card.variables, positions, strict=True))
+
+
+def coded_columns(card: Scorecard, columns: Mapping[str, str]) -> list[str]:
+    """Name the columns to read as text, because a level such as 250.10 would not survive as a number."""
+
+    def altered(level: str) -> bool:
+        return bool(np.isfinite(number := read_number(level))) and number_text(number) != level
+
+    coded = (item for item in card.items if isinstance(item, LevelItem) and any(map(altered, item.levels)))
+    return [columns.get(item.variable, item.variable) for item in coded]
+
+
+def _labels_or_codes(item: Item, labels: "pd.Series[Any]", codes: Mapping[str, Any]) -> "pd.Series[Any]":
+    """Give a labelled SPSS or Stata column as its codes, if those are what the card knows."""
+    if isinstance(item, LevelItem):
+        by_label, by_code = (
+            sum(level_key(each) in item.spellings for each in side) for side in (codes, codes.values())
+        )
+        if by_label >= by_code:
+            return labels
+    return labels.astype(object).map(codes)
 
 
 def read_pairs(pairs: Sequence[str], option: str) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Writing tables as CSV in which text stays text when a spreadsheet opens it."""
 
+import io
 import re
+from collections.abc import Iterator
 from os import PathLike
 from typing import IO, Any
 
@@ -8,11 +10,16 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.values import NUMBER, distinct_cells
+from autoscore.data.grid import Grid
+
+_PIECE = 20_000
 
 # A sign starts a formula only if a name or an operator follows: "-5 to -1", "-" and "++" are plain text.
 _FORMULA = re.compile(
     rf"\s*(?:[=@].|(?!(?:{NUMBER})\s*$)[+-](?:[\s+-]*[a-z_$'\"=@]|.*[(|!*^&]|[\d.]+[+/-]\w))", re.I | re.S
 )
+# A cell in a line of CSV, with a comma put before it, that may be a formula and is no plain number.
+_SUSPECT = re.compile(rb',"?\s*(?:[=@]|[+-](?![0-9.]+(?:e-?[0-9]+)?"?(?:,|$)))').search
 
 
 def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> None:
@@ -20,6 +27,43 @@ def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> Non
     safe = pd.DataFrame({at: _safe(column) for at, (_, column) in enumerate(table.items())}, copy=False)
     header = [inert(str(name)) for name in table.columns]
     safe.to_csv(target, header=header, index=False, lineterminator="\n")
+
+
+def as_grid(table: pd.DataFrame) -> Grid:
+    """Return a table's cells as `write_csv` writes them, whole numbers without ".0"."""
+    text = io.StringIO()
+    write_csv(
+        table.convert_dtypes(convert_string=False, convert_boolean=False).set_axis(
+            range(table.shape[1]), axis=1
+        ),
+        text,
+    )
+    body = text.getvalue().partition("\n")[2].replace("\r", " ")
+    return Grid(list(map(str, table.columns)), body.encode(errors="replace"))
+
+
+def side_by_side(grid: Grid, added: pd.DataFrame) -> Iterator[bytes]:
+    """Yield CSV in pieces: each of the grid's rows as it was typed, and then that row of `added`."""
+    yield _lines([[*grid.header, *added.columns]])[0] + b"\n"
+    codes = np.zeros(len(added), np.intp)
+    for _, column in added.items():
+        own, cells = pd.factorize(column, use_na_sentinel=False)
+        codes, _ = pd.factorize(codes * len(cells) + own)
+    # Few rows of results differ, and each is written once.
+    distinct = as_grid(added.iloc[np.flatnonzero(~pd.Index(codes).duplicated())])
+    endings = np.array([b"," + line + b"\n" for line in distinct.lines()], object)
+    for start in range(0, len(grid), _PIECE):
+        stop = start + _PIECE
+        lines = grid.lines(start, stop)
+        if grid.delimiter != "," or _SUSPECT(b",".join([b"", *lines])):
+            lines = _lines(list(grid.rows(start, stop)))
+        yield b"".join(map(bytes.__add__, lines, endings[codes[start:stop]].tolist()))
+
+
+def _lines(rows: list[list[str]]) -> list[bytes]:
+    formulas = {cell for cell in set().union(*rows) if _FORMULA.match(cell)}
+    safe = [[inert(cell) if cell in formulas else cell for cell in row] for row in rows] if formulas else rows
+    return Grid.of_rows(rows[0], safe).lines()
 
 
 def inert(text: str) -> str:
