@@ -28,7 +28,7 @@ def starting_point(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 @pytest.mark.filterwarnings("ignore::autoscore.card.errors.AutoScoreWarning")
 def test_the_examples_of_a_page_run(page, starting_point, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(starting_point, tmp_path / "work"))

@@ -70,10 +70,10 @@ def _measures(results: Results) -> str:
     if "decision" in tables:
         sentences.append("Decision curves gave the net benefit.")
     if rivals := list(tables["models"]["label"][1:]):
-        test = "DeLong's test" if results.outcome.kind == "binary" else "a paired z test"
-        sentences.append(
-            f"The score was compared on the same rows with {in_words(rivals)}, by {test} and a permutation test."
+        tests = (
+            "DeLong's test and a permutation test" if results.outcome.kind == "binary" else "a paired z test"
         )
+        sentences.append(f"The score was compared on the same rows with {in_words(rivals)}, by {tests}.")
     return " ".join(sentences)
 
 

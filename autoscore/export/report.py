@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from autoscore.card.display import risk_lines
+from autoscore.card.risk import Outcome
 from autoscore.export import wording
 from autoscore.export.exhibits import Exhibit
 from autoscore.export.methods import statements
@@ -65,11 +66,24 @@ def report_page(results: Results, exhibits: Sequence[Exhibit]) -> str:
         card=card,
         risk_lines=risk_lines(card, most=24) if card else [],
         wording=wording,
+        event=_event(results.outcome),
         sections={title: members for title, members in sections.items() if members},
         notes=list(dict.fromkeys(each.message for each in results.findings if not each.concern)),
         statements=statements(results),
         checklist=_data("tripod")["items"],
     )
+
+
+def _event(outcome: Outcome) -> str:
+    """Say what counts as the event, where grades or follow-up are reduced to yes and no."""
+    if outcome.kind == "ordinal":
+        return (
+            f"Counts of events, and the curves that need a yes/no outcome, are of grade {outcome.grades[-1]}."
+        )
+    if outcome.kind == "survival":
+        last = f"{outcome.risk_keys[-1]} {outcome.time_unit}".strip()
+        return f"The curves that need a yes/no outcome are of {outcome.title} by {last}."
+    return ""
 
 
 def _labelled(table: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:

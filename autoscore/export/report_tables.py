@@ -114,6 +114,7 @@ def _differences(results: Results, rows: pd.DataFrame) -> dict[str, Any]:
     table = table[table["metric"] == MAIN_METRIC[results.outcome.kind]]
     paired = rows[["cohort", "model"]].merge(table, how="left")
     tests = {"p": paired["p_value"].to_numpy(), "p, permutation": paired["p_permutation"].to_numpy()}
+    tests = {name: values for name, values in tests.items() if pd.notna(values).any()}
     return {"Card minus model": _intervals(paired, "estimate", _places(3, "+")), **tests}
 
 
