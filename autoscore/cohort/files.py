@@ -69,8 +69,10 @@ def streamed(database: Database, path: Path, columns: list[str]) -> Source | Non
     start = inspect_text(path)
     plain = start.encoding in ("ascii", "utf_8") and (start.skip, start.header_lines) == (0, 1)
     names = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(start.header)))
+    # Were empty cells its nulls, DuckDB would overlook a surplus one, though the row's values have shifted.
     reader = f"""read_csv({_place(path if plain else _body(path, start, database.folder))}, auto_detect = false,
-        header = {plain}, delim = {literal(start.delimiter)}, quote = '"', escape = '"', columns = {{{names}}})"""
+        header = {plain}, delim = {literal(start.delimiter)}, quote = '"', escape = '"', nullstr = 'NULL',
+        columns = {{{names}}})"""
     return _source(reader, start.header, ["VARCHAR"] * len(start.header), columns, path, start.delimiter)
 
 

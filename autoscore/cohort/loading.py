@@ -113,7 +113,7 @@ def _read(extract: Extract, name: str, source: Source, fields: Fields, query: st
             sound += f" AND {raw} NOT LIKE '%.___'"
         first.append(f"{reading} AS read_{field}")
         second.append(
-            f"if({sound}, read_{field}, NULL) AS {field}, if({sound}, NULL, {raw}::VARCHAR) AS odd_{field}"
+            f"if({sound}, read_{field}, NULL) AS {field}, if({sound}, NULL, nullif({raw}::VARCHAR, '')) AS odd_{field}"
         )
     cells = f"SELECT {', '.join(second)} FROM (SELECT {', '.join(first)} FROM {source.sql})"
     return extract.database.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}")
@@ -132,7 +132,7 @@ def _text(raw: str, kind: str, cell: Cell) -> str:
     maybe_gap = (
         f"{text} < '$' OR starts_with({text}, '<') OR starts_with({text}, 'n') OR starts_with({text}, 'N')"
     )
-    return f"CASE WHEN {untidy} OR {maybe_gap} THEN if({gap}, NULL, {tidy}) ELSE {text} END"
+    return f"CASE WHEN {text} = '' THEN NULL WHEN {untidy} OR {maybe_gap} THEN if({gap}, NULL, {tidy}) ELSE {text} END"
 
 
 def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> tuple[str, str]:

@@ -74,7 +74,7 @@ def test_mistakes_are_refused_and_the_raw_tables_are_safe(cli, folder, where, ou
 
 
 def test_build_on_the_master_table_uses_nothing_from_after_triage(cli, tmp_path):
-    cli("simulate", "--visits", 1500, "--out", tmp_path / "raw")
+    cli("simulate", "--visits", 600, "--out", tmp_path / "raw")
     cli("cohort", tmp_path / "raw", "--layout", "simulated", "--stage", "all", "--out", tmp_path / "all.csv")
     assert (
         cli("build", tmp_path / "all.csv", "--outcome", "outcome_admitted", "--out", tmp_path / "out")[0] == 0

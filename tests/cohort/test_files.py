@@ -42,6 +42,7 @@ def linked(folder):
 
 @pytest.mark.parametrize("way", SAVED)
 def test_text_files(hospital, clean, way):
+    hospital.tables["deaths"].append("unknown,2020-01-25 09:00")
     hospital.layout["day_first"] = True
     folder, _ = hospital.write()
     for path in folder.glob("*.csv"):
