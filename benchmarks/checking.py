@@ -32,6 +32,7 @@ def main() -> None:
         table, outcome = enlarged(rows)
         time_check(table, outcome)
     variables = ["age", "heart_rate_last", "sbp_last", "gcs_last", "bun_last", "sodium_last"]
+    table = table[variables].clip(3, 300)  # The noise makes a few values impossible.
     card = AutoScore(method="classic", variables=variables).fit(table[:20_000], outcome[:20_000]).card_
     ours, bare = best_of(partial(card.total, table)), best_of(partial(bare_total, card, table))
     report("card.total, 1,000,000 rows", ours, bare, within=2)

@@ -84,13 +84,13 @@ class Giveaway(NamedTuple):
 def giveaway(column: Column, gaps: Mask | None, targets: list[Target]) -> Giveaway | None:
     """Say how a column gives the outcome away, if it does. `gaps` is None if it has none."""
     timing = timing_of(column.name)
-    named = timing not in ("beforehand", "unknown")
-    bar = _OUTCOME_NAME if named else _ANY_NAME
+    bar = _ANY_NAME if timing in ("beforehand", "unknown") else _OUTCOME_NAME
     for target in targets:
         if gaps is not None and (how := _judge_flag(gaps, target, bar)):
             return Giveaway(f"just whether it is recorded {how}")
         if isinstance(column, LevelColumn):
-            how = _judge(_level_counts(column, target), target, bar, flag=named or len(column.levels) <= 2)
+            flag = len(column.levels) <= 2 or timing in ("outcome", "later")
+            how = _judge(_level_counts(column, target), target, bar, flag=flag)
             plausible = how != _SETTLES
         else:
             how, plausible = _judge_numbers(column.values, target, bar), True
@@ -132,7 +132,7 @@ def _judge(states: Sequence[Counts], target: Target, bar: Bar, *, flag: bool) ->
             expected = sum(state) * sizes[rare] / total
             covered += sum(state) * (expected >= bar.expected and state[rare] <= bar.exceptions * expected)
         if covered and (flag or covered >= (0.5, 0.8)[rare] * sizes[1 - rare]):
-            return f"picks out {covered:,} patients of whom {('all', 'none')[rare]}, or nearly, had the event"
+            return f"picks out {covered:,} patients and {('all or nearly all', 'hardly any')[rare]} of them had the event"
     return ""
 
 
@@ -145,9 +145,13 @@ def _judge_numbers(values: Floats, target: Target, bar: Bar) -> str:
     if min(above, below) > (1.1 - bar.separation) * 0.6 * (above + below) or above + below < _PAIRS / 10:
         return ""
     sides = [np.sort(values[rows & ~np.isnan(values)]) for rows in (~target.event, target.event)]
-    # Clean separation by a measurement happens in small tables, and among the few who had a test.
-    if min(map(len, sides)) < 10 or sum(map(len, sides)) < (50 if bar is _OUTCOME_NAME else 400):
+    rarer, recorded = min(map(len, sides)), sum(map(len, sides))
+    if rarer < 10 or recorded < 50:
         return ""
+    # A true measurement may part a few patients almost cleanly, so among few only a clean break counts.
+    if bar is _ANY_NAME and recorded < 400:
+        parted = sides[0][-1] < sides[1][0] or sides[1][-1] < sides[0][0]
+        return _SETTLES if parted and rarer >= 30 and recorded >= 100 else ""
     cuts = np.concatenate([side[:: len(side) // 500 + 1] for side in sides])
     under = [side.searchsorted(cuts, "right") / len(side) for side in sides]
     return _SETTLES if np.abs(under[0] - under[1]).max() >= bar.separation else ""

@@ -101,7 +101,7 @@ def read_outcome(
     kind = _kind(outcome, kind)
     *time, column = _columns(y, [outcome.follow_up, outcome.variable][kind != "survival" :])
     named = outcome.replace(variable=str(column.name)) if column.name else outcome
-    column = column.rename(column.name or "the outcome")
+    column = column.rename(str(column.name or "the outcome"))
     if kind == "ordinal":
         grade, grades = read_grades(column, outcome.grades, strict=strict)
         return Ordinal(grade[grade >= 0], named.replace(kind=kind, grades=grades)), grade >= 0
@@ -152,7 +152,7 @@ def _columns(y: Any, names: list[str]) -> "list[pd.Series[Any]]":
 def _survival(
     column: "pd.Series[Any]", state: NDArray[np.int8], outcome: Outcome, strict: bool
 ) -> tuple[Survival, Mask]:
-    times = read_times(column.rename(column.name or "the follow-up time"))
+    times = read_times(column.rename(str(column.name or "the follow-up time")))
     known = (state >= 0) & ~np.isnan(times)
     time, event = times[known], state[known] == 1
     if not time.any() or (strict and not event.any()):

@@ -48,17 +48,21 @@ def borne_out(name: str, column: Column | None, glance: Glance | None) -> Role |
             if levels[1:] and vocabulary("study_sets").issuperset(map(str.lower, levels))
             else None
         )
-    if column is None or role in ("outcome", "bookkeeping"):
+    if role in ("outcome", "bookkeeping"):
         return role
-    if glance and not glance.whole:
+    if column is None or (glance and not glance.whole):
         return None
-    if role == "subgroup":
-        bodily = sum(parse_header(level).has("anatomy") for level in levels[:40])
-        return None if bodily > max(1, len(levels[:40]) / 4) else role
-    distinct = glance.distinct if glance else len(levels)
-    rows = len(glance.sample) if glance else len(getattr(column, "codes", ()))
-    many = distinct > min(100, rows / 2)
-    return role if many or (distinct > 2 and _is_surely_an_identifier(header)) else None
+    if isinstance(column, LevelColumn):
+        distinct, rows = len(levels), len(column.codes)
+    else:
+        distinct, rows = (glance.distinct, len(glance.sample)) if glance else (0, 0)
+    if role == "identifier":
+        many = distinct > min(100, rows / 2)
+        return role if many or (distinct > 2 and _is_surely_an_identifier(header)) else None
+    bodily = sum(parse_header(level).has("anatomy") for level in levels[:40])
+    if bodily > max(1, len(levels[:40]) / 4):
+        return None
+    return "identifier" if distinct > 0.9 * rows else role  # A hospital number may be the patient's.
 
 
 def role_of_numbers(header: Header, values: Floats, glance: Glance) -> Role | None:

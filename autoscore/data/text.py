@@ -53,7 +53,7 @@ class TextTally:
     def wordy(self) -> Mask:
         """The cells that say something other than a number or a gap."""
         wordy = np.isinf(self.numbers) & (self.counts > 0)
-        wordy[wordy] = [not _PLACEHOLDER(cell_text(self.cells[at])) for at in np.flatnonzero(wordy)]
+        wordy[wordy] = [not _PLACEHOLDER(cell_text(self.cells[at])) for at in np.flatnonzero(wordy).tolist()]
         return wordy
 
     def is_numeric(self, header: Header) -> bool:

@@ -152,6 +152,8 @@ def plausible_scale(sign: VitalSign, sample: Floats, unit: str = "") -> Scale | 
     """
     if unit and not _scale_named(sign, unit):
         return None
+    if len(sample) and (sample[0], sample[-1]) == (0, 1) and not (sample % 1).any():
+        return None  # A flag, such as "oxygen" or "age" over 65.
     top = max(scale.accepted[1] for scale in sign.scales)
     if len(sample) and (sample[0] <= 0 or sample[-1] > top):
         coded = (sample <= 0) & (sample % 1 == 0) & (sample.mean() > 1 or sample[0] < 0 or sample[-1] < 1)

@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from autoscore.card.errors import InputError
+from autoscore.card.risk import Outcome
+from autoscore.data.outcomes import outcome_in, read_outcome
+
+
+def graded(*grades):
+    return Outcome(kind="ordinal", grades=grades)
+
+
+def followed(times, events, **outcome):
+    settings = Outcome(kind="survival", **outcome) if outcome else None
+    return read_outcome(pd.DataFrame({"days": times, "dead": events}), settings, kind="survival")
+
+
+@pytest.mark.parametrize("cells", [[1, 0], [True, False], [" YES", "n"], ["1.0", "0"], [1, -1], [True, 0]])
+def test_one_true_and_yes_are_events(cells):
+    assert read_outcome(cells)[0].event.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("cells", [[1, 2], ["Died", "Survived"], [0, 1, 2], ["yes", "no", "maybe"]])
+def test_any_other_event_must_be_named(cells):
+    with pytest.raises(InputError, match="Which value"):
+        read_outcome(cells)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, "", "NA", "unknown", "Pending", "tbc", "?", -999])
+def test_an_unknown_outcome_is_never_counted_as_no_event(gap):
+    observed, known = read_outcome(pd.Series([1, gap, 0], dtype=object), Outcome(events=("1",)))
+    assert (observed.event.tolist(), known.tolist()) == ([True, False], [True, False, True])
+
+
+def test_several_values_may_be_the_event():
+    table = pd.DataFrame({"Disposition ": [1, 2.0, 3, 4]})
+    observed, _ = outcome_in(table, Outcome(variable="disposition", events=("2", "3")))
+    assert observed.event.tolist() == [False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("cells", "outcome", "message"),
+    [
+        ([0, 0], None, "No patient had the event"),
+        ([1, 1], None, "Every patient had the event"),
+        ([None, None], None, "not recorded for any patient"),
+        (["Died", "Survived"], Outcome(events=("dead",)), "never holds the event 'dead'"),
+        ([f"MRN{row}" for row in range(60)], None, "It holds 60 different values"),
+        (["mild", "severe"], graded("mild", "moderate", "severe"), "No patient has grade 'moderate'"),
+        (["mild", "severe", "grave"], graded("mild", "severe"), "'grave', which is not among the grades"),
+    ],
+)
+def test_mistakes_are_named(cells, outcome, message):
+    with pytest.raises(InputError, match=message):
+        read_outcome(cells, outcome)
+
+
+@pytest.mark.parametrize("form", [list, pd.Categorical])
+def test_the_order_of_text_grades_is_never_guessed(form):
+    with pytest.raises(InputError, match=r"order of the grades .* not known.*--grade"):
+        read_outcome(pd.Series(form(["mild", "moderate", "severe"])), kind="ordinal")
+
+
+@pytest.mark.parametrize(
+    ("cells", "outcome"),
+    [
+        (["10", "2", "9"], None),
+        (["Dead", "well", "ill"], graded("well", "ill", "dead")),
+        (pd.Categorical(["dead", "well", "ill"], ["well", "ill", "dead"], ordered=True), None),
+        ([1, 3, 2], graded("3", "2", "1")),
+    ],
+)
+def test_grades_run_from_best_to_worst(cells, outcome):
+    assert read_outcome(pd.Series(cells), outcome, kind="ordinal")[0].grade.tolist() == [2, 0, 1]
+
+
+def test_a_finished_card_may_meet_an_empty_grade_or_no_events():
+    assert read_outcome([1, 3], graded("1", "2", "3"), strict=False)[0].grade.tolist() == [0, 2]
+    assert not read_outcome([0, 0], Outcome(events=("1",)), strict=False)[0].event.any()
+
+
+def test_an_event_at_time_zero_is_kept_and_an_unknown_time_is_not():
+    observed, known = followed([0, 5, None, 30], [1, 1, 1, 0])
+    assert (observed.time.tolist(), known.tolist()) == ([0, 5, 30], [True, True, False, True])
+
+
+def test_default_horizons_are_customary_and_within_follow_up():
+    outcome = followed(np.arange(1, 201), [1, 0] * 100)[0].outcome
+    assert (outcome.horizons, outcome.time_unit) == ((60, 90, 180), "days")
+
+
+@pytest.mark.parametrize(
+    ("times", "events", "outcome", "message"),
+    [
+        ([3, -1], [1, 0], {}, "'days' is '-1' in row 2"),
+        ([3, "2 weeks"], [1, 0], {}, "'2 weeks' in row 2"),
+        ([0, 0], [1, 0], {}, "No patient has both"),
+        ([3, 4], [0, 0], {}, "No patient had the event"),
+        ([3, 40], [1, 0], {"horizons": (30, 90)}, "horizon 90 is past the last follow-up, at 40"),
+        (pd.to_datetime(["2020-01-01", "2020-02-01"]), [1, 0], {}, "not dates"),
+        ([1, 0, 1], [30, 12, 7], {}, "Which value of 'dead'"),
+    ],
+)
+def test_mistakes_in_follow_up_are_named(times, events, outcome, message):
+    with pytest.raises(InputError, match=message):
+        followed(times, events, **outcome)
