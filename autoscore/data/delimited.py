@@ -60,8 +60,9 @@ def delimited_grid(raw: bytes, name: str) -> Grid:
 def _decoded(raw: bytes, name: str) -> tuple[str, str]:
     match = from_bytes(raw, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False, threshold=1).best()
     text = str(match).lstrip("\ufeff").rstrip("\x1a")
-    if match is None or "\0" in text or len(_CONTROL.findall(text[:1000])) > 5:
+    if match is None or len(_CONTROL.findall(text[:1000])) > 5 or "\0" * 256 in text:
         raise InputError(f"{name} is not a table that can be read. Save it as CSV (UTF-8) or as Excel.")
+    text = text.replace("\0", " ")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from autoscore.card.values import NOT_RECORDED, NUMBER, numbers_in
 from autoscore.data.grid import Grid
-from autoscore.data.rows import SAMPLE_ROWS
+from autoscore.data.rows import SAMPLE_ROWS, plain_text
 
 # Beyond this a float drops digits, and so a number is an identifier.
 _LONGEST_EXACT = 1e15
@@ -18,7 +18,7 @@ _GAPS = sorted(
 )
 
 _LEAD = r"[+-]?[1-9][0-9]{0,2}"
-_SPACED = re.compile(rf"{_LEAD}(?:[ \xa0\u202f\u2009'’][0-9]{{3}})+(?:[.,][0-9]+)?").fullmatch
+_SPACED = re.compile(rf"{_LEAD}(?:[ '’][0-9]{{3}})+(?:[.,][0-9]+)?").fullmatch
 # By decimal mark: numbers whose thousands are set off by the other mark. India's lakhs come in twos.
 _GROUPED = {
     ".": re.compile(rf"{_LEAD}(?:,[0-9]{{2,3}})*,[0-9]{{3}}(?:\.[0-9]+)?").fullmatch,
@@ -62,7 +62,7 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     (set(), {','}, {'.'})
     """
     marks = set()
-    for cell in map(str.strip, cells):
+    for cell in map(_bare, cells):
         if ("," in cell or "." in cell) and not _EITHER(cell):
             if decimal := _DECIMAL(cell):
                 marks.add(decimal[1])
@@ -81,12 +81,14 @@ def _doubted(column: "pd.Series[Any]", pointed: bool) -> bool:
 
 def _from_text(column: "pd.Series[Any]", in_file: set[str], pointed: bool, keep: bool) -> "pd.Series[Any]":
     values = column.to_numpy(object)
-    some = [_bare(cell) for cell in values[:: len(values) // 1000 + 1] if isinstance(cell, str)]
-    if some and not any(_NUMBER(cell) or _SPACED(cell) or decimal_marks([cell]) for cell in some):
+    typed = {cell for cell in values[:: len(values) // 1000 + 1] if isinstance(cell, str)}
+    some = set(map(_bare, typed))
+    wordy = bool(some) and not any(_NUMBER(cell) or _SPACED(cell) or decimal_marks([cell]) for cell in some)
+    if wordy and some == typed and "".join(cell for cell in values if isinstance(cell, str)).isascii():
         return column.infer_objects()
     codes, distinct = pd.factorize(values)
     cells = [_bare(cell) for cell in distinct]
-    if not keep and not any(map(_CODE, filter(_NUMBER, cells))):
+    if not (keep or wordy) and not any(map(_CODE, filter(_NUMBER, cells))):
         cells = _plainly_written(cells, in_file, pointed)
         numbers = numbers_in([cell if _EITHER(cell) else cell.replace(",", ".") for cell in cells])
         if not np.isinf(numbers).any():
@@ -98,7 +100,7 @@ def _from_text(column: "pd.Series[Any]", in_file: set[str], pointed: bool, keep:
 
 
 def _bare(cell: str) -> str:
-    cell = cell.strip().replace("−", "-")
+    cell = plain_text(cell).strip()
     guarded = cell.startswith(("'", "=")) and _GUARDED(cell)
     return guarded[1] or guarded[2] if guarded else cell
 

@@ -4,14 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from unicodedata import normalize
 
 Row = Sequence[str]
 
 SAMPLE_ROWS = 100
 
+_LOOKALIKES = {0xFF00 + at: 0x20 + at for at in range(1, 95)} | str.maketrans(
+    "\xa0\u202f\u2009\u3000−", "    -", "\ufeff\u200b"
+)
 _is_figure = re.compile(r"\s*[+-]?[.,]?\d[\d.,;:/ -]*").fullmatch
 _is_summary = re.compile(r"\s*(grand |sub)?(totals?|sum|mean|average):?\s*", re.I).fullmatch
-_is_phrase = re.compile(r"^#|[^\W\d]:?\s+\S|\d\s+[^\W\d]").search
+_is_phrase = re.compile(r"^#|^```|[^\W\d]:?\s+\S|\d\s+[^\W\d]").search
 
 
 def filled(row: Row) -> int:
@@ -70,7 +74,12 @@ def notes_below(rows: Sequence[Row], width: int) -> int:
     return len(rows) - end if any(filled(row) > 1 for row in rows[:end]) else 0
 
 
+def plain_text(text: str) -> str:
+    """Give one spelling to text that looks the same: accents, odd spaces, minus signs and wide letters."""
+    return text if text.isascii() else normalize("NFC", text).translate(_LOOKALIKES)
+
+
 def column_names(header: Row) -> list[str]:
     """Return headers without stray spaces or line breaks. A blank one is named as pandas names it."""
-    names = (" ".join(re.sub("[\ufeff\u200b]", "", cell).split()) for cell in header)
+    names = (" ".join(plain_text(cell).split()) for cell in header)
     return [name or f"Unnamed: {at}" for at, name in enumerate(names)]

@@ -1,9 +1,12 @@
 """Reading a sheet of an Excel or OpenDocument workbook."""
 
 import io
+import re
+import zlib
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
@@ -12,13 +15,16 @@ from autoscore.card.names import name_key
 from autoscore.data.grid import Grid
 from autoscore.data.rows import SAMPLE_ROWS, filled, header_position, notes_below
 
+_ERROR = re.compile(rb'(<c [^<>]*)t="e"')
+_UNCALCULATED = re.compile(rb'(<c r="\w+"(?: s="\d+")?)(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
+
 
 def workbook_grid(raw: bytes, name: str, sheet: str | None) -> Grid:
     """Return the table on the named sheet, or else on the only one that holds a table."""
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(_with_errors_as_text(raw)))
         sheets = {each: book.get_sheet_by_name(each).to_python() for each in _wanted(book, name, sheet)}
-    except CalamineError as error:
+    except (CalamineError, BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise InputError(
             f"{name} cannot be opened as a workbook ({error}). Save it again, unzipped and with no password."
         ) from None
@@ -28,6 +34,20 @@ def workbook_grid(raw: bytes, name: str, sheet: str | None) -> Grid:
     end = len(body) - notes_below(body[-SAMPLE_ROWS:], len(header))
     notes = tuple(row[0] for row in body[end:] if filled(row))
     return replace(Grid.of_rows(header, body[:end]), notes=notes)
+
+
+def _with_errors_as_text(raw: bytes) -> bytes:
+    """Calamine reads #DIV/0!, and a formula with no saved result, as empty: it would pass for "not recorded"."""
+    if not raw.startswith(b"PK"):
+        return raw
+    with ZipFile(io.BytesIO(raw)) as book, ZipFile(copy := io.BytesIO(), "w") as mended:
+        for name in dict.fromkeys(book.namelist()):
+            part = book.read(name)
+            if name.endswith(".xml") and (b' t="e"' in part or b"<f>" in part):
+                part = _ERROR.sub(rb'\1t="str"', part)
+                part = _UNCALCULATED.sub(rb'\1 t="str"><v>#NOT CALCULATED</v></c>', part)
+            mended.writestr(name, part)
+    return copy.getvalue()
 
 
 def _wanted(book: CalamineWorkbook, name: str, sheet: str | None) -> list[str]:
