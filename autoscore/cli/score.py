@@ -1,58 +1,60 @@
-"""The `score` command."""
+"""`autoscore score`."""
 
-import io
 import sys
 from pathlib import Path
 
-_SHOWN = 5
+from autoscore.cli.terminal import bullets
+
+SHOWN_REFUSALS = 5
 
 
 def score(
-    card: Path,
+    card: str,
     data: Path,
     /,
     *,
     out: Path | None = None,
-    sheet: str | None = None,
     column: list[str] | None = None,
     unit: list[str] | None = None,
+    sheet: str | None = None,
 ) -> int:
-    """Score patients with a card.
+    """Give each patient in a table a total and a risk.
 
-    Writes CSV: the input's rows as they were, with each one's total and risk. A row with an unreadable,
-    unknown or impossible value gets no total and a reason; the others are scored, and the exit status is 1.
+    Writes the table's rows as CSV, with the results in new columns. A row with a value that is unreadable,
+    unknown or impossible gets no total and a reason, and the exit status is then 1.
 
     Parameters
     ----------
     card
-        The card.json that `build` wrote.
+        A card's file, or a published score such as news2.
     data
-        A row per patient: CSV, TSV, Excel, Parquet, SPSS, Stata or SAS.
+        The table of patients: CSV, Excel, Parquet, SPSS, Stata or SAS.
     out
-        A CSV file to write, in place of standard output.
-    sheet
-        The sheet to read, if a workbook has several tables.
+        The CSV file to write, in place of standard output.
     column
-        The file's name for one of the card's variables, as in --column heart_rate=HR. Repeat for others.
+        VARIABLE=COLUMN, where the table has another name for one of the card's variables.
     unit
-        The file's unit for a variable, if not the card's, as in --unit temperature=F. Repeat for others.
+        VARIABLE=UNIT, where the table has another unit, as in temperature=F.
+    sheet
+        The sheet of a workbook.
     """
     from autoscore.data.mapping import read_pairs
-    from autoscore.study.score import score_file
+    from autoscore.study.score import score_table
 
-    columns, units = read_pairs(column or [], "--column"), read_pairs(unit or [], "--unit")
-    scored = score_file(card, data, sheet=sheet, columns=columns, units=units)
-    if out is None and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")
-    scored.write(out or sys.stdout)
-    sys.stdout.flush()
-    refusals, rows = scored.refusals, len(scored.table)
-    notes = [f"The input's column {old!r} is written as {new!r}." for old, new in scored.renamed.items()]
-    notes += [f"Row {row}: {reason}." for row, reason in refusals.head(_SHOWN).items()]
-    if len(refusals):
-        notes.append(f"{len(refusals):,} of {rows:,} rows got no total; the column `refused` says why.")
+    columns, units = read_pairs(column or (), "--column"), read_pairs(unit or (), "--unit")
+    scored = score_table(card, data, columns=columns, units=units, sheet=sheet)
     if out:
-        notes.append(f"Wrote {rows:,} rows to {out}.")
-    for note in notes:
-        print(note, file=sys.stderr)
-    return int(len(refusals) > 0)
+        scored.save(out)
+    else:
+        sys.stdout.buffer.writelines(scored.csv())
+        sys.stdout.buffer.flush()
+    rows, unscored = len(scored.explained), scored.n_unscored
+    first = f" The first {SHOWN_REFUSALS}:" if unscored > SHOWN_REFUSALS else ""
+    messages = [
+        bullets(f"{unscored:,} of {rows:,} row(s) got no total.{first}", scored.refusals(SHOWN_REFUSALS)),
+        *scored.notes,
+        f"Wrote {rows:,} row(s) to {out}" if out else "",
+    ]
+    for message in filter(None, messages):
+        print(message, file=sys.stderr)
+    return 1 if unscored else 0

@@ -17,9 +17,9 @@ from autoscore.card.tally import Mask
 from autoscore.card.values import distinct_cells, level_key, read_numbers
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
 from autoscore.data.findings import Finding
+from autoscore.data.headers import parse_header
 from autoscore.data.kinds import Reading, read_column
 from autoscore.data.leaks import giveaway, targets_of
-from autoscore.data.naming import parse_header
 from autoscore.data.outcomes import Observed
 from autoscore.data.ranges import within
 from autoscore.data.repeats import count_repeated_rows, repeated_columns

@@ -1,165 +1,148 @@
-"""Reading CSV and its relatives, whatever the separator and the encoding."""
+"""Reading CSV and its relatives, whatever the encoding, the delimiter and the lines around the table."""
 
 import csv
-import gzip
 import io
 import re
-import warnings
-import zlib
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import islice
-from os import PathLike
-from pathlib import Path
-from typing import Any
 
-import pandas as pd
 from charset_normalizer import from_bytes
 
 from autoscore.card.errors import InputError
-from autoscore.data.header_row import TOP_ROWS, header_row
+from autoscore.data.grid import Grid, IrregularError
+from autoscore.data.rows import SAMPLE_ROWS, Row, filled, header_position, notes_below, usual_length
 
-# Where two fit equally well the earlier wins: commas also turn up in numbers and in text.
+START_BYTES = 1 << 20
+
+# Of two that fit equally, the earlier wins: commas also turn up inside numbers and names.
 _DELIMITERS = "\t;|,"
-_START_BYTES = 1_000_000
-_SAMPLE_ROWS = 2000
-_LARGE_BYTES = 2_000_000
+_NO_DELIMITER = "\x1f"
+# What spreadsheets and hospital systems write. Among all known encodings, one accent is too easily mistaken.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 cp949 gb18030 big5"
+_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 
 
 @dataclass(frozen=True)
-class TextLayout:
-    """How a text file is laid out. `skip` counts the lines above the header."""
+class TextStart:
+    """How a text file is laid out. `skip` lines come before the header, which takes `header_lines`."""
 
     encoding: str
     delimiter: str
     skip: int
-    headers: tuple[str, ...]
+    header: Row
+    header_lines: int
 
 
-def inspect_text(path: str | PathLike[str]) -> TextLayout:
-    """Work out a file's layout from its start alone."""
-    content = _read_bytes(path, _START_BYTES)
-    if len(content) == _START_BYTES and b"\0" not in content:  # Do not stop in the middle of a character.
-        content = content[: content.rfind(b"\n") + 1] or content
-    return _layout(*_decode(content, path), path)[0]
+def text_start(raw: bytes, name: str) -> TextStart:
+    """Find the layout from a file's first `START_BYTES`, which may stop in the middle of a row."""
+    whole = raw if len(raw) < START_BYTES else raw[: raw.rfind(b"\n") + 1] or raw
+    return _start_of(*_decoded(whole, name), name)
 
 
-def read_delimited(
-    path: str | PathLike[str], *, may_parse: Callable[[str], bool] | None = None
-) -> tuple[pd.DataFrame, TextLayout]:
-    """Return the cells as text, under the file's own headers.
-
-    In a large file, a column of plain decimals is parsed at once if `may_parse` its header.
-    """
-    text, encoding = _decode(_read_bytes(path), path)
-    layout, start = _layout(text, encoding, path)
-    content = text[start:].encode()
+def delimited_grid(raw: bytes, name: str) -> Grid:
+    """Return the table in a text file. Rows of unequal length are refused, as their cells may have shifted."""
+    text, encoding = _decoded(raw, name)
+    start = _start_of(text, encoding, name)
+    above = start.skip + start.header_lines
+    head = sum(map(len, islice(io.StringIO(text[:START_BYTES]), above)))
+    body = text[head:].rstrip("\n").encode(errors="replace")
     del text
-    types: Any = object
-    if len(content) > _LARGE_BYTES:
-        sample = _parse(content, layout, path, dtype=object, nrows=_SAMPLE_ROWS)
-        types = {
-            at: "category" if cells.nunique() < _SAMPLE_ROWS / 4 else object for at, cells in sample.items()
-        }
-        for at, header in enumerate(layout.headers):
-            if may_parse and types[at] is object and may_parse(header) and _is_decimal(sample[at]):
-                del types[at]
-    table = _parse(content, layout, path, dtype=types)
-    if (extra := table.pop(len(layout.headers)).to_numpy(object) != "").any():
-        raise _too_wide(path, f"row {extra.argmax() + 1}", layout)
-    table.columns = pd.Index(layout.headers)
-    return table, layout
+    grid = Grid(start.header, body + b"\n" if body else b"", start.delimiter)
+    with suppress(IrregularError):
+        repeats_header = len(start.header) > 1 and f"{start.header[0]}{start.delimiter}".encode() in body
+        if not (repeats_header and start.header[0]) and not notes_below(_last_rows(grid), len(start.header)):
+            return grid
+    return _mended(grid, above, name)
 
 
-def _read_bytes(path: str | PathLike[str], size: int = -1) -> bytes:
+def _decoded(raw: bytes, name: str) -> tuple[str, str]:
+    match = from_bytes(raw, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False, threshold=1).best()
+    text = str(match).lstrip("\ufeff").rstrip("\x1a")
+    if match is None or len(_CONTROL.findall(text[:1000])) > 5 or "\0" * 256 in text:
+        raise InputError(f"{name} is not a table that can be read. Save it as CSV (UTF-8) or as Excel.")
+    text = text.replace("\0", " ")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
+
+
+def _start_of(text: str, encoding: str, name: str) -> TextStart:
+    sample = text[:START_BYTES]
+    declared = re.match(r'"?sep=([\t -/:-@|])"?[,;\t]*\n', sample, re.I)
+    lines = list(islice(io.StringIO(sample), bool(declared), 10 * SAMPLE_ROWS))
+    options = []
+    for delimiter in declared[1] if declared else _DELIMITERS + _NO_DELIMITER:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        rows, ends = [], [0]
+        with suppress(csv.Error):
+            for row in islice(reader, SAMPLE_ROWS):
+                rows.append(row)
+                ends.append(reader.line_num)
+        if not any(map(filled, rows)):
+            continue
+        at = header_position(rows)
+        header, below = rows[at], [row for row in rows[at + 1 :] if filled(row)]
+        start = TextStart(encoding, delimiter, ends[at] + bool(declared), header, ends[at + 1] - ends[at])
+        if len(header) > 1 and (not at or (usual_length(rows[at:]) > 1 and 2 * len(below) + 2 >= min(at, 4))):
+            options.append((1 + sum(len(row) == len(header) for row in below), start))
+        elif delimiter == _NO_DELIMITER or declared:
+            options.append((0, start))
+    if not options:
+        raise InputError(f"{name} is empty.")
+    return max(options, key=lambda option: option[0])[1]
+
+
+def _last_rows(grid: Grid) -> list[list[str]]:
     try:
-        with Path(path).open("rb") as file:
-            return (
-                gzip.GzipFile(fileobj=file).read(size) if file.peek(2)[:2] == b"\x1f\x8b" else file.read(size)
-            )
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path} is a damaged or incomplete gzip file. Copy or export it again.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-
-
-def _decode(content: bytes, path: object) -> tuple[str, str]:
-    match = from_bytes(content, preemptive_behaviour=False).best()
-    if match is None or "\0" in (text := str(match)):
-        raise InputError(f"{path} is not a table that can be read. Save it as CSV in UTF-8, or as Excel.")
-    return text.removeprefix("\ufeff"), match.encoding
-
-
-def _layout(text: str, encoding: str, path: object) -> tuple[TextLayout, int]:
-    """Return the layout, and where in `text` the patients start."""
-    lines = list(islice(io.StringIO(text[:_START_BYTES], newline=""), 20 * TOP_ROWS))
-    tried = {delimiter: _records(lines, delimiter, path) for delimiter in _DELIMITERS}
-    delimiter = max(
-        tried, key=lambda each: (*_fit(tried[each][0]), each == "," and not _fit(tried[each][0])[0])
-    )
-    rows, ends = tried[delimiter]
-    at = header_row(rows, path)
-    layout = TextLayout(encoding, delimiter, ends[at - 1] if at else 0, tuple(rows[at]))
-    return layout, sum(map(len, lines[: ends[at]]))
-
-
-def _records(lines: list[str], delimiter: str, path: object) -> tuple[list[list[str]], list[int]]:
-    """Return the first rows, and the line on which each ends."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    try:
-        found = [(row, reader.line_num) for row in islice(reader, TOP_ROWS)]
+        return list(grid.rows(max(len(grid) - SAMPLE_ROWS, 0)))
     except csv.Error:
-        raise InputError(
-            f'{path} has a very long cell by line {reader.line_num}. Is a " left open?'
-        ) from None
-    return [row for row, _ in found], [end for _, end in found]
+        raise IrregularError from None
 
 
-def _fit(rows: list[list[str]]) -> tuple[int, int]:
-    """Say how many rows a delimiter divides, and how many of them alike."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return widths.total(), max(widths.values(), default=0)
+def _mended(grid: Grid, above: int, name: str) -> Grid:
+    """Go through a file row by row, to drop what is not part of the table or to say where it is broken."""
+    header, width = list(grid.header), len(grid.header)
+    numbered = [each for each in _numbered_rows(grid, above, name) if each[1] != header or width == 1]
+    end = len(numbered) - notes_below([row for _, row in numbered[-SAMPLE_ROWS:]], width)
+    notes = tuple(row[0].strip() for _, row in numbered[end:] if filled(row))
+    table = [(line, row) for line, row in numbered[:end] if len(row) == width or width == 1 or filled(row)]
+    rows = [row or [""] for _, row in table]
+    # A delimiter at the end of every row, or of the header alone, shifts nothing.
+    length = usual_length(rows[:SAMPLE_ROWS]) or width
+    if length > width and len(rows) > 1 and not any(filled(row[width:]) for row in rows):
+        header += [""] * (length - width)
+    elif length < width and not filled(header[length:]):
+        del header[length:]
+    for (line, _), row in zip(table, rows, strict=True):
+        if len(row) != len(header):
+            raise InputError(_ragged(name, line, len(row), len(header), last=line == table[-1][0]))
+    return replace(Grid.of_rows(header, rows, grid.delimiter), notes=notes)
 
 
-def _is_decimal(cells: "pd.Series[str]") -> bool:
-    """Say whether cells are plain decimals, whose points cannot be separators of thousands."""
-    joined = "\n".join(["", *cells, ""])
-    return not re.search(r"[^\d.eE\n-]|\n0\d", joined) and bool(re.search(r"\.(\d\d?\n|\d{4})", joined))
-
-
-def _parse(content: bytes, layout: TextLayout, path: object, **options: Any) -> pd.DataFrame:
-    """Parse the rows with one spare column, to catch those that are longer than the header."""
-    width = len(layout.headers) + 1
-    parsed = [at for at in range(width) if isinstance(options["dtype"], dict) and at not in options["dtype"]]
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            table: pd.DataFrame = pd.read_csv(
-                io.BytesIO(content),
-                sep=layout.delimiter,
-                names=range(width),
-                index_col=False,
-                keep_default_na=False,
-                na_values={at: [""] for at in parsed},
-                skipinitialspace=(layout.delimiter + ' "').encode() in content[:_START_BYTES],
-                float_precision="round_trip",
-                **options,
+def _numbered_rows(grid: Grid, above: int, name: str) -> Iterator[tuple[int, list[str]]]:
+    # The mark shows whether a quotation was left open, and swallowed the rest of the file.
+    lines = io.StringIO(grid.body.decode() + "\1")
+    reader = csv.reader(lines, delimiter=grid.delimiter, skipinitialspace=True)
+    line = above + 1
+    with suppress(csv.Error):
+        for row in reader:
+            if row == ["\1"]:
+                return
+            swallowed = reader.line_num + above > line and any(
+                cell.count(grid.delimiter) >= max(len(grid.header) - 1, 2) and "\n" in cell for cell in row
             )
-    except pd.errors.ParserWarning:
-        raise _too_wide(path, "row 1", layout) from None
-    except pd.errors.ParserError as error:
-        if line := re.search(r"fields in line (\d+)", str(error)):
-            raise _too_wide(path, f"row {line[1]}", layout) from None
-        start = re.search(r"starting at row (\d+)", str(error))
-        place = f" in row {int(start[1]) + 1}" if start else ""
-        raise InputError(f'{path} has a quotation mark (") that is never closed{place}.') from None
-    return table
+            if swallowed or (row and row[-1].endswith("\1")):
+                break
+            yield line, row
+            line = above + reader.line_num + 1
+    raise InputError(f'{name}, line {line}: a quotation mark (") is opened and not closed. Mend that line.')
 
 
-def _too_wide(path: object, row: str, layout: TextLayout) -> InputError:
-    return InputError(
-        f"{path}: {row} has more cells than the {len(layout.headers)} column names. If a value holds "
-        f"{layout.delimiter!r}, put it in double quotes; if a column has no name, give it one."
-    )
+def _ragged(name: str, line: int, found: int, expected: int, *, last: bool) -> str:
+    if found > expected:
+        advice = "Put quotation marks around any value that holds the separator, such as a decimal comma."
+    elif last:
+        advice = "The file may have been cut short: save it again, or complete that line."
+    else:
+        advice = "Give every column a cell, empty if need be, so that no value lands in the wrong column."
+    return f"{name}, line {line} has {found} cell(s), but the header has {expected}. {advice}"

@@ -12,7 +12,7 @@ from autoscore.card.values import NO, YES, Floats, distinct_cells, number_text, 
 from autoscore.data import text
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
 from autoscore.data.findings import Finding
-from autoscore.data.naming import Header, parse_header
+from autoscore.data.headers import Header, parse_header
 from autoscore.data.ranges import Measure, describe_measure, within
 from autoscore.data.roles import Direction, Role, borne_out, comparator_direction, role_of_numbers
 from autoscore.data.sampling import Glance, glance_at, stride

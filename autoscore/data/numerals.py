@@ -1,109 +1,134 @@
-"""Turning a file's text into numbers: decimal commas, separators of thousands, and codes that stay text."""
+"""Turning a file's cells into numbers, however the decimals and thousands are written."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError
-from autoscore.card.values import NOT_RECORDED, cell_text, distinct_cells, numbers_in
+from autoscore.card.values import NOT_RECORDED, NUMBER, numbers_in
+from autoscore.data.grid import Grid
+from autoscore.data.rows import SAMPLE_ROWS, plain_text
 
+# Beyond this a float drops digits, and so a number is an identifier.
+_LONGEST_EXACT = 1e15
+_GAPS = sorted(
+    {spelling for gap in NOT_RECORDED for spelling in (gap, gap.upper(), gap.capitalize())} | {"NaN"}
+)
 
-def _line(pattern: str) -> re.Pattern[str]:
-    """Compile a pattern for whole cells, in a column whose cells are joined by line breaks."""
-    return re.compile(rf"^[+-]?(?:{pattern})$", re.M | re.A)
-
-
-_EITHER = {mark: _line(rf"[1-9]\d{{0,2}}[{mark}]\d{{3}}") for mark in ",."}
-_DECIMAL = {mark: _line(rf"\d*[{mark}](?:\d\d?|\d{{4,}})|(?:0|\d{{4,}})[{mark}]\d+") for mark in ",."}
+_LEAD = r"[+-]?[1-9][0-9]{0,2}"
+_SPACED = re.compile(rf"{_LEAD}(?:[ '’][0-9]{{3}})+(?:[.,][0-9]+)?").fullmatch
+# By decimal mark: numbers whose thousands are set off by the other mark. India's lakhs come in twos.
 _GROUPED = {
-    ",": _line(r"[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?:\.\d+)?"),
-    ".": _line(r"[1-9]\d{0,2}(?:\.\d{3})+(?:,\d+)?"),
+    ".": re.compile(rf"{_LEAD}(?:,[0-9]{{2,3}})*,[0-9]{{3}}(?:\.[0-9]+)?").fullmatch,
+    ",": re.compile(rf"{_LEAD}(?:\.[0-9]{{3}})+(?:,[0-9]+)?").fullmatch,
 }
-_SPACED = _line(r"[1-9]\d{0,2}(?:[ '\u2019\u00a0\u202f\u2009]\d{3})+(?:[.,]\d+)?")
-_HUNDREDS = _line(r"[1-9]\d\d")
-_CODE = re.compile(r"^(?:0\d+(?:\.\d+)?|\d{16,})$", re.M)
-# How spreadsheets are told that digits are text.
-_AS_TEXT = re.compile(r"""^(?:'([+-]?[\d.,]+)|="([^"\n]*)")$""", re.M)
+_EITHER = re.compile(rf"{_LEAD}([.,])[0-9]{{3}}").fullmatch
+_DECIMAL = re.compile(r"[+-]?[0-9]*([.,])[0-9]+").fullmatch
+_HUNDREDS = re.compile(r"[1-9][0-9]{2}").fullmatch
+_CODE = re.compile(r"0[0-9]|[0-9]{16,}$").match
+_NUMBER = re.compile(NUMBER, re.I).fullmatch
+# How spreadsheets are told to keep digits as text: '007 and ="007".
+_GUARDED = re.compile(r"""'([+-]?[0-9][0-9.,]*)|="([^"]*)\"""").fullmatch
 
 
-@dataclass(frozen=True, eq=False)
-class Conventions:
-    """What the rest of a file says about its decimal mark, for a column that does not say itself."""
-
-    cells: pd.DataFrame
-    delimiter: str = ""
-
-    @cached_property
-    def marks(self) -> set[str]:
-        top = self.cells.iloc[:2000]
-        text = "\n".join(cell.strip() for cell in top.to_numpy(object).ravel() if isinstance(cell, str))
-        parsed = {"."} if any(kind.kind == "f" for kind in top.dtypes) else set()
-        return parsed | {mark for mark, pattern in _DECIMAL.items() if pattern.search(text)}
-
-
-def typed_column(column: "pd.Series[Any]", conventions: Conventions, *, as_text: bool = False) -> Any:
-    """Return a column of text as numbers if all of it is numbers, and otherwise as trimmed text with gaps."""
-    codes, cells = distinct_cells(column)
-    texts = [cell.strip() if isinstance(cell, str) else cell_text(cell) for cell in cells]
-    if not as_text and _has_numbers(texts):
-        joined = "\n".join(text.replace("\n", " ") for text in texts)
-        plain = _plain_numbers(joined, conventions, column.name)
-        texts = texts if plain == joined else plain.split("\n")
-        numbers = np.append(numbers_in(texts), np.nan)
-        if not np.isinf(numbers).any() and not _CODE.search(plain):
-            values = numbers[codes]
-            whole = "." not in plain and "," not in plain and "e" not in plain.lower()
-            return values.astype(np.int64) if whole and not np.isnan(values).any() else values
-    kept = [np.nan if len(text) < 13 and text.lower() in NOT_RECORDED else text for text in texts]
-    values = np.array([*kept, np.nan], object)[codes]
-    return values if any(isinstance(text, str) for text in kept) else values.astype(np.float64)
+def typed_columns(grid: Grid, positions: Sequence[int], text: Collection[int] = ()) -> list["pd.Series[Any]"]:
+    """Return each column as numbers if it holds nothing else. Codes, and the columns in `text`, stay text."""
+    sample = list(zip(*grid.rows(0, SAMPLE_ROWS), strict=True)) or [()] * len(grid.header)
+    marks = [decimal_marks(cells) for cells in sample]
+    as_text = {at for at in positions if at in text or grid.survey.padded[at]}
+    table = grid.parse(positions, text=as_text, gaps=_GAPS)
+    columns = {at: table[at] for at in positions}
+    # Where commas do not part the cells, or are decimal marks, 1.234 may be over a thousand.
+    in_file = set().union(*marks)
+    pointed = grid.delimiter == "," and in_file != {","}
+    again = [
+        at for at in positions if at not in as_text and _doubted(columns[at], pointed or "." in marks[at])
+    ]
+    if again:
+        table = grid.parse(again, text=again, gaps=_GAPS)
+        columns |= {at: table[at] for at in again}
+    return [
+        column if column.dtype.kind in "biuf" else _from_text(column, in_file, pointed, at in text)
+        for at, column in columns.items()
+    ]
 
 
-def _has_numbers(texts: Sequence[str]) -> bool:
-    """Say whether a column is worth reading as numbers, sparing a pass over identifiers and dates."""
-    some = texts[:: len(texts) // 200 + 1]
-    return any(re.fullmatch(r"""['="\s]*[+−-]?[\d.,'’\s]*\d(?:[eE][+-]?\d+)?"?""", text) for text in some)
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """Return the marks that some cell can only be using for decimals.
+
+    >>> decimal_marks(["1,234", "12"]), decimal_marks(["1,234", "1,5"]), decimal_marks(["1,234,567"])
+    (set(), {','}, {'.'})
+    """
+    marks = set()
+    for cell in map(_bare, cells):
+        if ("," in cell or "." in cell) and not _EITHER(cell):
+            if decimal := _DECIMAL(cell):
+                marks.add(decimal[1])
+            else:
+                marks.update(mark for mark, grouped in _GROUPED.items() if grouped(cell))
+    return marks
 
 
-def _plain_numbers(text: str, conventions: Conventions, name: object) -> str:
-    """Rewrite a column's numbers without separators of thousands, where the column or the file settles them."""
-    if re.search(r"[^\d.,\n-]", text):
-        text = _AS_TEXT.sub(lambda match: match[1] or match[2], re.sub(r"(?m)^−(?=\d)", "-", text))
-        text = _SPACED.sub(lambda match: re.sub(r"[^\d.,+-]", "", match[0]).replace(",", "."), text)
-    if "," not in text and conventions.delimiter == ",":
-        return text
-    meanings = {mark: _groups_thousands(mark, text, conventions, name) for mark in ",." if mark in text}
-    for mark in (mark for mark, groups in meanings.items() if groups):
-        text = _GROUPED[mark].sub(lambda match, mark=mark: match[0].replace(mark, ""), text)  # type: ignore[misc]
-    if meanings.get(",") is False:
-        text = _EITHER[","].sub(lambda match: match[0].replace(",", "."), text)
-    return text
+def _doubted(column: "pd.Series[Any]", pointed: bool) -> bool:
+    """Say whether pandas' reading of a column may have lost something."""
+    if column.dtype.kind in "iuf":
+        long = column.max() >= _LONGEST_EXACT
+        return bool(long or (column.dtype.kind == "f" and not pointed))
+    return column.dtype == object and pd.api.types.infer_dtype(column) != "string"
 
 
-def _groups_thousands(mark: str, text: str, conventions: Conventions, name: object) -> bool | None:
-    """Say whether the mark in 1,234 or 1.234 separates thousands; None if nothing settles it."""
-    other = "." if mark == "," else ","
-    if _DECIMAL[mark].search(text) or not (grouped := _GROUPED[mark].findall(text)):
-        return False
-    if not all(map(_EITHER[mark].match, grouped)):
-        return True
-    beside_hundreds = bool(_HUNDREDS.search(text))
-    if mark == "." and conventions.delimiter != ";" and "," not in conventions.marks:
-        return False
-    if beside_hundreds and (_DECIMAL[other].search(text) or mark not in conventions.marks):
-        return True
-    if conventions.marks == {mark} or (mark == "." and mark in conventions.marks and not beside_hundreds):
-        return False
-    if mark == ",":  # Left as text, which the data check names and scoring refuses.
-        return True if conventions.marks == {"."} and conventions.delimiter == "," else None
-    if not conventions.marks:
-        return False
-    raise InputError(
-        f"In {name!r}, {grouped[0]} could have a decimal point or a separator of thousands, as the file also "
-        "has decimal commas. Save the column without separators, or with a decimal comma."
-    )
+def _from_text(column: "pd.Series[Any]", in_file: set[str], pointed: bool, keep: bool) -> "pd.Series[Any]":
+    values = column.to_numpy(object)
+    typed = {cell for cell in values[:: len(values) // 1000 + 1] if isinstance(cell, str)}
+    some = set(map(_bare, typed))
+    wordy = bool(some) and not any(_NUMBER(cell) or _SPACED(cell) or decimal_marks([cell]) for cell in some)
+    if wordy and some == typed and "".join(cell for cell in values if isinstance(cell, str)).isascii():
+        return column.infer_objects()
+    codes, distinct = pd.factorize(values)
+    cells = [_bare(cell) for cell in distinct]
+    if not (keep or wordy) and not any(map(_CODE, filter(_NUMBER, cells))):
+        cells = _plainly_written(cells, in_file, pointed)
+        numbers = numbers_in([cell if _EITHER(cell) else cell.replace(",", ".") for cell in cells])
+        if not np.isinf(numbers).any():
+            whole = len(codes) and codes.min() >= 0 and all(cell.lstrip("+-").isdigit() for cell in cells)
+            whole = whole and abs(numbers).max() < _LONGEST_EXACT
+            return pd.Series(np.append(numbers, np.nan)[codes], dtype=np.int64 if whole else None)
+    texts = [np.nan if cell.lower() in NOT_RECORDED else cell for cell in cells]
+    return pd.Series(np.array([*texts, np.nan], object)[codes]).infer_objects()
+
+
+def _bare(cell: str) -> str:
+    cell = plain_text(cell).strip()
+    guarded = cell.startswith(("'", "=")) and _GUARDED(cell)
+    return guarded[1] or guarded[2] if guarded else cell
+
+
+def _plainly_written(cells: list[str], in_file: set[str], pointed: bool) -> list[str]:
+    """Take out thousands separators, and settle each 1,234 and 1.234 by the cells around it."""
+    in_column, hundreds = decimal_marks(cells), any(map(_HUNDREDS, cells))
+    known = in_column or in_file
+
+    def plain(cell: str) -> str:
+        if either := _EITHER(cell):
+            return settled(cell, either[1])
+        if _SPACED(cell):
+            return re.sub(r"[^0-9.,+-]", "", cell).replace(",", ".")
+        mark = next((mark for mark, grouped in _GROUPED.items() if grouped(cell)), None)
+        return re.sub(rf"[^0-9{mark}+-]", "", cell).replace(",", ".") if mark else cell
+
+    def settled(cell: str, mark: str) -> str:
+        decimal, thousands = cell.replace(",", "."), cell.replace(mark, "")
+        if mark == "." and ("." in in_column or (pointed and not in_column)):
+            return decimal
+        if known == {mark} and (in_column or not hundreds):
+            return decimal
+        if mark not in known | in_file and (hundreds or (in_column and mark == ",")) and (known or pointed):
+            return thousands
+        if mark == "." and "," not in known and not hundreds:
+            return decimal
+        # As text it is refused or counted wherever the column is used, and harms nothing where it is not.
+        return f"{decimal} or {thousands}"
+
+    return [cell if cell.isdigit() else plain(cell) for cell in cells]

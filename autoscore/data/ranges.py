@@ -7,7 +7,7 @@ import numpy as np
 from autoscore.card.errors import InputError
 from autoscore.card.values import Floats
 from autoscore.data.columns import Declared
-from autoscore.data.naming import Header, parse_header
+from autoscore.data.headers import Header, parse_header
 from autoscore.data.sampling import HIGH_SENTINELS, LOW_SENTINELS, Glance
 from autoscore.data.vitals import candidates, declared_scale, plausible_scale, second_scale
 

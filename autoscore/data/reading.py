@@ -1,148 +1,121 @@
-"""Reading a table of patients from a file, as people save it."""
+"""Reading a table from a file as people save it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import gzip
+import zlib
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
-from autoscore.card.tally import Mask
-from autoscore.card.values import cell_text, distinct_cells
-from autoscore.data import workbooks
-from autoscore.data.delimited import read_delimited
-from autoscore.data.numerals import Conventions, typed_column
+from autoscore.data.delimited import START_BYTES, TextStart, delimited_grid, text_start
+from autoscore.data.grid import Grid
+from autoscore.data.numerals import typed_columns
+from autoscore.data.rows import column_names, mostly_figures
+from autoscore.data.typed_files import STATISTICS_READERS, read_parquet, read_statistics_file
 
 Source = str | PathLike[str] | pd.DataFrame
 
-_ELSEWHERE = (".json", ".pdf", ".doc", ".docx", ".zip", ".rds", ".rda", ".rdata", ".pkl", ".toml", ".numbers")
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
-
-
-@dataclass(frozen=True, eq=False)
-class Sheet:
-    """A file's rows under their headers, with every cell as it was written."""
-
-    cells: pd.DataFrame
-    delimiter: str = ""
-
-    @cached_property
-    def _conventions(self) -> Conventions:
-        return Conventions(self.cells, self.delimiter)
-
-    def typed(self, position: int, *, as_text: bool = False) -> Any:
-        """Return a column's values: numbers where it holds nothing else, and gaps as NaN."""
-        column = self.cells.iloc[:, position]
-        if column.dtype.kind != "O" or (not self.delimiter and _holds_objects(column)):
-            return column.array
-        return typed_column(column, self._conventions, as_text=as_text)
-
-    def empty_rows(self) -> Mask:
-        return _rows_where(self.cells, lambda position, text: not text)
-
-    def take(self, rows: Mask) -> "Sheet":
-        return self if rows.all() else Sheet(self.cells[rows].reset_index(drop=True), self.delimiter)
+_GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_table(source: Source, *, sheet: str | None = None, text_columns: Sequence[str] = ()) -> pd.DataFrame:
     """Read CSV or TSV (gzipped too), Excel, Parquet, SPSS, Stata or SAS. A DataFrame is returned as it is.
 
-    Columns of numbers become numeric. Identifiers, codes with leading zeros and `text_columns` stay text.
+    Codes such as 007, long identifiers and the `text_columns` of a text file or workbook stay text.
     """
-    if isinstance(source, pd.DataFrame):
-        return source
-    from autoscore.data.roles import names_an_identifier
-
-    def is_text(header: str) -> bool:
-        return name_key(header) in map(name_key, text_columns) or names_an_identifier(header)
-
-    found = read_cells(source, sheet=sheet, may_parse=lambda header: not is_text(header))
-    found = found.take(~found.empty_rows())
-    if not len(found.cells):
-        raise InputError(f"{source} has column names, but no rows.")
-    columns: dict[str, Any] = {}
-    for position, header in enumerate(found.cells.columns):
-        name = " ".join(header.split()) or f"column {position + 1}"
-        column = pd.Series(found.typed(position, as_text=is_text(name)), copy=False)
-        if not column.equals(columns.setdefault(name, column)):
-            raise InputError(f"{source} has two different columns named {name!r}. Rename one.")
-    return pd.DataFrame(columns, copy=False)
+    opened = open_table(source, sheet=sheet)
+    if isinstance(opened, pd.DataFrame):
+        return opened
+    table = grid_table(opened.without_blank_rows(), text_columns=text_columns)
+    needless = [at for at in range(table.shape[1]) if _is_needless(table, at, opened.header[at])]
+    return table.iloc[:, [at for at in range(table.shape[1]) if at not in needless]] if needless else table
 
 
-def read_cells(
-    source: str | PathLike[str], *, sheet: str | None = None, may_parse: Callable[[str], bool] | None = None
-) -> Sheet:
-    """Read a file's table, without the titles above it, the notes below it or the empty columns beside it."""
+def open_table(source: Source, *, sheet: str | None = None) -> Grid | pd.DataFrame:
+    """Return the cells of a text file or workbook as they were typed, and any other table as a DataFrame."""
     if not isinstance(source, str | PathLike):
-        raise InputError(f"Give a pandas DataFrame or the path of a file, not a {type(source).__name__}.")
+        return _as_frame(source)
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
-    if path.is_dir() or not path.exists():
-        raise InputError(
-            f"{source} is a folder, not a file."
-            if path.is_dir()
-            else f"There is no file {source}. Check the path."
-        )
-    if suffix in _ELSEWHERE:
-        raise InputError(f"{source} is not CSV, TSV, Excel, Parquet, SPSS, Stata or SAS. Save it as one.")
-    if suffix in workbooks.SPREADSHEETS:
-        return _trimmed(Sheet(workbooks.read_sheet(path, sheet)))
+    typed = suffix in (".parquet", *STATISTICS_READERS)
+    raw = _read_bytes(path, len(_PARQUET) if typed else -1)
+    if raw.startswith(_WORKBOOKS):
+        from autoscore.data.workbooks import workbook_grid
+
+        return _with_header(workbook_grid(raw, str(path), sheet), path)
     if sheet is not None:
-        raise InputError(f"{source} is not a spreadsheet, so it has no sheet {sheet!r}. Leave out --sheet.")
-    if suffix in (".parquet", ".pq"):
-        return Sheet(workbooks.read_parquet(path))
-    if suffix in workbooks.STATISTICS:
-        return Sheet(workbooks.read_statistics(path))
-    cells, layout = read_delimited(path, may_parse=may_parse)
-    return _trimmed(Sheet(cells, layout.delimiter))
+        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave out --sheet.")
+    if suffix in STATISTICS_READERS:
+        return read_statistics_file(path)
+    if typed or (raw.startswith(_PARQUET) and raw.endswith(_PARQUET)):
+        return read_parquet(path)
+    return _with_header(delimited_grid(raw, str(path)), path)
 
 
-def _trimmed(sheet: Sheet) -> Sheet:
-    cells = sheet.cells
-    used = [
-        bool(header.strip()) or bool((cells.iloc[:, at] != "").any())
-        for at, header in enumerate(cells.columns)
-    ]
-    cells = cells if all(used) else cells.iloc[:, np.flatnonzero(used)]
-    headers = [header.strip().removeprefix("\ufeff") for header in cells.columns]
-    # The header comes again where files were joined or pages broke.
-    patients = ~_rows_where(cells, lambda position, text: text.removeprefix("\ufeff") == headers[position])
-    patients[len(cells) - _footer_length(cells) :] = False
-    return Sheet(cells, sheet.delimiter).take(patients)
+def grid_table(
+    grid: Grid, positions: Sequence[int] | None = None, *, text_columns: Sequence[str] = ()
+) -> pd.DataFrame:
+    """Read a grid's columns, or those at `positions`, as numbers or text."""
+    names, wanted = column_names(grid.header), set(map(name_key, text_columns))
+    positions = range(len(names)) if positions is None else sorted(set(positions))
+    columns = typed_columns(grid, positions, {at for at in positions if name_key(names[at]) in wanted})
+    table = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    table.columns = pd.Index([names[at] for at in positions])
+    return table
 
 
-def _footer_length(cells: pd.DataFrame) -> int:
-    """Count the last rows that are notes or totals, with the empty rows among them."""
-    length = 0
-    for count, row in enumerate(cells.iloc[:-11:-1].to_numpy(object), 1):
-        first, *rest = map(cell_text, row)
-        note = len(rest) > 1 and not any(rest) and len(first.split()) > 2
-        if note or (rest and first.lower().rstrip(":") in _TOTALS):
-            length = count
-        elif first or any(rest):
-            break
-    return length
+def inspect_text(path: Path) -> TextStart:
+    """Return a text file's encoding, delimiter and header, from its start alone."""
+    return text_start(_read_bytes(path, START_BYTES), str(path))
 
 
-def _rows_where(cells: pd.DataFrame, test: Callable[[int, str], bool]) -> Mask:
-    """Return the rows whose every cell passes a test. Few outlast the first column, so this is quick."""
-    rows = np.arange(len(cells))
-    order = sorted(range(cells.shape[1]), key=lambda at, types=list(cells.dtypes): types[at] != "category")  # type: ignore[misc]
-    for position in order:
-        codes, distinct = distinct_cells(cells.iloc[rows, position])
-        rows = rows[np.array([test(position, cell_text(cell)) for cell in [*distinct, ""]])[codes]]
-        if not len(rows):
-            break
-    found = np.zeros(len(cells), bool)
-    found[rows] = True
-    return found
+def _as_frame(source: Any) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    if not hasattr(source, "columns"):
+        raise InputError(f"Give a file's path or a DataFrame, not a {type(source).__name__}.")
+    names = getattr(source, "column_names", source.columns)  # Arrow's `columns` are the values.
+    return pd.DataFrame({name: source[name].to_numpy() for name in names})
 
 
-def _holds_objects(column: "pd.Series[Any]") -> bool:
-    """Say whether a typed file's column holds something other than text, such as dates or ordered grades."""
-    return column.dtype == "category" or pd.api.types.infer_dtype(column) not in ("string", "empty")
+def _read_bytes(path: Path, most: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            raw = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file).read(most)
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}. Check its name and folder.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path} is a folder. Give a file, such as a CSV or a workbook.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path} is cut short or damaged. Copy or compress it again.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    if not raw:
+        raise InputError(f"{path} is empty.")
+    return raw
+
+
+def _with_header(grid: Grid, path: Path) -> Grid:
+    """Refuse a file that starts with a patient. Columns numbered 0, 1, 2 are a header."""
+    names = [cell.strip() for cell in grid.header if cell.strip()]
+    figures = [name for name in names if mostly_figures([name])]
+    counted = all(name.isdecimal() and len(name) < 5 for name in figures) and (
+        len(figures) > 1 and len({int(name) - at for at, name in enumerate(figures)}) == 1
+    )
+    if 2 * len(figures) > len(names) and not counted:
+        raise InputError(f"{path} starts with values, not the columns' names. Add a header row.")
+    return grid
+
+
+def _is_needless(table: pd.DataFrame, at: int, header: str) -> bool:
+    """Say whether a column is empty and nameless, or repeats an earlier one in both name and values."""
+    if not header.strip():
+        return bool(table.iloc[:, at].isna().all())
+    if table.columns.is_unique:
+        return False
+    first = list(table.columns).index(table.columns[at])
+    return first < at and table.iloc[:, first].equals(table.iloc[:, at])

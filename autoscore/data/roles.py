@@ -7,7 +7,7 @@ import numpy as np
 
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn
-from autoscore.data.naming import Header, parse_header, qualifiers, vocabulary
+from autoscore.data.headers import Header, parse_header, qualifiers, vocabulary
 from autoscore.data.sampling import Glance
 from autoscore.data.timing import timing_of
 

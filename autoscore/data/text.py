@@ -15,7 +15,7 @@ from autoscore.card.items import MOST_LEVELS
 from autoscore.card.tally import Mask
 from autoscore.card.values import NO, NOT_RECORDED, YES, Floats, cell_text, distinct_cells, numbers_in
 from autoscore.data.dates import looks_like_date
-from autoscore.data.naming import Header
+from autoscore.data.headers import Header
 from autoscore.data.roles import Role
 from autoscore.data.vitals import candidates
 

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from autoscore.data.naming import parse_header, vocabulary
+from autoscore.data.headers import parse_header, vocabulary
 from autoscore.data.vitals import candidates
 
 # An "outcome" is known only afterwards, a "later" one often is, and an "outcome_like" one sometimes.

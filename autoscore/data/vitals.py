@@ -12,7 +12,7 @@ from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.values import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
 from autoscore.data.columns import Declared
-from autoscore.data.naming import parse_header, qualified, qualifiers, score_data
+from autoscore.data.headers import parse_header, qualified, qualifiers, score_data
 from autoscore.data.sampling import HIGH_SENTINELS, sorted_sample
 from autoscore.data.units import convert, known_unit
 

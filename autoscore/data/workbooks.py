@@ -1,99 +1,85 @@
-"""Reading spreadsheets, Parquet and the files of statistics packages."""
+"""Reading a sheet of an Excel or OpenDocument workbook."""
 
-import glob
-from collections.abc import Iterator
-from contextlib import contextmanager
-from datetime import date
-from pathlib import Path
+import io
+import re
+import zlib
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
-import pandas as pd
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from autoscore.card.errors import InputError, listing, suggestion
-from autoscore.card.values import cell_text
-from autoscore.data.header_row import TOP_ROWS, header_row
+from autoscore.card.names import name_key
+from autoscore.data.grid import Grid
+from autoscore.data.rows import SAMPLE_ROWS, filled, header_position, notes_below
 
-SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-# The pyreadstat function for each kind of file.
-STATISTICS = {
-    ".sav": "sav",
-    ".zsav": "sav",
-    ".por": "por",
-    ".dta": "dta",
-    ".sas7bdat": "sas7bdat",
-    ".xpt": "xport",
-}
+_ERROR = re.compile(rb'(<c [^<>]*)t="e"')
+_UNCALCULATED = re.compile(rb'(<c r="\w+"(?: s="\d+")?)(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
 
 
-def read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
-    """Return a sheet's cells as text. Of several sheets, the only one that holds a table is taken."""
-    from python_calamine import CalamineWorkbook
-
-    with _reading(path, "a spreadsheet"), path.open("rb") as file:
-        book = CalamineWorkbook.from_filelike(file)
-        names = [name for name in book.sheet_names if sheet is None or name.lower() == sheet.lower()]
-        if not names:
-            raise InputError(f"{path} has no sheet {sheet!r}. {suggestion(str(sheet), book.sheet_names)}")
-        sheets = {name: book.get_sheet_by_name(name).to_python() for name in names}
-    filled = [name for name in names if sheets[name]]
-    tables = [name for name in filled if _holds_patients(sheets[name])] or filled or names[:1]
-    if len(tables) > 1:
-        raise InputError(f"{path} has tables on the sheets {listing(tables)}. Choose one with --sheet.")
-    rows = [[_text(cell) for cell in row] for row in sheets[tables[0]]]
-    at = header_row(rows[:TOP_ROWS], path)
-    return pd.DataFrame(rows[at + 1 :], columns=rows[at], dtype=object)
-
-
-def read_parquet(path: Path) -> pd.DataFrame:
-    import duckdb
-
-    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with _reading(path, "Parquet"), duckdb.connect(config=settings) as database:
-        table = database.read_parquet(glob.escape(str(path.resolve())), hive_partitioning=False).df()
-    return table.drop(columns="__index_level_0__", errors="ignore")
-
-
-def read_statistics(path: Path) -> pd.DataFrame:
-    """Read SPSS, Stata or SAS. User-missing values become gaps, and fully labelled codes their labels."""
-    import pyreadstat
-
-    with _reading(path, "an SPSS, Stata or SAS file"):
-        table, about = getattr(pyreadstat, f"read_{STATISTICS[path.suffix.lower()]}")(str(path))
-    for name, labels in about.variable_value_labels.items():
-        used = table[name].dropna().unique()
-        # A scale with labels at its ends only is still a scale.
-        if all(value in labels for value in used) and len({labels[value] for value in used}) == len(used):
-            table[name] = table[name].map(labels)
-    for name, kind in about.readstat_variable_types.items():
-        if kind == "float" and table[name].dtype.kind == "f":  # Stata's usual type: 37.3 must stay 37.3.
-            table[name] = table[name].astype("float32")
-    return pd.DataFrame(table)
-
-
-@contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def workbook_grid(raw: bytes, name: str, sheet: str | None) -> Grid:
+    """Return the table on the named sheet, or else on the only one that holds a table."""
     try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # Each library has errors of its own for a damaged file.
-        cause = str(error).partition("\n")[0][:200].rstrip(".")
-        raise InputError(f"Cannot read {path} as {kind}: {cause}. Save it again, or as CSV.") from None
+        book = CalamineWorkbook.from_filelike(io.BytesIO(_with_errors_as_text(raw)))
+        sheets = {each: book.get_sheet_by_name(each).to_python() for each in _wanted(book, name, sheet)}
+    except (CalamineError, BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        raise InputError(
+            f"{name} cannot be opened as a workbook ({error}). Save it again, unzipped and with no password."
+        ) from None
+    rows = [list(map(_as_typed, row)) for row in sheets[_with_data(sheets, name)]]
+    at = header_position(rows[:SAMPLE_ROWS])
+    header, body = rows[at], [row for row in rows[at + 1 :] if row != rows[at]]
+    end = len(body) - notes_below(body[-SAMPLE_ROWS:], len(header))
+    notes = tuple(row[0] for row in body[end:] if filled(row))
+    return replace(Grid.of_rows(header, body[:end]), notes=notes)
 
 
-def _holds_patients(rows: list[list[Any]]) -> bool:
-    """Tell a table from a page of notes or a list of variables, which have few numbers or none."""
-    return any(
-        sum(isinstance(cell, int | float) or _text(cell).isdigit() for cell in row) > 1
-        for row in rows[:TOP_ROWS]
-    )
+def _with_errors_as_text(raw: bytes) -> bytes:
+    """Calamine reads #DIV/0!, and a formula with no saved result, as empty: it would pass for "not recorded"."""
+    if not raw.startswith(b"PK"):
+        return raw
+    with ZipFile(io.BytesIO(raw)) as book, ZipFile(copy := io.BytesIO(), "w") as mended:
+        for name in dict.fromkeys(book.namelist()):
+            part = book.read(name)
+            if name.endswith(".xml") and (b' t="e"' in part or b"<f>" in part):
+                part = _ERROR.sub(rb'\1t="str"', part)
+                part = _UNCALCULATED.sub(rb'\1 t="str"><v>#NOT CALCULATED</v></c>', part)
+            mended.writestr(name, part)
+    return copy.getvalue()
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, str):
-        return cell
-    if isinstance(cell, bool):
-        return str(cell).upper()
-    if isinstance(cell, float) and "e" not in (shown := f"{cell:.15g}"):
-        return shown  # As the sheet shows it: a formula's 37.99999999999999 is 38.
-    return str(cell) if isinstance(cell, date) else cell_text(cell)
+def _wanted(book: CalamineWorkbook, name: str, sheet: str | None) -> list[str]:
+    if sheet is None:
+        return [each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible]
+    if found := [each for each in book.sheet_names if name_key(each) == name_key(sheet)]:
+        return [sheet] if sheet in found else found
+    raise InputError(f"{name} has no sheet {sheet!r}. {suggestion(sheet, book.sheet_names)}")
+
+
+def _with_data(sheets: dict[str, list[list[Any]]], name: str) -> str:
+    """Pass over empty sheets, and over notes and keys that hold only words."""
+    starts = {title: rows[:SAMPLE_ROWS] for title, rows in sheets.items()}
+    used = [title for title, rows in starts.items() if any(str(cell).strip() for row in rows for cell in row)]
+    wide = [title for title in used if sum(len(row) - row.count("") > 1 for row in starts[title]) > 1]
+    numbered = [title for title in wide if any(any(map(_has_figure, row)) for row in starts[title][1:])]
+    found = numbered or wide or used
+    if len(found) > 1:
+        raise InputError(
+            f"{name} has a table on each of the sheets {listing(found)}. Choose one with --sheet."
+        )
+    if not found:
+        raise InputError(f"{name} is empty.")
+    return found[0]
+
+
+def _has_figure(cell: Any) -> bool:
+    return not isinstance(cell, str) or cell[:1].isdigit()
+
+
+def _as_typed(cell: Any) -> str:
+    if isinstance(cell, float):
+        # Excel shows and compares 15 digits: a formula's 37.99999999999999 is 38 to its user.
+        return str(int(cell)) if cell.is_integer() else f"{cell:.15g}"
+    return cell.isoformat(" ") if isinstance(cell, datetime) else str(cell)

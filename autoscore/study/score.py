@@ -1,73 +1,128 @@
-"""Scoring a file of patients: its rows as they were, with each one's total and risk."""
+"""Scoring a table: its rows as they were, with each patient's total and risk beside them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike
-from typing import IO
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from autoscore.card.errors import InputError, listing
+from autoscore.card.items import NumericItem
 from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.mapping import map_columns, source_columns
-from autoscore.data.reading import read_cells
-from autoscore.data.writing import write_csv
+from autoscore.card.values import read_numbers
+from autoscore.data.grid import Grid
+from autoscore.data.mapping import coded_columns, map_columns, source_columns
+from autoscore.data.reading import Source, grid_table, open_table
+from autoscore.data.rows import column_names
+from autoscore.data.vitals import candidates
+from autoscore.data.writing import as_grid, side_by_side
+from autoscore.study.in_use import declared_vitals, load_card
 from autoscore.study.outputs import StrPath, output_file
+
+if TYPE_CHECKING:
+    from autoscore.baselines.published import PublishedScore
+
+_NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".tsv", ".json", ".sav", ".dta")
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """The input's columns and then the card's. `renamed` has the input's names that had to make way."""
+    """A table's `rows`, what `explain` says of each, and `notes` on how the table was read."""
 
-    table: pd.DataFrame
-    renamed: dict[str, str]
+    rows: Grid
+    explained: pd.DataFrame
+    notes: tuple[str, ...]
 
     @property
-    def refusals(self) -> "pd.Series[str]":
-        """Why each row without a total has none, by row number: the first patient is row 1."""
-        reasons = self.table["refused"].to_numpy(object)
-        rows = np.flatnonzero(reasons != "")
-        return pd.Series(reasons[rows], rows + 1)
+    def n_unscored(self) -> int:
+        return int(self.explained["total"].isna().sum())
 
-    def write(self, target: StrPath | IO[str]) -> None:
-        if not isinstance(target, str | PathLike):
-            write_csv(self.table, target)
-            return
-        with output_file(target, "score") as draft:
-            write_csv(self.table, draft)
+    def refusals(self, most: int) -> list[str]:
+        """Say why the first rows without a total have none. Row 1 is the first patient."""
+        rows = np.flatnonzero(self.explained["total"].isna())[:most]
+        said = self.explained.iloc[rows]
+        return [
+            f"Row {row + 1}: {refused or f'not recorded: {gaps}'}."
+            for row, refused, gaps in zip(rows, said["refused"], said["not_recorded"], strict=True)
+        ]
+
+    def csv(self) -> Iterator[bytes]:
+        """Yield the result in pieces, as UTF-8."""
+        names = _new_names(list(self.explained), self.rows.header)
+        return side_by_side(self.rows, self.explained.rename(columns=names))
+
+    def save(self, path: StrPath) -> None:
+        if Path(path).suffix.lower() in _NOT_CSV:
+            raise InputError(f"Scores are written as CSV. Give --out {Path(path).with_suffix('.csv')}.")
+        with output_file(path, "score") as draft, draft.open("wb") as file:
+            file.writelines(self.csv())
 
 
-def score_file(
-    card: Scorecard | StrPath,
-    data: StrPath,
+def score_table(
+    card: "Scorecard | PublishedScore | StrPath",
+    data: Source,
     *,
-    sheet: str | None = None,
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
+    sheet: str | None = None,
 ) -> Scored:
-    """Score every row. `columns` and `units` give the file's name and unit for any of the card's variables."""
-    card = card if isinstance(card, Scorecard) else Scorecard.load(card)
-    found = read_cells(data, sheet=sheet)
-    sources = source_columns(found.cells, card, columns or {}, source=str(data))
-    # Where the file holds nothing but the card's items, an empty row is a patient with none recorded.
-    if found.cells.shape[1] > len(set(sources.values())):
-        found = found.take(~found.empty_rows())
-    coded = {item.variable for item in card.items if item.kind == "levels"}
-    values = {name: found.typed(at, as_text=name in coded) for name, at in sources.items()}
-    results = card.explain(map_columns(pd.DataFrame(values, copy=False), card, units=units))
-    renamed = _make_way(list(found.cells.columns), list(results.columns))
-    return Scored(pd.concat([found.cells.rename(columns=renamed), results], axis=1), renamed)
+    """Score every row. `columns` gives the table's name for a card's variable, and `units` its unit."""
+    loaded, opened, columns = load_card(card), open_table(data, sheet=sheet), columns or {}
+    names = column_names(opened.header) if isinstance(opened, Grid) else list(map(str, opened.columns))
+    if isinstance(loaded, Scorecard):
+        positions = list(source_columns(names, loaded, columns).values())
+        rows, table = _patients(opened, positions, coded_columns(loaded, columns))
+        table = map_columns(table, loaded, columns=columns, units=units)
+        explained = loaded.explain(table)
+        notes = _unit_hints(loaded, table, units or {}) if explained["total"].hasnans else []
+    else:
+        declared = declared_vitals({"columns": columns, "units": units})
+        named = set(map(name_key, declared))
+        positions = [at for at, name in enumerate(names) if name_key(name) in named or candidates(name)]
+        rows, table = _patients(opened, positions or range(len(names)), ())
+        explained, notes = loaded.explain(table, declared=declared), []
+    if explained["total"].hasnans:
+        notes += [f"{variable} was read from the column {name!r}." for variable, name in columns.items()]
+    if rows.notes:
+        notes.append(f"Left out as notes below the table: {listing(rows.notes, 3)}.")
+    renamed = _new_names(list(explained), rows.header)
+    notes += [f"The table has its own {old!r}, so the new one is {new!r}." for old, new in renamed.items()]
+    return Scored(rows, explained, tuple(notes))
 
 
-def _make_way(headers: list[str], added: list[str]) -> dict[str, str]:
-    """Find new names for the input's columns that are named as ours, so that `total` is always the total."""
-    taken = {name_key(name) for name in headers + added}
-    renamed = {}
-    for header in (header for header in headers if name_key(header) in map(name_key, added)):
-        name = f"{header.strip()}_input"
-        while name_key(name) in taken:
-            name += "_input"
-        taken.add(name_key(name))
-        renamed[header] = name
-    return renamed
+def _patients(
+    opened: Grid | pd.DataFrame, positions: Sequence[int], text_columns: Sequence[str]
+) -> tuple[Grid, pd.DataFrame]:
+    """Return the rows to write back, and the columns to score."""
+    if isinstance(opened, pd.DataFrame):
+        return as_grid(opened), opened
+    # Where a table has only the card's columns, an empty row is a patient with nothing recorded.
+    rows = opened if len(set(positions)) == len(opened.header) else opened.without_blank_rows()
+    return rows, grid_table(rows, positions, text_columns=text_columns)
+
+
+def _unit_hints(card: Scorecard, table: pd.DataFrame, units: Mapping[str, str]) -> list[str]:
+    from autoscore.evaluate.drift.units import other_unit
+
+    items = [item for item in card.items if isinstance(item, NumericItem) and item.variable not in units]
+    return [
+        f"{item.variable} looks to be in {other.words}. If all of it is, give --unit {item.variable}="
+        f"{other.unit.lstrip('°')}."
+        for item in items
+        if (other := other_unit(item, read_numbers(table[item.variable])))
+    ]
+
+
+def _new_names(added: Sequence[str], header: Sequence[str]) -> dict[str, str]:
+    """Name afresh the added columns that the table already has."""
+    taken, names = set(map(name_key, header)), {}
+    for name in added:
+        free = name
+        while name_key(free) in taken:
+            free = f"new_{free}"
+        if free != name:
+            names[name] = free
+    return names
