@@ -20,8 +20,8 @@ def cohort(
 ) -> None:
     """Link a hospital's raw tables into one row per visit.
 
-    The table holds only what is known at its stage, and outcomes, whose names start with outcome_. A dictionary
-    of its variables and a flow table of what cleaning removed are written beside it.
+    The table holds what is known at its stage, and outcomes named outcome_*.
+    A dictionary of its variables and a flow table are written beside it.
 
     Parameters
     ----------

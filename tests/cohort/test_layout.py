@@ -12,43 +12,17 @@ from autoscore import InputError
 from autoscore.card.schema import read_toml
 from autoscore.cohort.layout import SHIPPED, load_layout, shipped_layout
 from tests.cohort.hospital import Hospital
-
-ODD = st.sampled_from(
-    ["", " ", "*", "'", '"', "{x}", "\\", "\0", "visit_id", "time", "hours", "icu", "visits", "..", "/"]
-)
-VALUES = st.recursive(
-    ODD | st.text(max_size=5) | st.integers() | st.floats() | st.booleans() | st.dates() | st.datetimes(),
-    lambda inner: (
-        st.lists(inner, max_size=3)
-        | st.dictionaries(ODD | st.sampled_from(["name", "unit"]), inner, max_size=3)
-    ),
-    max_leaves=5,
-)
+from tests.damage import damaged
 
 
-def places(value):
-    for key in (
-        list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    ):
-        yield value, key
-        yield from places(value[key])
-
-
-@st.composite
-def damaged(draw, name):
-    layout = deepcopy(read_toml(shipped_layout(name)))
-    holder, key = draw(st.sampled_from(list(places(layout))))
-    if draw(st.integers(0, 3)):
-        holder[key] = draw(ODD | VALUES)
-    else:
-        del holder[key]
-    return layout
+def layouts(name):
+    return damaged(read_toml(shipped_layout(name)), ["visit_id", "time", "hours", "icu", "visits", "name", "unit"])
 
 
 @settings(max_examples=200)
 @given(
     st.binary(max_size=40)
-    | st.sampled_from(SHIPPED).flatmap(damaged).map(lambda each: tomli_w.dumps(each).encode())
+    | st.sampled_from(SHIPPED).flatmap(layouts).map(lambda each: tomli_w.dumps(each).encode())
 )
 def test_only_input_errors_come_out_of_a_damaged_layout(content):
     with TemporaryDirectory() as folder:
@@ -60,7 +34,7 @@ def test_only_input_errors_come_out_of_a_damaged_layout(content):
 
 
 @settings(max_examples=25)
-@given(damaged("simulated"))
+@given(layouts("simulated"))
 def test_a_damaged_layout_links_or_is_refused(layout):
     with TemporaryDirectory() as folder, suppress(InputError):
         hospital = Hospital(Path(folder))
