@@ -136,7 +136,8 @@ def _headline(card: SertCard, cohort: str) -> Cell:
     found = card.aurocs.query("model == 'scorecard' and cohort == @cohort")
     if not len(found):
         return Cell(GAP)
-    return interval(*found[["estimate", "lower", "upper"]].iloc[0], _THREE_PLACES)
+    estimate, lower, upper = found[["estimate", "lower", "upper"]].iloc[0]
+    return interval(estimate, lower, upper, _THREE_PLACES)
 
 
 def _rivals(cards: Sequence[SertCard], cohort: str) -> Grid:
@@ -168,7 +169,7 @@ def _at_threshold(results: Results) -> Grid:
     rows = []
     for cohort in whole_cohorts(ours):
         found = ours[ours["cohort"] == cohort].set_index("metric")
-        shares = [found["estimate"].get(metric) for metric in ("sensitivity", "specificity", "ppv")]
+        shares = found["estimate"].reindex(["sensitivity", "specificity", "ppv"])
         texts = [cohort_title(cohort).capitalize(), f"{found['events'].iloc[0]:,}/{found['n'].iloc[0]:,}"]
         texts += [GAP if pd.isna(share) else percent(share) for share in shares]
         rows.append(Row([*map(Cell, texts)]))

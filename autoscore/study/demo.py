@@ -14,6 +14,7 @@ from autoscore.study.development import develop
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.preparation import prepare
 from autoscore.study.progress import Progress, silent
+from autoscore.study.sert_cards import Destination
 from autoscore.study.settings import Study
 
 VISITS = 12_000
@@ -57,7 +58,8 @@ def _sert_set(draft: Path, out: Path, seed: int, progress: Progress) -> SertResu
     progress("Writing the same visits as a hospital's raw tables")
     (draft / _HOSPITAL).mkdir()
     write_hospital(draft / _HOSPITAL, VISITS, seed=seed)
-    study = sert.sert_study(out / _HOSPITAL, "simulated", seed=seed)
-    return sert.run_sert(
-        study, sert.Destination(draft / SERT, out / SERT), progress, tables=draft / _HOSPITAL
+    # One black box and no parsimony plots keep the demo short; the main card shows the rest.
+    study = sert.sert_study(
+        out / _HOSPITAL, "simulated", models=["gradient_boosting"], parsimony=0, seed=seed
     )
+    return sert.run_sert(study, Destination(draft / SERT, out / SERT), progress, tables=draft / _HOSPITAL)

@@ -13,7 +13,7 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.check import read_like
 from autoscore.data.columns import Column, Declared, LevelColumn
 from autoscore.data.findings import Finding
-from autoscore.data.outcomes import Binary
+from autoscore.data.outcomes import Binary, Observed
 from autoscore.data.splits import Positions, folds
 from autoscore.evaluate.characteristics import characteristics
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
@@ -36,6 +36,9 @@ from autoscore.study.statements import build_statements
 # The most development rows that are bootstrapped unasked, and the most variables in Table 1.
 _MOST_BOOTSTRAPPED = 50_000
 _MOST_DESCRIBED = 60
+# A very large table is ranked on this many rows, or on enough to hold this many of its rarest outcome.
+_MOST_SURVEYED = 100_000
+_FEWEST_EVENTS_SURVEYED = 1_000
 
 
 def develop(
@@ -61,7 +64,7 @@ def develop(
             progress=progress, **options,
         )  # fmt: skip
     progress("Ranking variables, and cross-validating cards of each size")
-    tables = _selection_tables(prepared)
+    tables, sampled = _selection_tables(prepared)
 
     tested = np.concatenate(list(split.tests.values()))
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
@@ -95,7 +98,7 @@ def develop(
         card,
         pd.concat([each.metrics for each in (evidence, stability) if len(each.metrics)], ignore_index=True),
         tables,
-        (*findings, *rivals.findings),
+        (*findings, *sampled, *rivals.findings),
         build_statements(prepared, card, tables),
         alternatives=fitted.alternatives,
         cross_validated=rivals.cross_validated,
@@ -139,38 +142,31 @@ def _rivals(
     prepared: Prepared, table: pd.DataFrame, estimators: Sequence[Any], progress: Progress
 ) -> RivalResults:
     """Fit the rivals, and predict the test rows in `table`."""
-    study, stage, comparators = prepared.study, prepared.stage, list(prepared.study.rivals.columns)
-    if stage:  # Published scores read the latest vital signs, wherever each was taken.
-        charted, declared = stage.vitals.iloc[table.index].assign(**table[comparators]), {}
-    else:
-        charted, declared = table[list(dict.fromkeys([*prepared.available, *comparators]))], prepared.declared
+    study, stage, declared = prepared.study, prepared.stage, prepared.declared
     labelled = {
         each.name: declared.get(each.name, Declared()).replace(label=each.label)
         for each in prepared.check.columns
-        if each.name in comparators
+        if each.name in study.rivals.columns
     }
-    tested = (
-        read_like(prepared.columns, table) if study.rivals.all_models or estimators or study.lstm else None
-    )
     rivals = run_rivals(
         study.rivals,
         prepared.columns,
         prepared.development,
-        charted,
-        table_columns=tested,
+        table[list(dict.fromkeys([*prepared.available, *study.rivals.columns]))],
+        vitals=stage.vitals.iloc[table.index] if stage else None,
         declared=declared | labelled,
         estimators=estimators,
         seed=study.card.seed,
         progress=progress,
         **prepared.fit_options,
     )
-    if study.lstm and tested:
+    if study.lstm:
         progress("Training the LSTM")
-        _add_lstm(rivals, prepared, tested, table.index.to_numpy())
+        _add_lstm(rivals, prepared, table)
     return rivals
 
 
-def _add_lstm(rivals: RivalResults, prepared: Prepared, tested: Sequence[Column], rows: Positions) -> None:
+def _add_lstm(rivals: RivalResults, prepared: Prepared, table: pd.DataFrame) -> None:
     from autoscore.baselines.lstm import fit_lstm
 
     assert prepared.stage
@@ -184,7 +180,8 @@ def _add_lstm(rivals: RivalResults, prepared: Prepared, tested: Sequence[Column]
         seed=prepared.study.card.seed,
     )
     rivals.seconds += time.perf_counter() - start
-    rivals.predictions.append(network.predict(tested, observations(rows)))
+    tested = read_like(prepared.columns, table), observations(table.index.to_numpy())
+    rivals.predictions.append(network.predict(*tested))
 
 
 def _resamples(prepared: Prepared) -> int:
@@ -196,15 +193,25 @@ def _resamples(prepared: Prepared) -> int:
     return RESAMPLES if few and len(prepared.split.development) <= _MOST_BOOTSTRAPPED else 0
 
 
-def _selection_tables(prepared: Prepared) -> dict[str, pd.DataFrame]:
-    study, observed, options = prepared.study, prepared.development, prepared.fit_options
-    recipe, weights = study.card, options["weights"]
-    tables = {
-        "ranking": rank(prepared.columns, observed, method=recipe.ranking, seed=recipe.seed, weights=weights)
-    }
+def _surveyed(observed: Observed, seed: int) -> Positions | slice:
+    """Return the rows for the ranking and the parsimony plot, neither of which decides the card."""
+    counts = np.bincount(observed.strata)
+    size = max(_MOST_SURVEYED, _FEWEST_EVENTS_SURVEYED * len(observed) // counts[counts > 0].min())
+    if size >= len(observed):
+        return slice(None)
+    return np.sort(np.random.default_rng(seed).choice(len(observed), size, replace=False))
+
+
+def _selection_tables(prepared: Prepared) -> tuple[dict[str, pd.DataFrame], list[Finding]]:
+    study, recipe = prepared.study, prepared.study.card
+    rows: Any = _surveyed(prepared.development, recipe.seed)
+    columns, observed = [column.take(rows) for column in prepared.columns], prepared.development.take(rows)
+    options = {name: None if each is None else each[rows] for name, each in prepared.fit_options.items()}
+    weights = options["weights"]
+    tables = {"ranking": rank(columns, observed, method=recipe.ranking, seed=recipe.seed, weights=weights)}
     if study.report.parsimony:
         tables["parsimony"] = parsimony_table(
-            prepared.columns,
+            columns,
             observed,
             recipe,
             folds(observed, patients=options["patients"], n_folds=study.split.n_folds, seed=recipe.seed),
@@ -212,7 +219,11 @@ def _selection_tables(prepared: Prepared) -> dict[str, pd.DataFrame]:
             max_variables=max(study.report.parsimony, recipe.size),
             weights=weights,
         )
-    return tables
+    message = (
+        f"The ranking of variables and any parsimony plot come from a seeded random sample of {len(observed):,} "
+        f"of the {len(prepared.split.development):,} development rows."
+    )
+    return tables, [] if isinstance(rows, slice) else [Finding("sampled", "", message)]
 
 
 def _describe_development(

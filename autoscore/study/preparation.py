@@ -62,6 +62,9 @@ def prepare(study: Study, source: pd.DataFrame | StageTable | None = None) -> Pr
     """Read the study's table, unless it is given, split it, and check the development rows."""
     table, dictionary, stage = _read(study, source)
     study = _spelled_as(table, study, dictionary)
+    study = study.replace(
+        outcome=study.outcome.replace(label=study.outcome.label or dictionary.outcome_label)
+    )
     observed, known = outcome_in(table, study.outcome.stated, kind=study.outcome.kind)
     weights = read_weights(read_numbers(table[study.weight]), len(table))[known] if study.weight else None
     dates = read_dates(table[study.date], day_first=study.day_first).to_numpy()[known] if study.date else None

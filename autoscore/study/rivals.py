@@ -96,7 +96,7 @@ def run_rivals(
     observed: Observed,
     table: pd.DataFrame,
     *,
-    table_columns: Sequence[Column] | None = None,
+    vitals: pd.DataFrame | None = None,
     declared: Mapping[str, Declared] = {},
     patients: Any = None,
     weights: Floats | None = None,
@@ -106,15 +106,17 @@ def run_rivals(
 ) -> RivalResults:
     """Fit the rivals on development rows (`columns`, `observed`, `patients`, `weights`) and predict `table`.
 
-    `table_columns` is `read_like(columns, table)`, if that is at hand. `estimators` are further models, as
-    scikit-learn classifiers.
+    Published scores read `vitals`, if given: the rows of `table` as `standard_vitals` names them.
+    `estimators` are further models, as scikit-learn classifiers.
     """
     from autoscore.baselines.black_boxes import fit_black_box
     from autoscore.baselines.training import TooFewPatients
     from autoscore.data.check import read_like
 
     rivals.check(observed.outcome)
-    results = RivalResults(published_predictions(table, declared, names=rivals.published))
+    charted = (table, declared) if vitals is None else (vitals, {})
+    results = RivalResults(published_predictions(*charted, names=rivals.published))
+    table_columns: Sequence[Column] = ()
     for name, sicker in rivals.columns.items():
         label = declared[name].label if name in declared else ""
         results.predictions.append(column_prediction(table, name, sicker, label=label or ""))

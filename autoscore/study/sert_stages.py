@@ -40,7 +40,9 @@ class StageTable:
         dates = _dates(stage.visits, real=cohort.layout.times == "dates")
         patients = pd.DataFrame({PATIENT: patient_codes(stage.visits[PATIENT])})
         parts = [patients, dates, stage.predictors, stage.outcomes]
-        withheld = dict.fromkeys(stage.outcomes, "another outcome") | dict.fromkeys(dates, "a date")
+        withheld = dict.fromkeys(stage.outcomes.columns, "another outcome") | dict.fromkeys(
+            dates.columns, "a date"
+        )
         return cls(
             pd.DataFrame({key: cells for part in parts for key, cells in part.items()}, copy=False),
             Described(_declared(stage, cohort.variables(name)), withheld, PATIENT),

@@ -1,0 +1,17 @@
+from autoscore import Scorecard, build
+from autoscore.study import demo, sert_cards
+from autoscore.study.build import FILES
+
+
+def test_the_demo_has_a_main_card_and_the_sert_set_and_each_can_be_repeated(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(demo, "VISITS", 2000)
+    monkeypatch.setattr(sert_cards, "n_threads", lambda: 1)
+    status, printed, _ = cli("demo", "--out", tmp_path)
+    assert status == 0
+    assert all((tmp_path / name).stat().st_size for name in FILES)
+    assert str(tmp_path / "sert/index.html") in printed
+    assert "Simulated hospital" in (tmp_path / "sert/index.html").read_text("utf-8")
+    for folder in (tmp_path, tmp_path / "sert/triage/admitted"):
+        assert build(folder / "study.toml", models=[], parsimony=0).card == Scorecard.load(
+            folder / "card.json"
+        )

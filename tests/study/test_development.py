@@ -1,0 +1,24 @@
+from autoscore import build, simulate_visits
+from autoscore.study import development
+
+QUICK = {"outcome": "admitted", "models": [], "parsimony": 2, "bootstraps": 0}
+
+
+def test_a_very_large_table_is_ranked_on_a_sample_that_is_declared_and_leaves_the_card_alone(monkeypatch):
+    visits = simulate_visits(2000)
+    whole = build(visits, **QUICK)
+    monkeypatch.setattr(development, "_MOST_SURVEYED", 900)
+    monkeypatch.setattr(development, "_FEWEST_EVENTS_SURVEYED", 100)
+    sampled = build(visits, **QUICK)
+    assert (sampled.card, sampled.metrics.equals(whole.metrics)) == (whole.card, True)
+    assert not sampled.tables["parsimony"].equals(whole.tables["parsimony"])
+    assert any("sample of 900" in each.message for each in sampled.findings)
+    assert not any(each.kind == "sampled" for each in whole.findings)
+
+
+def test_bare_codes_are_a_concern_only_once_they_are_on_the_card():
+    visits = simulate_visits(2000)
+    visits["arrival_mode"] = visits["arrival_mode"].factorize()[0] + 1
+    on, off = (build(visits, variables=["age", name], **QUICK) for name in ("arrival_mode", "sbp"))
+    assert any("holds codes" in message for message in on.concerns)
+    assert not any("holds codes" in message for message in off.concerns)
