@@ -16,8 +16,8 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.values import cell_text, distinct_cells
 from autoscore.cohort.database import Database, literal
-from autoscore.data.delimited import TextLayout, inspect_text
-from autoscore.data.reading import read_table
+from autoscore.data.delimited import TextStart
+from autoscore.data.reading import inspect_text, read_table
 
 UNPARSED = (
     duckdb.InvalidInputException,
@@ -67,13 +67,13 @@ def streamed(database: Database, path: Path, columns: list[str]) -> Source | Non
     if not _is_text(path):
         return None
     start = inspect_text(path)
-    plain = start.encoding in ("ascii", "utf_8") and not start.skip
-    names = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(start.headers)))
+    plain = start.encoding in ("ascii", "utf_8") and (start.skip, start.header_lines) == (0, 1)
+    names = ", ".join(f"c{position}: 'VARCHAR'" for position in range(len(start.header)))
     # Were empty cells its nulls, DuckDB would overlook a surplus one, though the row's values have shifted.
     reader = f"""read_csv({_place(path if plain else _body(path, start, database.folder))}, auto_detect = false,
         header = {plain}, delim = {literal(start.delimiter)}, quote = '"', escape = '"', nullstr = 'NULL',
         columns = {{{names}}})"""
-    return _source(reader, start.headers, ["VARCHAR"] * len(start.headers), columns, path, start.delimiter)
+    return _source(reader, start.header, ["VARCHAR"] * len(start.header), columns, path, start.delimiter)
 
 
 def _is_text(path: Path) -> bool:
@@ -84,11 +84,11 @@ def _place(path: Path) -> str:
     return f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
 
 
-def _body(path: Path, start: TextLayout, folder: str) -> Path:
+def _body(path: Path, start: TextStart, folder: str) -> Path:
     """Copy the rows below the header to a temporary file in UTF-8, which is all that DuckDB reads."""
     copy, opener = Path(folder, "body.csv"), gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding=start.encoding) as source, copy.open("w", encoding="utf-8") as target:
-        for _ in range(start.skip + 1 + sum(header.count("\n") for header in start.headers)):
+        for _ in range(start.skip + start.header_lines):
             source.readline()
         shutil.copyfileobj(source, target)
     return copy

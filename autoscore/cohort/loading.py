@@ -19,7 +19,8 @@ from autoscore.cohort.extract import Extract
 from autoscore.cohort.files import UNPARSED, Source, find_file, in_memory, streamed
 from autoscore.cohort.layout import Table
 from autoscore.data.dates import read_dates
-from autoscore.data.reading import Sheet
+from autoscore.data.grid import Grid
+from autoscore.data.numerals import typed_columns
 
 # A "name" is left as written, for Python to interpret; a "code" keeps a final .0. A bare date stands for the
 # end of its day, when all of it is known, except in a "start" column.
@@ -167,7 +168,7 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
         usual = database.column(
             f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL ORDER BY 1 LIMIT 5000"
         )
-        values = _numbers([*texts, *map(number_text, usual)], delimiter, place)[: len(texts)]
+        values = _numbers([*texts, *map(number_text, usual)], delimiter)[: len(texts)]
     else:
         values = _seconds(extract, texts, place)
     database.register(
@@ -182,9 +183,10 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
         extract.note("dates", place, f"{place}: read {read:,} dates in other spellings than year-month-day.")
 
 
-def _numbers(texts: list[str], delimiter: str, place: str) -> Floats:
+def _numbers(texts: list[str], delimiter: str) -> Floats:
     """Read a column's cells together, since 1,234 and 1.234 are settled by the cells around them."""
-    return read_numbers(pd.Series(Sheet(pd.DataFrame({place: texts}, dtype=object), delimiter).typed(0)))
+    grid = Grid.of_rows(["row", "cell"], [["0", text] for text in texts], delimiter)
+    return read_numbers(typed_columns(grid, [1])[0])
 
 
 def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:

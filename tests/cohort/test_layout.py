@@ -1,5 +1,4 @@
 from contextlib import suppress
-from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +15,9 @@ from tests.damage import damaged
 
 
 def layouts(name):
-    return damaged(read_toml(shipped_layout(name)), ["visit_id", "time", "hours", "icu", "visits", "name", "unit"])
+    return damaged(
+        read_toml(shipped_layout(name)), ["visit_id", "time", "hours", "icu", "visits", "name", "unit"]
+    )
 
 
 @settings(max_examples=200)
