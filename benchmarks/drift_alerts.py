@@ -5,6 +5,7 @@ reference's sampling error. A change starts in week 14, or in week 1. Usage: [st
 """
 
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore import AutoScore, Scorecard, monitor, simulate_visits
+from autoscore.card.errors import AutoScoreWarning
 
 VARIABLES = ["age", "arrival_mode", "complaint", "heart_rate", "sbp", "temperature_c"]
 FIRST_MONDAY = pd.Timestamp("2024-01-01")
@@ -82,6 +84,7 @@ def judge(
 
 
 def main(n_streams: int = 200, n_development: int = 8000) -> None:
+    warnings.simplefilter("ignore", AutoScoreWarning)  # Small cards have thin bands.
     counts: Counter[tuple[str, ...]] = Counter()
     for seed in range(n_streams):
         card, visits = fitted_card(seed, n_development), steady_stream(seed)

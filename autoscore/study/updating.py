@@ -99,7 +99,9 @@ def _enough(observed: Observed) -> Iterator[Finding]:
 def _column(variable: Variable) -> Column:
     """Return a variable as the card read it, where a refused value is a gap."""
     if variable.values is not None:
-        return NumericColumn(variable.name, np.where(variable.refused, np.nan, variable.values))
+        return NumericColumn(
+            variable.name, np.where(variable.refused, np.nan, variable.values.clip(-1e15, 1e15))
+        )
     codes = np.where(variable.refused, -1, np.asarray(variable.codes))
     used, codes = np.unique(np.append(-1, codes), return_inverse=True)
     if len(used) > np.iinfo(np.int16).max:

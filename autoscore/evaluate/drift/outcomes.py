@@ -214,13 +214,14 @@ class _Weights:
         before, error_before = (
             (0.0, 1 / self.expected.information) if by_card else self._start(score, curvature)
         )
-        z = (slope - before) / np.sqrt(error + theirs * error_before + 1e-12)
+        # Every card ranks its own development patients a little too well, which is no drift. So against the
+        # card, half of the slope must have gone, and certainly more than a quarter.
+        beyond = np.sign(slope - before) * np.maximum(np.abs(slope - before) - by_card * spread / 4, 0)
+        z = beyond / np.sqrt(error + theirs * error_before + 1e-12)
         counted = tested & (self.weight > 0)
         rarer = np.minimum(
             *(windows.sums(counted & side) for side in (self.events.event, ~self.events.event))
         )
-        # Every card ranks its own development patients a little too well, which is no drift. So against the
-        # card, half of the slope must have gone.
         size = (slope - before) / max(_LEAST_WEIGHT_CHANGE, by_card * spread / 2)
         shift = Shift(
             slope, np.full_like(slope, before), size, np.where(rarer >= _FEWEST_FOR_WEIGHTS, z, np.nan)

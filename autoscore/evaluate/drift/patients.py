@@ -53,7 +53,7 @@ def _signals(stream: Stream, variable: Variable, summary: ItemSummary, counted: 
     if variable.values is not None and summary.mean is not None:
         reference = Level(summary.mean, visits, summary.sd or 0)
         shift = stream.windows.mean(variable.values, counted, reference)
-        unit = f" {item.unit}" if item.unit else ""
+        unit = item.unit if item.unit in ("", "%") else f" {item.unit}"
         yield Signal(
             variable.name,
             "patients",

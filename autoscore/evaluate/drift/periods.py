@@ -33,6 +33,10 @@ class Calendar:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def whole(self) -> NDArray[np.bool_]:
+        return self.covered >= 0.9
+
     def sums(self, values: NDArray[Any] | None = None) -> Floats:
         """Add up a value of each visit by period, or count the visits."""
         return np.bincount(self.period, values, len(self)).astype(np.float64)

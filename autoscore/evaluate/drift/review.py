@@ -89,7 +89,7 @@ def _reference_text(stream: Stream) -> str:
 def _volume(stream: Stream) -> Iterator[Finding]:
     """The number of visits raises no alert, as it depends on holidays and on how the file was drawn."""
     calendar, visits = stream.calendar, stream.calendar.sums()
-    whole = calendar.covered > 0.9
+    whole = calendar.whole
     if whole.sum() < 2 or calendar.unit == "day":
         return
     usual = np.median(visits[whole][: stream.n_early])

@@ -32,7 +32,7 @@ def _periods(stream: Stream) -> pd.DataFrame:
     columns: dict[str, Any] = {
         "period": calendar.labels,
         "visits": calendar.sums().astype(int),
-        "partial": calendar.covered < 0.9,
+        "partial": ~calendar.whole,
         "mean_score": calendar.means(score),
     }
     if threshold is not None:
@@ -74,7 +74,7 @@ def _measures(stream: Stream, events: Events) -> Iterator[tuple[float, ...]]:
 
 
 def _attribution(stream: Stream) -> dict[str, pd.DataFrame]:
-    """Give each variable's share of a visit's absolute attribution, averaged over visits (Duckworth et al.).
+    """Give each variable's share of a visit's absolute attribution, averaged over visits.
 
     Changes are from the start of the stream to as many periods at its end.
     """

@@ -53,9 +53,13 @@ def lines(alerts: Sequence[Alert], calendar: Calendar) -> list[str]:
 
 def _line(change: list[Alert], calendar: Calendar) -> str:
     first, last = change[0].period, change[-1].period
-    shown = max(change, key=lambda alert: (calendar.covered[alert.period] == 1, alert.period))
+    shown = max(change, key=lambda alert: (calendar.whole[alert.period], alert.period))
     when = calendar.span(first, last)
     if len(change) <= last - first:
         when = f"{len(change)} {calendar.unit}s between {calendar.labels[first]} and {calendar.labels[last]}"
     figures = f"; figures for {calendar.labels[shown.period]}" if first < last else ""
+    if shown.periods_pooled > 1:
+        figures = (
+            f"; figures for the {shown.periods_pooled} {calendar.unit}s to {calendar.labels[shown.period]}"
+        )
     return f"{shown.detail.removesuffix('.')} (in {when}{figures})."
