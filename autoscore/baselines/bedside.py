@@ -1,18 +1,26 @@
 """The inputs of the published scores, read from a table under any of their usual names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from autoscore.card.errors import InputError
 from autoscore.card.items import Item, NumericItem
-from autoscore.card.names import find_columns
+from autoscore.card.names import find_columns, name_key
 from autoscore.card.tally import Mask, Patients, as_table
 from autoscore.card.values import NOT_RECORDED, Floats, cell_text, distinct_cells, level_key
 from autoscore.data.columns import Declared
-from autoscore.data.vitals import candidates, declared_by_position, find_vitals, standard_vitals, vital_signs
+from autoscore.data.vitals import (
+    Candidate,
+    candidates,
+    declared_by_position,
+    find_vitals,
+    standard_vitals,
+    vital_signs,
+)
 
 # What a number or its points become if the cell is impossible. Like a gap's NaN, it carries through a sum.
 REFUSED = np.inf
@@ -41,17 +49,36 @@ def with_accepted_range(item: Item) -> Item:
     return item.replace(accepted=scales[0].accepted) if scales else item
 
 
-def _by_name_alone(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[str, Declared]:
-    """Declare the columns that a few rows cannot confirm: one patient's pulse of 35 is still a pulse."""
-    said, found = declared_by_position(table, declared), set(find_vitals(table, declared))
-    completed = {str(table.columns[at]): own for at, own in said.items()}
-    for at, name in enumerate(map(str, table.columns)):
-        own = said.get(at, Declared())
-        keys = [each.sign.key for each in candidates(name, own.vital)]
-        if len(keys) == 1 and keys[0] not in found:
-            completed[name] = own.replace(vital=keys[0])
-            found.add(keys[0])
-    return completed
+def _by_name(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[str, Declared]:
+    """Declare each vital sign's column by its name, as a few rows cannot confirm one.
+
+    Going by values, one patient's `pulse` of 35 would be passed over for a `pulse_max` of 90.
+    """
+    said = {str(table.columns[at]): own for at, own in declared_by_position(table, declared).items()}
+    by_values = {key: str(found.column) for key, found in find_vitals(table, declared).items()}
+    for key, columns in _named_columns(list(map(str, table.columns)), said).items():
+        best, taken = min(columns, key=lambda name: columns[name].rank), by_values.get(key)
+        if taken == best or (taken and name_key(taken) == key):
+            continue
+        if taken in columns and columns[taken].rank[-1] != columns[best].rank[-1]:
+            raise InputError(
+                f"Both {best!r} and {taken!r} could be {WORDS[key]}. Name the right one {key!r}."
+            )
+        said[best] = said.get(best, Declared()).replace(vital=key)
+    return said
+
+
+def _named_columns(names: Sequence[str], said: Mapping[str, Declared]) -> dict[str, dict[str, Candidate]]:
+    """Return the columns that each vital sign could be in, by names that leave no doubt."""
+    meanings = {name: candidates(name, said.get(name, Declared()).vital) for name in names}
+    certain = {each[0].sign.key for each in meanings.values() if len(each) == 1}
+    columns: dict[str, dict[str, Candidate]] = {}
+    for name, possible in meanings.items():
+        if len(possible) > 1:  # Beside a column of SpO2, `oxygen` can only be the oxygen given.
+            possible = tuple(each for each in possible if each.sign.key not in certain)
+        if len(possible) == 1:
+            columns.setdefault(possible[0].sign.key, {})[name] = possible[0]
+    return columns
 
 
 class Bedside:
@@ -60,7 +87,7 @@ class Bedside:
     def __init__(self, patients: Patients, declared: Mapping[str, Declared] | None = None) -> None:
         self._table = as_table(patients)
         if len(self._table) < _FEWEST_TO_RECOGNISE:
-            declared = _by_name_alone(self._table, declared or {})
+            declared = _by_name(self._table, declared or {})
         self._found = find_vitals(self._table, declared)
         self._standard = standard_vitals(self._table, declared)
         self._refused: dict[str, Mask] = {}
@@ -106,9 +133,8 @@ class Bedside:
         if key not in self._refused:
             refused = np.array(self._standard[key].isna())
             codes, cells = distinct_cells(self._cells(key)[refused])
-            refused[refused] = np.array([*(level_key(cell) not in NOT_RECORDED for cell in cells), False])[
-                codes
-            ]
+            written = np.array([*(level_key(cell) not in NOT_RECORDED for cell in cells), False])
+            refused[refused] = written[codes]
             if key in ("gcs", "spo2_scale"):
                 refused |= self._standard[key].to_numpy(np.float64, na_value=np.nan) % 1 > 0
             self._refused[key] = refused

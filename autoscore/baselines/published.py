@@ -28,7 +28,7 @@ ADULT_AGE = 16
 
 @dataclass(frozen=True)
 class PublishedScore:
-    """A published score. Columns are found under their usual names, or as `declared`.
+    """A published score. Columns are found under their usual names.
 
     A row with a missing input gets no total, and one with an impossible value is refused with a warning. An
     absent column is an error, unless `partial` is set; the result is then named after what it lacks.
@@ -45,43 +45,35 @@ class PublishedScore:
     def variables(self) -> list[str]:
         return list(self.chart.inputs)
 
-    def total(
-        self, patients: Patients, *, partial: bool = False, declared: Declarations = None
-    ) -> "pd.Series[Any]":
+    def total(self, patients: Patients, *, partial: bool = False) -> "pd.Series[Any]":
         """Return each patient's total."""
-        scoring = self._warned(patients, partial, declared)
-        total = scoring.total
-        values = np.where(np.isfinite(total), total, np.nan) if self.chart.ratio else _whole(total)
-        return pd.Series(values, scoring.bedside.index, name=scoring.label if scoring.lacks else "total")
+        scoring = self._warned(patients, partial=partial)
+        name = scoring.label if scoring.lacks else "total"
+        return pd.Series(self._totals(scoring), scoring.bedside.index, name=name)
 
-    def points(
-        self, patients: Patients, *, partial: bool = False, declared: Declarations = None
-    ) -> pd.DataFrame:
+    def points(self, patients: Patients, *, partial: bool = False) -> pd.DataFrame:
         """Return each item's points."""
         if self.chart.ratio:
             raise InputError(f"{self.title} is a ratio, and has no points. Use `total`.")
-        scoring = self._warned(patients, partial, declared)
+        scoring = self._warned(patients, partial=partial)
         return pd.DataFrame({key: _whole(part) for key, part in scoring.parts.items()}, scoring.bedside.index)
 
-    def band(self, patients: Patients, *, declared: Declarations = None) -> "pd.Series[Any]":
+    def band(self, patients: Patients) -> "pd.Series[Any]":
         """Return each patient's response band, as an ordered category. A partial score has none."""
         if not self.chart.responses:
             raise InputError(f"{self.title} has no published response bands. Use `total`.")
-        scoring = self._warned(patients, False, declared)
+        scoring = self._warned(patients, partial=False)
         return pd.Series(self._bands(scoring), scoring.bedside.index, name="band")
 
     def explain(self, patients: Patients, *, declared: Declarations = None) -> pd.DataFrame:
         """Return `total`, any red score and response, what was `not_recorded`, and what was `refused`."""
         scoring = self._scoring(Bedside(patients, declared), partial=False)
-        total, responses = scoring.total, self.chart.responses
-        scored = np.isfinite(total)
-        columns: dict[str, Any] = {
-            "total": np.where(scored, total, np.nan) if self.chart.ratio else _whole(total)
-        }
+        responses = self.chart.responses
+        columns = {"total": self._totals(scoring)}
         if self.chart.red_score:
             # One red item is enough, even where another is not recorded.
             red = scoring.highest_item >= self.chart.red_score
-            columns["red_score"] = pd.arrays.BooleanArray(red, ~scored & ~red)
+            columns["red_score"] = pd.arrays.BooleanArray(red, ~np.isfinite(scoring.total) & ~red)
         if responses:
             columns["band"] = self._bands(scoring)
         for field in ("monitoring", "action"):
@@ -124,12 +116,12 @@ class PublishedScore:
             way_out = " With `partial=True` it is scored without, and labelled so." if possible else ""
             raise InputError(
                 f"{self.title} needs {words(lacks)}, for which the table has no column. Name such a column "
-                f"{' or '.join(map(repr, lacks))}, or declare which vital sign it holds.{way_out}"
+                f"{' or '.join(map(repr, lacks))}.{way_out}"
             )
         return Scoring(self.chart, bedside)
 
-    def _warned(self, patients: Patients, partial: bool, declared: Declarations) -> Scoring:
-        scoring = self._scoring(Bedside(patients, declared), partial=partial)
+    def _warned(self, patients: Patients, *, partial: bool) -> Scoring:
+        scoring = self._scoring(Bedside(patients), partial=partial)
         if len(rows := np.flatnonzero(scoring.refused)):
             message = (
                 f"Row {scoring.bedside.index[rows[0]]}: {scoring.refusal(rows[0])}. {len(rows):,} row(s) "
@@ -137,6 +129,9 @@ class PublishedScore:
             )
             warnings.warn(message, RefusedValueWarning, stacklevel=3)
         return scoring
+
+    def _totals(self, scoring: Scoring) -> Any:
+        return scoring.total if self.chart.ratio else _whole(scoring.total)
 
     def _bands(self, scoring: Scoring) -> Any:
         names = [each.name for each in self.chart.responses]
@@ -147,7 +142,7 @@ class PublishedScore:
     def _prediction(self, scoring: Scoring) -> Prediction:
         complete = np.isfinite(scoring.total)
         if self.chart.ratio:
-            score = np.where(complete, scoring.total, np.nan)
+            score = scoring.total
         else:
             score = np.asarray(sum(np.nan_to_num(part, posinf=0) for part in scoring.parts.values()))
         name = f"{self.name}_partial" if scoring.lacks else self.name
@@ -158,10 +153,8 @@ class PublishedScore:
 class _BandNumbers(PublishedScore):
     """A score whose total is its response band's number, from 0 for the lowest."""
 
-    def total(
-        self, patients: Patients, *, partial: bool = False, declared: Declarations = None
-    ) -> "pd.Series[Any]":
-        codes = self.band(patients, declared=declared).cat.codes
+    def total(self, patients: Patients, *, partial: bool = False) -> "pd.Series[Any]":
+        codes = self.band(patients).cat.codes
         return codes.astype("Int64").mask(codes < 0).rename("total")
 
 

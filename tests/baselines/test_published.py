@@ -53,6 +53,28 @@ def test_one_patient_alone_scores_as_in_a_batch_under_other_names():
 
 
 @pytest.mark.parametrize(
+    ("replaced", "usual", "sick", "total"),
+    [
+        ("heart_rate", {"pulse": 75, "pulse_max": 90}, {"pulse": 35}, 3),
+        ("temp_c", {"temp_max": 37, "temp": 37}, {"temp": 32}, 3),
+        ("spo2 on_oxygen", {"oxygen": 0, "sats": 97}, {"oxygen": 1, "sats": 60}, 5),
+        ("spo2", {"o2": 97}, {"o2": 60}, 3),
+        ("on_oxygen", {"oxygen": "no", "fio2": 0.21}, {"oxygen": "2L"}, -1),
+    ],
+)
+def test_a_sick_patient_alone_is_read_from_the_same_columns_as_in_a_batch(replaced, usual, sick, total):
+    well = without(*replaced.split(), **usual)
+    for rows in ([well | sick], [well | sick, *[well] * 50]):
+        assert published("news2").explain(pd.DataFrame(rows))["total"].fillna(-1)[0] == total
+
+
+def test_one_patient_cannot_show_which_of_two_names_is_the_pulse():
+    with pytest.raises(InputError, match="Both 'hr' and 'pulse' could be heart rate"):
+        published("news2").total(without("heart_rate", hr=14, pulse=75))
+    assert published("news2").total(WELL | {"hr": 14, "heart_rate": 35}).item() == 3
+
+
+@pytest.mark.parametrize(
     ("name", "highest"),
     {"news": 20, "news2": 20, "mews": 14, "raps": 16, "rems": 26, "cart": 57, "qsofa": 3}.items(),
 )
@@ -68,6 +90,10 @@ def test_the_plain_card_has_the_published_range_and_the_same_totals(name, highes
 def test_a_card_carries_no_action_that_would_play_down_a_red_score():
     assert published("news2").card.actions == ()
     assert published("mews").card.action_of(5).name == "Alert"
+
+
+def test_a_card_takes_consciousness_in_words():
+    assert published("mews").card.total(WELL | {"acvpu": "unresponsive"}).item() == 3
 
 
 @given(
@@ -139,7 +165,9 @@ def test_recorded_inputs_come_before_derived_ones():
 def test_other_units_and_declared_columns():
     assert published("news2").total(without("temp_c", temp_f=102.4)).item() == 2
     declared = {"obs_7": Declared(vital="heart_rate")}
-    assert published("news2").total(without("heart_rate", obs_7=135), declared=declared).item() == 3
+    assert (
+        published("news2").explain(without("heart_rate", obs_7=135), declared=declared)["total"].item() == 3
+    )
 
 
 def test_two_columns_of_one_name_are_refused():
