@@ -17,6 +17,7 @@ Dialect = Literal["sqlite", "duckdb", "postgresql", "sqlserver"]
 
 # SQLite's parser takes only so many nested calls.
 _FOLDS_PER_STEP = 8
+_BOOLEANS = {"true": {"yes", "y", "t"}, "false": {"no", "n", "f"}}
 
 
 def sql(card: Scorecard, *, dialect: Dialect | None = None) -> str:
@@ -94,13 +95,19 @@ class _Writer:
         bands = spellings_by_band(folded_spellings(item), item.n_bands)
         lines = [
             line
-            for spellings, points in zip(bands, [*map(str, item.band_points), missing], strict=True)
-            for line in self._among(spellings, points)
+            for written, points in zip(bands, [*map(str, item.band_points), missing], strict=True)
+            for line in self._among(written, points)
         ]
         if item.other is None:
             return lines
+        # A BOOLEAN column, as DuckDB makes of a file's "no" or "F", must not pass for another level.
+        spellings = item.spellings
+        flags = [
+            word for word, forms in _BOOLEANS.items() if word not in spellings and forms & set(spellings)
+        ]
+        lines += self._among(flags, "NULL")
         # A DECIMAL column writes code 1 as 1.000, which must not pass for another level.
-        codes = sorted({code for code in map(read_number, item.spellings) if abs(code) < 1e15})
+        codes = sorted({code for code in map(read_number, spellings) if abs(code) < 1e15})
         if codes:
             listed = ", ".join(map(self.number, codes))
             lines.append(f"WHEN reading IN ({listed}) AND (cell LIKE '%.%0' OR cell LIKE '-0%') THEN NULL")

@@ -140,6 +140,15 @@ def test_a_code_in_a_decimal_column_is_never_taken_for_another_level(database):
     assert total in (9, None)
 
 
+@pytest.mark.parametrize("levels", [["no", "mild"], ["F", "M"]])
+def test_a_column_that_duckdb_reads_as_boolean_is_never_taken_for_another_level(levels, tmp_path):
+    card = Scorecard(items=[{"variable": "x", "groups": [levels], "points": [5], "other": 0}])
+    (tmp_path / "patients.csv").write_text(f"x\n{levels[0]}\n")
+    with duckdb.connect() as database:
+        database.read_csv(tmp_path / "patients.csv").create("patients")
+        assert database.execute(sql(card)).fetchall() == [(False, None, None)]
+
+
 def test_the_query_adds_only_the_total_and_risks_and_keeps_the_order_of_rows(database):
     card = examples.timed().replace(items=examples.WARD_ITEMS[:1], threshold=None)
     load(
