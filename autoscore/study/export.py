@@ -1,23 +1,32 @@
 """Writing a card in a format for paper, a browser, a spreadsheet or another program."""
 
 from collections.abc import Callable
-from importlib import import_module
+from os import PathLike
 from pathlib import Path
 
 from autoscore.card.errors import InputError
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.writing import write_csv
+from autoscore.export.calculator import calculator
+from autoscore.export.code import javascript, python, typescript_declarations
+from autoscore.export.edge_cases import edge_cases
+from autoscore.export.fhir import questionnaire
+from autoscore.export.markdown import markdown
+from autoscore.export.paper import paper_card
+from autoscore.export.sql import sql
+from autoscore.export.workbook import workbook
 from autoscore.study.outputs import StrPath, output_file
 
-# Each format's writer, imported on use, and its suffixes.
-_FORMATS = {
-    "pdf": ("paper.paper_card", (".pdf",)),
-    "html": ("calculator.calculator", (".html", ".htm")),
-    "xlsx": ("workbook.workbook", (".xlsx",)),
-    "sql": ("sql.sql", (".sql",)),
-    "js": ("code.javascript", (".js", ".mjs")),
-    "py": ("code.python", (".py",)),
-    "fhir": ("fhir.questionnaire", (".json", ".fhir")),
-    "md": ("markdown.markdown", (".md",)),
+# Each format's writer and suffixes.
+_FORMATS: dict[str, tuple[Callable[..., str | bytes], tuple[str, ...]]] = {
+    "pdf": (paper_card, (".pdf",)),
+    "html": (calculator, (".html", ".htm")),
+    "xlsx": (workbook, (".xlsx",)),
+    "sql": (sql, (".sql",)),
+    "js": (javascript, (".js", ".mjs")),
+    "py": (python, (".py",)),
+    "fhir": (questionnaire, (".json", ".fhir")),
+    "md": (markdown, (".md",)),
 }
 _OPTION_FORMATS = {"paper": "pdf", "layout": "pdf", "dialect": "sql"}
 
@@ -45,15 +54,18 @@ def export_card(
     for name in options:
         if _OPTION_FORMATS[name] != to:
             raise InputError(f"--{name} applies to {_OPTION_FORMATS[name]} only, not to {to}. Leave it out.")
+    if not isinstance(card, Scorecard | str | PathLike):
+        raise InputError("Give a Scorecard or its file: a model's `card_`, or a published score's `card`.")
     if not isinstance(card, Scorecard):
         card = Scorecard.load(card)
     with output_file(target, "export") as draft:
-        _write(draft, _writer(_FORMATS[to][0])(card, **options))
+        writer, _ = _FORMATS[to]
+        _write(draft, writer(card, **options))
         if to == "js":
             types = draft.with_suffix(".d.mts" if draft.suffix == ".mjs" else ".d.ts")
-            _write(types, _writer("code.typescript_declarations")(card))
+            _write(types, typescript_declarations(card))
         if test_patients:
-            _write_test_patients(card, draft.with_suffix(".test-patients.csv"))
+            write_csv(edge_cases(card), draft.with_suffix(".test-patients.csv"))
         beside = sorted(file.name for file in draft.parent.iterdir() if file != draft)
     return [target, *map(target.with_name, beside)]
 
@@ -74,18 +86,5 @@ def _format_of(path: Path, to: str | None) -> str:
     return chosen
 
 
-def _writer(name: str) -> Callable[..., str | bytes]:
-    module, function = name.split(".")
-    writer: Callable[..., str | bytes] = getattr(import_module(f"autoscore.export.{module}"), function)
-    return writer
-
-
 def _write(path: Path, content: str | bytes) -> None:
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def _write_test_patients(card: Scorecard, path: Path) -> None:
-    from autoscore.data.writing import write_csv
-    from autoscore.export.edge_cases import edge_cases
-
-    write_csv(edge_cases(card), path)

@@ -1,7 +1,5 @@
-import json
 import sys
 from dataclasses import replace
-from importlib import metadata
 
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from threadpoolctl import threadpool_limits
 from autoscore import InputError
 from autoscore.baselines import black_boxes, boosters, training
 from autoscore.baselines.black_boxes import fit_black_box
-from autoscore.baselines.extras import install_command
 from autoscore.baselines.learners import LEARNERS
 from autoscore.data.columns import LevelColumn, NumericColumn
 from autoscore.data.outcomes import Binary
@@ -215,22 +212,5 @@ def test_mistakes_are_named(model, kind, options, message):
 
 def test_a_missing_extra_gives_its_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
-    with pytest.raises(InputError, match=r"needs lightgbm.*pip install .*\[ml\]"):
+    with pytest.raises(InputError, match=r"needs lightgbm.*pip install .autoscore-clinical\[ml\]"):
         fit_black_box("lightgbm", *simulate(50)[:2])
-
-
-@pytest.mark.parametrize(
-    ("origin", "command"),
-    [
-        ({"url": "file:///my%20code", "dir_info": {"editable": True}}, 'pip install -e "/my code[ml]"'),
-        (
-            {"url": "https://example.org/a.git", "vcs_info": {"vcs": "git", "commit_id": "f00"}},
-            'pip install "autoscore-clinical[ml] @ git+https://example.org/a.git@f00"',
-        ),
-        ({}, 'pip install ".[ml]" (in the project\'s checkout)'),
-    ],
-)
-def test_the_command_installs_from_where_this_copy_came(monkeypatch, tmp_path, origin, command):
-    (tmp_path / "direct_url.json").write_text(json.dumps(origin))
-    monkeypatch.setattr(metadata, "distribution", lambda name: metadata.PathDistribution(tmp_path))
-    assert install_command("ml") == command

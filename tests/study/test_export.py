@@ -3,7 +3,7 @@ import runpy
 
 import pytest
 
-from autoscore import InputError, Scorecard, export_card
+from autoscore import InputError, Scorecard, export_card, published
 from tests.export import examples
 
 STARTS = {
@@ -35,6 +35,11 @@ def test_the_format_follows_the_suffix(cli, saved, tmp_path, name):
 def test_a_card_with_one_band_and_nothing_else_is_exported(tmp_path, name):
     card = Scorecard(items=[{"variable": "x", "cuts": [], "points": [0]}])
     assert export_card(card, tmp_path / name, test_patients=True)[0].stat().st_size > 200
+
+
+def test_what_is_not_a_card_is_named(tmp_path):
+    with pytest.raises(InputError, match="published score's `card`"):
+        export_card(published("mews"), tmp_path / "score.js")
 
 
 def test_javascript_comes_with_its_types(tmp_path):
