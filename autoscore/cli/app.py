@@ -1,5 +1,6 @@
 """The `autoscore` command. Commands load on use, and import their jobs only when run, so help is quick."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -54,4 +55,9 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # A short command is mostly imports. Spare it the search for plug-ins, and for garbage where there is none.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

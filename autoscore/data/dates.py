@@ -19,6 +19,10 @@ _CLOCK = re.compile(
     r"\s*(?:z|utc|gmt)?\s*(?:[+-]\d\d(?::?\d\d)?)?$"
 )
 _BEFORE_CLOCK = re.compile(r"(?:(?<=\d)t|[\s,]+(?:at\s*)?)$")
+# Times that do not start at their first colon: 202403251800, 25.03.2024 18.00 and SAS's 25MAR2024:18:00.
+_is_joined = re.compile(
+    r"(\d{8}|\d\d?\.\d\d?\.\d{4}(?= \d\d\.)|\d\d[A-Za-z]{3}\d{2,4}(?=:))[ T:]?(\d\d)[.:]?(\d\d)[.:]?(\d\d)?"
+).fullmatch
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
 _ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b(?: of)?")
 _EITHER_ORDER = re.compile(r"(\d{1,2})[/.\- ] ?(\d{1,2})[/.\- ] ?(\d{4}|\d\d)(?!\d)")
@@ -91,6 +95,9 @@ def _other_moments(texts: Sequence[str], day_first: bool | None, name: object) -
 
 
 def _day_and_clock(text: str) -> tuple[str, str]:
+    if joined := _is_joined(text):
+        day, *clock = filter(None, joined.groups())
+        return day, ":".join(clock)
     hour = text.find(":") - 1
     if hour < 0:
         return text, ""

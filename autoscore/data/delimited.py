@@ -19,8 +19,8 @@ START_BYTES = 1 << 20
 # Of two that fit equally, the earlier wins: commas also turn up inside numbers and names.
 _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"
-# What spreadsheets and hospital systems write. Among all known encodings, one accent is too easily mistaken.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1251 cp932 cp949 gb18030 big5"
+# A table has too few words to tell more apart: among all encodings, "°C" in UTF-8 can pass for Korean.
+_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_32 cp1252"
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
 
 
@@ -48,11 +48,12 @@ def delimited_grid(raw: bytes, name: str) -> Grid:
     above = start.skip + start.header_lines
     head = sum(map(len, islice(io.StringIO(text[:START_BYTES]), above)))
     body = text[head:].rstrip("\n").encode(errors="replace")
+    text_of_header = text[:head].rstrip("\n").rpartition("\n")[2]
     del text
     grid = Grid(start.header, body + b"\n" if body else b"", start.delimiter)
     with suppress(IrregularError):
-        repeats_header = len(start.header) > 1 and f"{start.header[0]}{start.delimiter}".encode() in body
-        if not (repeats_header and start.header[0]) and not notes_below(_last_rows(grid), len(start.header)):
+        repeats_header = text_of_header.encode() in body
+        if not repeats_header and not notes_below(_last_rows(grid), len(start.header)):
             return grid
     return _mended(grid, above, name)
 
@@ -83,8 +84,9 @@ def _start_of(text: str, encoding: str, name: str) -> TextStart:
         at = header_position(rows)
         header, below = rows[at], [row for row in rows[at + 1 :] if filled(row)]
         start = TextStart(encoding, delimiter, ends[at] + bool(declared), header, ends[at + 1] - ends[at])
-        if len(header) > 1 and (not at or (usual_length(rows[at:]) > 1 and 2 * len(below) + 2 >= min(at, 4))):
-            options.append((1 + sum(len(row) == len(header) for row in below), start))
+        fitting = sum(len(row) == len(header) for row in below)
+        if len(header) > 1 and (not at or 2 * fitting > len(below) or usual_length(rows) > 1):
+            options.append((1 + fitting, start))
         elif delimiter == _NO_DELIMITER or declared:
             options.append((0, start))
     if not options:
@@ -102,7 +104,7 @@ def _last_rows(grid: Grid) -> list[list[str]]:
 def _mended(grid: Grid, above: int, name: str) -> Grid:
     """Go through a file row by row, to drop what is not part of the table or to say where it is broken."""
     header, width = list(grid.header), len(grid.header)
-    numbered = [each for each in _numbered_rows(grid, above, name) if each[1] != header or width == 1]
+    numbered = [each for each in _numbered_rows(grid, above, name) if not _repeats(each[1], header)]
     end = len(numbered) - notes_below([row for _, row in numbered[-SAMPLE_ROWS:]], width)
     notes = tuple(row[0].strip() for _, row in numbered[end:] if filled(row))
     table = [(line, row) for line, row in numbered[:end] if len(row) == width or width == 1 or filled(row)]
@@ -117,6 +119,11 @@ def _mended(grid: Grid, above: int, name: str) -> Grid:
         if len(row) != len(header):
             raise InputError(_ragged(name, line, len(row), len(header), last=line == table[-1][0]))
     return replace(Grid.of_rows(header, rows, grid.delimiter), notes=notes)
+
+
+def _repeats(row: Row, header: Row) -> bool:
+    """Say whether a row is the header again, as where files were joined, perhaps after a byte-order mark."""
+    return len(row) == len(header) > 1 and row[1:] == header[1:] and header[0] in row[0]
 
 
 def _numbered_rows(grid: Grid, above: int, name: str) -> Iterator[tuple[int, list[str]]]:

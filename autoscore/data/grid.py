@@ -82,7 +82,7 @@ class Grid:
     def parse(self, positions: Sequence[int], *, text: Iterable[int], gaps: Sequence[str]) -> pd.DataFrame:
         """Return some columns under their positions: numbers, read exactly, or else text."""
         if not len(self):
-            return pd.DataFrame(columns=positions, dtype=object)
+            return pd.DataFrame(columns=list(positions), dtype=object)
         options: dict[str, Any] = {"names": range(len(self.header)), "usecols": positions, "index_col": False}
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             table: pd.DataFrame = pd.read_csv(

@@ -109,6 +109,7 @@ def _plainly_written(cells: list[str], in_file: set[str], pointed: bool) -> list
     """Take out thousands separators, and settle each 1,234 and 1.234 by the cells around it."""
     in_column, hundreds = decimal_marks(cells), any(map(_HUNDREDS, cells))
     known = in_column or in_file
+    grouping = any(grouped(cell) and not _EITHER(cell) for grouped in _GROUPED.values() for cell in cells)
 
     def plain(cell: str) -> str:
         if either := _EITHER(cell):
@@ -124,7 +125,8 @@ def _plainly_written(cells: list[str], in_file: set[str], pointed: bool) -> list
             return decimal
         if known == {mark} and (in_column or not hundreds):
             return decimal
-        if mark not in known | in_file and (hundreds or (in_column and mark == ",")) and (known or pointed):
+        large = hundreds or grouping or (in_column and mark == ",")
+        if mark not in known and large and (grouping or mark not in in_file) and (known or pointed):
             return thousands
         if mark == "." and "," not in known and not hundreds:
             return decimal

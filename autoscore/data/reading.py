@@ -19,6 +19,7 @@ from autoscore.data.typed_files import STATISTICS_READERS, read_parquet, read_st
 
 Source = str | PathLike[str] | pd.DataFrame
 
+_OTHER_KINDS = (".json", ".toml", ".html", ".pdf", ".doc", ".docx", ".zip", ".rds", ".rdata", ".numbers")
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -41,6 +42,10 @@ def open_table(source: Source, *, sheet: str | None = None) -> Grid | pd.DataFra
         return _as_frame(source)
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
+    if suffix in _OTHER_KINDS:
+        raise InputError(
+            f"{path} is not CSV, Excel, Parquet, SPSS, Stata or SAS. Save the table as one of those."
+        )
     typed = suffix in (".parquet", *STATISTICS_READERS)
     raw = _read_bytes(path, len(_PARQUET) if typed else -1)
     if raw.startswith(_WORKBOOKS):

@@ -42,7 +42,8 @@ def header_position(rows: Sequence[Row]) -> int:
     most, length = max(filled(rows[at]) for at in used), usual_length(rows)
     for at, below in pairwise(used):
         count, following = filled(rows[at]), rows[below]
-        sparse = 2 * count <= most or rows[at][0].startswith("# ")
+        only_index_unnamed = not rows[at][0] and count == length - 1
+        sparse = (2 * count <= most and not only_index_unnamed) or rows[at][0].startswith("# ")
         # Only a row of names can follow the last line of a title.
         names_follow = not any(map(_is_figure, following)) and filled(following) >= count
         apart = below > at + 1 or len(rows[at]) < length or any(map(_is_figure, rows[at]))
@@ -59,15 +60,18 @@ def notes_below(rows: Sequence[Row], width: int) -> int:
     >>> notes_below([["1", "71"], ["2", ""], ["Total", "71"], [], ["2 rows selected"]], 2)
     3
     """
-    phrases = any(row and _is_phrase(row[0]) for row in rows if filled(row) > 1)
+    # Words stand out from a first column of identifiers, but may be a level in any other.
+    firsts = [row[0] for row in rows if filled(row) > 1 and row[0].strip() and not _is_summary(row[0])]
+    keyed = all(any(map(str.isdigit, cell)) for cell in firsts)
+    terse = keyed and not any(map(_is_phrase, firsts))
     end = len(rows)
     for at in range(len(rows) - 1, 0, -1):
         row = rows[at]
         if not filled(row):
             continue
-        apart = len(row) < width or not filled(rows[at - 1]) or not phrases
-        remark = filled(row) == 1 and apart and _is_phrase(row[0])
-        if width == 1 or not (remark or _is_summary(row[0])):
+        apart = len(row) < width or not filled(rows[at - 1])
+        remark = filled(row) == 1 and (apart or terse) and _is_phrase(row[0])
+        if width == 1 or not (remark or ((apart or keyed) and _is_summary(row[0]))):
             break
         end = at
     # Rows that all look like notes are patients with little recorded.

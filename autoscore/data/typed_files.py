@@ -32,7 +32,9 @@ def read_parquet(path: Path) -> pd.DataFrame:
     try:
         with duckdb.connect(config=offline) as connection:
             connection.execute("SET enable_progress_bar = false")
-            table = connection.read_parquet(glob.escape(str(path.absolute())), hive_partitioning=False).df()
+            table: pd.DataFrame = connection.read_parquet(
+                glob.escape(str(path.absolute())), hive_partitioning=False
+            ).df()
     except duckdb.Error:
         raise InputError(f"{path} cannot be read as Parquet. It may be cut short: save it again.") from None
     return table.drop(columns="__index_level_0__", errors="ignore")

@@ -32,12 +32,8 @@ def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> Non
 def as_grid(table: pd.DataFrame) -> Grid:
     """Return a table's cells as `write_csv` writes them, whole numbers without ".0"."""
     text = io.StringIO()
-    write_csv(
-        table.convert_dtypes(convert_string=False, convert_boolean=False).set_axis(
-            range(table.shape[1]), axis=1
-        ),
-        text,
-    )
+    columns = (column.convert_dtypes() if column.dtype == float else column for _, column in table.items())
+    write_csv(pd.DataFrame({at: column.array for at, column in enumerate(columns)}), text)
     body = text.getvalue().partition("\n")[2].replace("\r", " ")
     return Grid(list(map(str, table.columns)), body.encode(errors="replace"))
 

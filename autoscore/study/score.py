@@ -51,7 +51,7 @@ class Scored:
 
     def csv(self) -> Iterator[bytes]:
         """Yield the result in pieces, as UTF-8."""
-        names = _new_names(list(self.explained), self.rows.header)
+        names = _new_names(list(self.explained.columns), self.rows.header)
         return side_by_side(self.rows, self.explained.rename(columns=names))
 
     def save(self, path: StrPath) -> None:
@@ -88,7 +88,7 @@ def score_table(
         notes += [f"{variable} was read from the column {name!r}." for variable, name in columns.items()]
     if rows.notes:
         notes.append(f"Left out as notes below the table: {listing(rows.notes, 3)}.")
-    renamed = _new_names(list(explained), rows.header)
+    renamed = _new_names(list(explained.columns), rows.header)
     notes += [f"The table has its own {old!r}, so the new one is {new!r}." for old, new in renamed.items()]
     return Scored(rows, explained, tuple(notes))
 
