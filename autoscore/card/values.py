@@ -84,12 +84,12 @@ def distinct_cells(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any
     cells: Any = np.asarray(column.array) if getattr(column.dtype, "storage", None) == "python" else column
     if column.dtype == object and infer_dtype(cells) in ("mixed", "mixed-integer"):
         # As they are, True would be taken for 1, and a list could not be hashed.
-        cells = np.array([cell if _is_hashed_alone(cell) else cell_text(cell) for cell in cells], object)
+        cells = np.fromiter((cell if _is_plain(cell) else cell_text(cell) for cell in cells), object)
     codes, distinct = pd.factorize(cells)
     return codes, list(np.asarray(distinct, dtype=object if distinct.dtype.kind in "mM" else None))
 
 
-def _is_hashed_alone(cell: Any) -> bool:
+def _is_plain(cell: Any) -> bool:
     return not isinstance(cell, bool | np.bool_) and is_hashable(cell)
 
 

@@ -32,7 +32,7 @@ MOST_COLUMNS = 5000
 _FEW_GROUPS, _ROWS_PER_GROUP = 30, 20
 
 _UNDECLARED = Declared()
-_WAY_IN = "To use it all the same, name it with --keep (`keep` in Python)."
+_WAY_IN = "To use {} all the same, name it with --keep (`keep` in Python)."
 _WAY_OUT = "If it is not known at the time of scoring, leave it out with --ignore (`exclude` in Python)."
 _REASONS = {
     "identifier": "it is an identifier",
@@ -103,7 +103,7 @@ def check_columns(
             held[name] = ("duplicate", f"it repeats {original!r}")
     used = [each for each in readings if each.column and each.name not in held]
     findings += [finding for each in used for finding in each.findings]
-    findings += [_left_out(name, *held[name]) for name in names if name in held]
+    findings += _left_out({name: held[name] for name in names if name in held})
     findings += _repeated_rows(readings, cells)
     return DataCheck(
         columns=_labelled_apart([each.column for each in used if each.column]),
@@ -199,10 +199,24 @@ def _leaks_and_gaps(
     return held, findings
 
 
-def _left_out(name: str, kind: str, reason: str) -> Finding:
-    doubtful = kind in ("leak", "outcome") and not name.startswith("outcome_")
-    way_in = f" {_WAY_IN}" if doubtful or kind == "subgroup" else ""
-    return Finding(kind, name, f"{name!r} is left out: {reason}.{way_in}", doubtful or kind == "unreadable")
+def _left_out(held: dict[str, tuple[str, str]]) -> list[Finding]:
+    """Name each column that is left out, and raise one concern for all that give the outcome away."""
+    doubtful = [
+        name
+        for name, (kind, _) in held.items()
+        if kind in ("leak", "outcome") and not name.startswith("outcome_")
+    ]
+    findings = []
+    for name, (kind, reason) in held.items():
+        alone = doubtful == [name]
+        way_in = f" {_WAY_IN.format('it')}" if alone or kind == "subgroup" else ""
+        findings.append(
+            Finding(kind, name, f"{name!r} is left out: {reason}.{way_in}", alone or kind == "unreadable")
+        )
+    if doubtful[1:]:
+        message = f"{listing(doubtful, 20)} are left out: each is an outcome, or gives the outcome away."
+        findings.append(Finding("leak", "", f"{message} {_WAY_IN.format('one')}", concern=True))
+    return findings
 
 
 def _repeated_rows(readings: Sequence[Reading], cells: "Sequence[pd.Series[Any]]") -> list[Finding]:

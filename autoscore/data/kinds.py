@@ -152,7 +152,11 @@ def _read_text(
         values = np.append(np.where(np.isinf(tally.numbers), np.nan, tally.numbers), np.nan)[codes]
         _note_unreadable(reading, tally)
         _read_numbers(reading, header, values, declared)
-        return
+        # A card matches levels as text, so codes written as "01" or "1.000" stay as they were written.
+        if not isinstance(reading.column, LevelColumn) or tally.is_written_briefly():
+            return
+        reading.findings.clear()
+        reading.impossible = reading.unreadable = 0
     reading.role = None if forced else tally.role()
     if reading.role == "unreadable":
         reading.unreadable = int(tally.counts[tally.wordy].sum())

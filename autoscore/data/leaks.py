@@ -132,7 +132,8 @@ def _judge(states: Sequence[Counts], target: Target, bar: Bar, *, flag: bool) ->
             expected = sum(state) * sizes[rare] / total
             covered += sum(state) * (expected >= bar.expected and state[rare] <= bar.exceptions * expected)
         if covered and (flag or covered >= (0.5, 0.8)[rare] * sizes[1 - rare]):
-            return f"picks out {covered:,} patients and {('all or nearly all', 'hardly any')[rare]} of them had the event"
+            share = ("all or nearly all", "none or hardly any")[rare]
+            return f"picks out {covered:,} patients, {share} of whom had the event"
     return ""
 
 

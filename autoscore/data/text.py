@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from autoscore.card.items import MOST_LEVELS
 from autoscore.card.tally import Mask
-from autoscore.card.values import NO, NOT_RECORDED, YES, Floats, cell_text, distinct_cells, numbers_in
+from autoscore.card.values import (
+    NO,
+    NOT_RECORDED,
+    YES,
+    Floats,
+    cell_text,
+    distinct_cells,
+    number_text,
+    numbers_in,
+)
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header
 from autoscore.data.roles import Role
@@ -67,6 +76,12 @@ class TextTally:
         # Among a few numbers, text that recurs is a level like them: None, 1, 2, "3+".
         slips = words <= 0.05 * numbers and (words < 5 or varied > 6)
         return bool(slips or (varied > 6 and (numbers >= words / 2 or varied > self.wordy.sum())))
+
+    def is_written_briefly(self) -> bool:
+        """Say whether every number is written as a level made from it would be."""
+        return all(
+            self._keys[at] == number_text(self.numbers[at]) for at in np.flatnonzero(self.plain).tolist()
+        )
 
     def is_mixed(self, header: Header) -> bool:
         return bool(self.plain.sum() > 1 and self.wordy.any()) and not (

@@ -156,7 +156,7 @@ def plausible_scale(sign: VitalSign, sample: Floats, unit: str = "") -> Scale | 
         return None  # A flag, such as "oxygen" or "age" over 65.
     top = max(scale.accepted[1] for scale in sign.scales)
     if len(sample) and (sample[0] <= 0 or sample[-1] > top):
-        coded = (sample <= 0) & (sample % 1 == 0) & (sample.mean() > 1 or sample[0] < 0 or sample[-1] < 1)
+        coded = (sample <= 0) & (sample % 1 == 0)
         for sentinel in HIGH_SENTINELS:
             coded |= sentinel > top and sample == sentinel
         sample = sample[~coded]

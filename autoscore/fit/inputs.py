@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from autoscore.card.errors import AutoScoreWarning, InputError
+from autoscore.card.names import name_key
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.card.tally import Mask
@@ -70,8 +71,12 @@ def read_inputs(
     weights = None if sample_weight is None else read_weights(sample_weight, len(table))[known]
     recipe = recipe.matched(table.columns)
     declared = {name: parse(Declared, each, f"Column {name!r}") for name, each in (columns or {}).items()}
+    # An excluded column should neither raise concerns nor displace its duplicate.
+    mentioned = set(map(name_key, [*declared, *listed(keep)]))
+    excluded = [name for name in table if str(name) in recipe.exclude and name_key(name) not in mentioned]
+    offered = table.drop(columns=excluded) if excluded else table
     check = check_columns(
-        table if known.all() else table[known],
+        offered if known.all() else offered[known],
         observed,
         declared=declared,
         keep=(*recipe.named, *listed(keep)),

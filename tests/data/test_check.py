@@ -228,7 +228,7 @@ def test_mistakes_are_named(table, options, message):
         check(table, y, **options)
 
 
-NAMES = "x age pulse temp spo2 sex site id mode week lactate pain_score n_visits % status esi".split()
+NAMES = "x age pulse temp spo2 sex site id mode week lactate pain_score n_visits % status esi"
 CELLS = (
     st.floats()
     | st.integers(-(10**20), 10**20)
@@ -241,7 +241,7 @@ CELLS = (
 
 @settings(max_examples=200)
 @given(
-    st.sampled_from(NAMES),
+    st.sampled_from(NAMES.split()),
     st.lists(CELLS, min_size=1, max_size=6),
     st.sampled_from([2, 7, 120]),
     st.booleans(),

@@ -45,6 +45,12 @@ def test_a_flag_scores_the_same_in_any_spelling(trained, totals):
     assert all(card.total(spelt(words)).equals(totals) for words in FLAGS)
 
 
+@pytest.mark.parametrize("words", [("0.000", "1.000"), ("00", "01"), ("1.000", "2.000")])
+def test_a_card_scores_the_codes_that_it_was_fitted_on(words, totals):
+    table = X.assign(frail=[words[flag] for flag in X["frail"]])
+    assert fit(table, y).card_.total(table).equals(totals)
+
+
 def test_case_and_spaces_make_no_new_level():
     sex = np.where(X["frail"], draw(["M", " m"], [0.8, 0.2]), draw(["F", "f "], [0.8, 0.2]))
     card = fit(X.drop(columns="frail").assign(sex=sex), y).card_
@@ -93,6 +99,18 @@ def test_a_column_that_gives_the_outcome_away_is_held_out_and_named(name):
     with pytest.warns(AutoScoreWarning, match=f"'{name}' is left out: [^:]*--keep .`keep` in Python"):
         model = AutoScore().fit(X.assign(**{name: LEAKS[name]}), y)
     assert name not in model.card_.variables
+
+
+def test_several_such_columns_raise_one_concern():
+    with pytest.warns(AutoScoreWarning) as caught:
+        AutoScore().fit(X.assign(died=SOME, nights=LEAKS["nights"]), y)
+    assert [str(each.message)[:29] for each in caught] == ["'died', 'nights' are left out"]
+
+
+def test_an_excluded_column_raises_no_concern_and_does_not_hide_its_copy():
+    model = fit(X.assign(time=X["age"] % 7, copy=X["pulse"]), y, exclude=["time", "pulse"])
+    assert "copy" in model.card_.variables
+    assert not said(model.findings_, "time")
 
 
 def test_a_held_out_column_can_be_forced_in():
