@@ -17,7 +17,11 @@ Integers = NDArray[np.int64]
 
 ANY, RISING, FALLING, VALLEY, ONE_TURN, UNORDERED = range(6)
 
-# What one column's item must obey. `cap` is its most points; `gap_points` is -1 unless they are given.
+# Where zero points may lie, in points from the item's lowest value so far.
+_ORIGINS = (0.0, -0.35, 0.35, 1.0, -0.7)
+
+# What one column's item must obey. `cap` is its most points, and may fall to `least_cap` to meet a highest total;
+# `gap_points` is -1 unless they are given.
 RULE = np.dtype(
     [(name, np.int64) for name in ("start", "size", "shape", "max_bands", "cap", "least_cap", "gap_points")]
     + [(name, np.float64) for name in ("band_cost", "turn_cost", "fewest_rows")]
@@ -30,7 +34,7 @@ RULE = np.dtype(
 def _monotone(pull: Floats, mass: Floats, first: int, count: int, way: int, sign: int, work: Floats) -> int:
     """Pool adjacent violators over `count` bins from `first`, stepping by `way`, so that `sign` x v rises.
 
-    Returns the number of pools. Rows of `work`: each pool's pull, mass and bins; the gain of each prefix.
+    Returns how many pools. Rows of `work`: each pool's pull, mass and bins; each prefix's gain; each pool's.
     """
     pools, gain = 0, 0.0
     work[3, 0] = 0
@@ -82,8 +86,8 @@ def shaped_pools(rule: Any, pull: Floats, mass: Floats, pool_of: Integers) -> in
 @kernel
 def best_bands(
     pools: Floats, rule: Any, most: int, cost: float, step: float, origin: float, chosen: Floats
-) -> int:
-    """Join pools (rows of pull, mass, patients) into at most `most` bands; return how many.
+) -> None:
+    """Join pools (rows of pull, mass, patients, price of a cut below) into at most `most` bands.
 
     `chosen` gets each pool's points, which are worth `origin + step * points`, or its value if `step` is 0.
     """
@@ -101,7 +105,7 @@ def best_bands(
             if step:
                 level[stop, start] = min(max(np.floor((value - origin) / step + 0.5), 0), rule.cap)
                 value = origin + step * level[stop, start]
-            gain = value * (g - h * value / 2) - cost
+            gain = value * (g - h * value / 2) - (cost * pools[start, 3] if start else 0)
             for bands in range(min(most, start + 1)):
                 if best[start, bands] + gain > best[stop, bands + 1]:
                     best[stop, bands + 1], came_from[stop, bands + 1] = best[start, bands] + gain, start
@@ -115,77 +119,100 @@ def best_bands(
         for pool in range(start, stop):
             chosen[pool] = level[stop, start]
         stop = start
-    return count
+
+
+@kernel
+def _two_bands(pools: Floats, rule: Any, chosen: Floats) -> None:
+    """Give one point to the riskier side of the best single cut."""
+    best_bands(pools, rule, np.int64(2), 1e-9, 0.0, 0.0, chosen)
+    lower = min(chosen[0], chosen[-1])
+    for pool in range(len(chosen)):
+        chosen[pool] = chosen[pool] > lower
+
+
+@kernel
+def _add_gaps(rule: Any, wanted: float, whole: bool, trial: Floats) -> float:
+    """Score the gaps, the last of `trial`, near `wanted`; give whole points a zero; return the highest."""
+    low, high = np.inf, -np.inf
+    for at in range(rule.size):
+        low, high = min(low, trial[at]), max(high, trial[at])
+    gap = min(max(np.floor(wanted + 0.5), 0), rule.cap) if whole else wanted
+    if not rule.has_gaps or (low == high and not rule.must_score):
+        gap = low  # An item earns its place by its values, and never just by having been recorded.
+    if whole:
+        floor = min(low, gap) if rule.gap_points < 0 else low
+        if rule.fixed or (rule.has_gaps and rule.gap_points == 0):
+            floor = 0
+        for at in range(rule.size):
+            trial[at] -= floor
+        gap, high = rule.gap_points if rule.gap_points >= 0 else gap - floor, high - floor
+    trial[rule.size] = gap
+    return float(max(high, gap))
+
+
+@kernel
+def _line(pull: Floats, mass: Floats, trial: Floats, n_bins: int, slope: float) -> tuple[float, float]:
+    """Return the best intercept for values of `slope` x `trial`, and the slope: the best one, if given 0."""
+    weight, centre, linear, square, drift = 0.0, 0.0, 0.0, 0.0, 0.0
+    for at in range(n_bins):
+        weight, centre, drift = weight + mass[at], centre + mass[at] * trial[at], drift + pull[at]
+        linear, square = linear + pull[at] * trial[at], square + mass[at] * trial[at] * trial[at]
+    slope = slope or max((linear - drift * centre / weight) / (square - centre * centre / weight + 1e-9), 0)
+    return (drift - slope * centre) / weight, slope
 
 
 @kernel
 def fit_item(
-    rule: Any, pull: Floats, mass: Floats, rows: Floats, step: float, values: Floats, points: Floats
+    rule: Any,
+    pull: Floats,
+    mass: Floats,
+    rows: Floats,
+    prices: Floats,
+    step: float,
+    values: Floats,
+    points: Floats,
 ) -> tuple[float, float]:
     """Update an item's `values`, and its `points` unless `step` is 0. Returns its gain and its bands' cost.
 
     The gain is over an item that scores everyone alike. The last bin holds the gaps.
     """
-    size = rule.size
+    size, n_bins = rule.size, rule.size + rule.has_gaps
     pool_of = np.zeros(size, np.int64)
     n_pools = 1 if rule.fixed else shaped_pools(rule, pull, mass, pool_of)
-    pools, chosen, trial = np.zeros((n_pools, 3)), np.zeros(n_pools), np.zeros(size + 1)
+    pools, chosen, trial = np.zeros((n_pools, 4)), np.zeros(n_pools), np.zeros(size + 1)
     total_pull, total_mass, lowest = 0.0, 0.0, np.inf
-    n_bins = size + rule.has_gaps
     for at in range(n_bins):
         total_pull, total_mass, lowest = total_pull + pull[at], total_mass + mass[at], min(lowest, values[at])
-        if at < size:
-            pools[pool_of[at], 0] += pull[at]
-            pools[pool_of[at], 1] += mass[at]
-            pools[pool_of[at], 2] += rows[at]
-    best, best_cost = -np.inf, 0.0
-    # Whole points are tried from several origins; then, if the item must score, as two bands a point apart.
-    for attempt in range(6 if step else 1):
-        origin = lowest + step * (0.0, -0.35, 0.35, 1.0, -0.7, 0.0)[attempt]
-        if attempt == 5 and (rule.fixed or not rule.must_score):
-            break
-        count = 1
-        if not rule.fixed:
-            most, cost = (2, 1e-9) if attempt == 5 else (rule.max_bands, rule.band_cost)
-            count = best_bands(pools, rule, most, cost, 0.0 if attempt == 5 else step, origin, chosen)
-        low, high = np.inf, -np.inf
+    for at in range(size):
+        pool = pools[pool_of[at]]
+        pool[0], pool[1], pool[2] = pool[0] + pull[at], pool[1] + mass[at], pool[2] + rows[at]
+        pool[3] = pool[3] or prices[at]
+    best, best_gain, best_cost, gap = -np.inf, 0.0, 0.0, pull[size] / mass[size]
+    # Given points have no worth until there is a step, so their gaps are left free until then.
+    n_scaled = size if rule.fixed and not step else n_bins
+    for attempt in range(len(_ORIGINS) + (rule.must_score and not rule.fixed) if step else 1):
+        origin = lowest + step * _ORIGINS[attempt % len(_ORIGINS)]
+        wanted = (gap - origin) / step if step else gap
+        if attempt == len(_ORIGINS):
+            _two_bands(pools, rule, chosen)
+            wanted = 1.0 if gap > total_pull / total_mass else 0.0
+        elif not rule.fixed:
+            best_bands(pools, rule, rule.max_bands, rule.band_cost, step, origin, chosen)
         for at in range(size):
             trial[at] = points[at] if rule.fixed else chosen[pool_of[at]]
-            low, high = min(low, trial[at]), max(high, trial[at])
-        gap = pull[size] / mass[size]
-        if attempt == 5:
-            for at in range(size):
-                trial[at] = trial[at] > low
-            gap, low, high = gap > (low + high) / 2, 0.0, 1.0 if high > low else 0.0
-        elif step:
-            gap = min(max(np.floor((gap - origin) / step + 0.5), 0), rule.cap)
-        if step:
-            floor = min(low, gap) if rule.has_gaps and rule.gap_points < 0 else low
-            floor = 0 if rule.fixed or (rule.has_gaps and rule.gap_points == 0) else floor
-            for at in range(size):
-                trial[at] -= floor
-            gap = rule.gap_points if rule.gap_points >= 0 else gap - floor if rule.has_gaps else 0
-            high = max(high - floor, gap)
-        trial[size] = gap
-        # Points are worth `step` each. Without a step, given points are worth whatever suits them best.
-        fitted = size if rule.fixed and not step else n_bins
-        weight, centre, linear, square, drift = 0.0, 0.0, 0.0, 0.0, 0.0
-        for at in range(fitted):
-            weight, centre, drift = weight + mass[at], centre + mass[at] * trial[at], drift + pull[at]
-            linear, square = linear + pull[at] * trial[at], square + mass[at] * trial[at] ** 2
-        worth = step or 1.0
-        if rule.fixed and not step:
-            worth = max((linear - drift * centre / weight) / (square - centre**2 / weight + 1e-9), 0)
-        shift = (drift - worth * centre) / weight
-        gain = -(total_pull**2) / (2 * total_mass)
+        top = _add_gaps(rule, wanted, step > 0, trial)
+        shift, slope = _line(pull, mass, trial, n_scaled, step or (0.0 if rule.fixed else 1.0))
+        gain, cost = -total_pull * total_pull / (2 * total_mass), 0.0
         for at in range(n_bins):
-            value = shift + worth * trial[at] if at < fitted else gap
+            value = shift + slope * trial[at] if at < n_scaled else gap
             gain += value * (pull[at] - mass[at] * value / 2)
-        cost = rule.band_cost * (count - 1) + (1e9 if step and rule.must_score and high == 0 else 0)
-        if gain - cost > best - best_cost:
-            best, best_cost = gain, cost
+        for at in range(1, n_pools):
+            cost += rule.band_cost * pools[at, 3] if chosen[at] != chosen[at - 1] else 0
+        merit = gain - cost - (1e9 if step and rule.must_score and top == 0 else 0)
+        if merit > best:
+            best, best_gain, best_cost = merit, gain, cost
             for at in range(size + 1):
-                values[at] = shift + worth * trial[at] if at < fitted else 0 if at >= n_bins else gap
+                values[at] = shift + slope * trial[at] if at < n_scaled else gap
                 if step:
                     points[at] = trial[at]
-    return best, best_cost % 1e9
+    return best_gain, best_cost

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.fit.design import Positions
-from autoscore.fit.search.cutoffs import bin_values, candidate_cuts
+from autoscore.fit.search.cutoffs import bin_values, candidate_cuts, cut_prices
 from autoscore.fit.search.machine import in_threads, kernel
 from autoscore.fit.search.requests import Request
 
@@ -43,6 +43,14 @@ class Binned:
         return len(self.rows) - 1
 
     @property
+    def prices(self) -> Floats:
+        """What a band that starts at each bin costs, as a multiple of the usual cost."""
+        prices = np.ones(len(self.rows))
+        if isinstance(self.column, NumericColumn) and self.request.cuts is None:
+            prices[1:-1] = cut_prices(self.cuts, self.column.decimals)
+        return prices
+
+    @property
     def has_gaps(self) -> bool:
         return bool(self.rows[-1])
 
@@ -61,19 +69,12 @@ class BinnedTable:
     def span(self, column: int) -> slice:
         return slice(self.starts[column], self.starts[column + 1])
 
-    def sums(self, first: Floats, second: Floats, columns: Sequence[int]) -> Floats:
-        """Add up two numbers a row within each bin of some columns."""
+    def sums(self, first: Floats, second: Floats) -> Floats:
+        """Add up two numbers a row within each bin."""
         sums = np.zeros((self.starts[-1], 2))
-        for column in columns:
-            add_by_bin(self.codes[column], first, second, sums[self.span(column)])
+        for column, codes in enumerate(self.codes):
+            add_by_bin(codes, first, second, sums[self.span(column)])
         return sums
-
-    def by_row(self, values: Floats, columns: Sequence[int]) -> Floats:
-        """Add up, for each row, the values of its bins."""
-        total = np.zeros(self.codes.shape[1])
-        for column in columns:
-            total += values[self.span(column)].take(self.codes[column])
-        return total
 
 
 def bin_table(

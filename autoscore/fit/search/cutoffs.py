@@ -27,6 +27,21 @@ def candidate_cuts(values: Floats, decimals: int | None) -> Floats:
     return cuts[:count]
 
 
+def cut_prices(cuts: Floats, decimals: int | None) -> Floats:
+    """Return 1 for a cut-off as round as a clinician would expect, given the spread, and 2 for others.
+
+    >>> cut_prices(np.array([20.0, 33, 45, 60, 72, 80]), 0).tolist()
+    [1.0, 2.0, 1.0, 1.0, 2.0, 1.0]
+    """
+    if len(cuts) < 5:
+        return np.ones(len(cuts))
+    spread = float(cuts[-1 - len(cuts) // 6] - cuts[len(cuts) // 6])
+    most = max(spread / 7, 1e-300 if decimals is None else 10.0**-decimals)
+    power = 10.0 ** math.floor(math.log10(most))
+    steps = cuts / (5 * power if most >= 5 * power else power)
+    return np.where(np.abs(steps - steps.round()) > 1e-6, 2.0, 1.0)
+
+
 def bin_values(values: Floats, cuts: Floats, codes: NDArray[np.uint8]) -> None:
     """Write how many cut-offs lie at or below each value; a gap gets one more than any value can."""
     _count_cuts(frozen(values), cuts, codes)

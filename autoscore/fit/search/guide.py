@@ -15,19 +15,36 @@ from autoscore.fit.likelihood import Likelihood
 from autoscore.fit.search.bins import BinnedTable, Codes, add_by_bin
 from autoscore.fit.search.machine import kernel
 
-T = dict(passes=4, waves=8, alpha=1.5, lin=1.0, nu=1.0, tau=0.02, tau_free=0.05, damp=0.6, chunk=16)
+# Each pass over the columns: the share of a Newton step taken, and after how many columns the derivatives are
+# refreshed. The early steps are the large ones.
+_PASSES = ((0.5, (2, 8)), (1.0, (8,)), (1.0, ()))
 _LARGEST_STEP = 1.5
+# Where the prior variances start, for curves and for levels or gaps, in log-odds squared.
+_USUAL_VARIANCES = (0.02, 0.1)
+_N_WAVES, _WAVE_DECAY = 8, 1.8
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """Per row, the linear predictor and the likelihood's derivatives there; per bin, the prior's precision."""
+    """The fitted guide."""
 
+    # Per row: the linear predictor, and the likelihood's derivatives there.
     predictor: Floats
-    baseline: Floats
     gradient: Floats
     curvature: Floats
+    # Per bin: its effect, the sum of its rows' curvatures, and its prior's precision (0 along a curve).
+    effects: Floats
+    information: Floats
     precision: Floats
+
+    @property
+    def gain(self) -> float:
+        """Roughly the log-likelihood that the guide gains over a constant."""
+        return float((self.curvature * centred(self.predictor, self.curvature) ** 2).sum() / 2)
+
+
+def centred(values: Floats, weights: Floats) -> Floats:
+    return np.asarray(values - (weights * values).sum() / (weights.sum() + 1e-300))
 
 
 def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
@@ -35,40 +52,33 @@ def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
     n_columns, n_rows = table.codes.shape
     smooth = np.array([0 if column.levels or column.size < 3 else column.size for column in table.columns])
     waves = np.concatenate([_waves(size, len(c.rows)) for size, c in zip(smooth, table.columns, strict=True)])
-    variances = np.tile([T["tau"], T["tau_free"]], (n_columns, 1))
-    predictor, effects = np.zeros(n_rows), np.zeros(len(waves))
+    usual = np.array(_USUAL_VARIANCES)
+    variances, predictor, fits = np.tile(usual, (n_columns, 1)), np.zeros(n_rows), np.zeros((2, len(waves)))
     baseline, gradient, curvature = likelihood.recentred(predictor, likelihood.start())
-    sums = table.sums(gradient, curvature, range(n_columns))
-    evidence = np.add.reduceat(sums[:, 0] ** 2 / (sums[:, 1] + 5), table.starts[:-1])
-    order = np.argsort(-evidence, kind="stable")
-    prior = np.array([T["tau"], T["tau_free"], T["nu"]])
-    for done in range(T["passes"]):
-        pace = T["damp"] if done == 0 else 1.0
-        for some in np.split(
-            order, [at for at in ((2, 8) if done == 0 else (8,) if done == 1 else ()) if at < n_columns]
-        ):
+    pull, mass = table.sums(gradient, curvature).T
+    order = np.argsort(-np.add.reduceat(pull**2 / (mass + 5), table.starts[:-1]), kind="stable")
+    for pace, pauses in _PASSES:
+        for some in np.split(order, [pause for pause in pauses if pause < n_columns]):
             rows = (predictor, gradient, curvature)
-            _backfit(table.codes, some, table.starts, smooth, waves, prior, pace, variances, effects, *rows)
+            _backfit(table.codes, some, table.starts, smooth, waves, usual, pace, variances, fits, *rows)
             baseline, gradient, curvature = likelihood.recentred(predictor, baseline)
+        # Columns inform each other's priors: in a wide table of mostly noise, all are shrunk harder.
+        for kind, alike in enumerate((smooth > 0, smooth == 0)):
+            usual[kind] *= np.exp(3 * np.log(variances[alike, kind] / usual[kind]).sum() / (alike.sum() + 10))
     precision = np.repeat(1 / variances[:, 1], np.diff(table.starts))
     for start, size in zip(table.starts, smooth, strict=False):
         precision[start : start + size] = 0
-    return Guide(predictor, baseline, gradient, curvature, precision)
+    return Guide(predictor, gradient, curvature, fits[0], fits[1], precision)
 
 
 @cache
 def _waves(size: int, n_bins: int) -> Floats:
     """Return a constant, a slope and cosines over the first `size` bins, the quicker ones the smaller."""
     place = (np.arange(size)[:, None] + 0.5) / max(size, 1)
-    speed = np.arange(1, T["waves"] + 1)
-    waves = np.zeros((n_bins, len(speed) + 2))
-    waves[:size] = np.hstack(
-        [
-            np.ones_like(place),
-            T["lin"] * (2 * place - 1) * 2,
-            np.cos(np.pi * speed * place) * (speed / 2).clip(1) ** -T["alpha"] * (speed < size),
-        ]
-    )
+    speed = np.arange(1, _N_WAVES + 1)
+    heights = (speed / 2).clip(1) ** -_WAVE_DECAY * (speed < size)
+    waves = np.zeros((n_bins, _N_WAVES + 2))
+    waves[:size] = np.hstack([np.ones_like(place), 4 * place - 2, heights * np.cos(np.pi * speed * place)])
     return waves
 
 
@@ -109,54 +119,56 @@ def _smooth(waves: Floats, sums: Floats, variance: float, fitted: Floats) -> tup
 
 
 @kernel
+def _shrink(sums: Floats, size: int, variance: float, fitted: Floats) -> tuple[float, float]:
+    """As `_smooth`, for the bins after a curve of `size`: levels and gaps, drawn to the column's centre."""
+    centre, weight = 0.0, 1e-9
+    for at in range(size or len(sums)):
+        trust = 1 / (1 + sums[at, 1] * variance)
+        centre += sums[at, 1] * fitted[at] if size else trust * sums[at, 0]
+        weight += sums[at, 1] if size else trust * sums[at, 1]
+    centre /= weight
+    squares, freedom = 0.0, 0.0
+    for at in range(size, len(sums)):
+        firmness = sums[at, 1] + 1 / variance
+        effect, own_say = (sums[at, 0] - sums[at, 1] * centre) / firmness, sums[at, 1] / firmness
+        fitted[at] = centre + effect
+        squares += effect * effect
+        freedom += own_say if size else own_say * (1 - own_say / (variance * weight))
+    return squares, freedom
+
+
+@kernel
 def _backfit(
     codes: Codes,
     columns: Positions,
     starts: Positions,
     smooth: Positions,
     waves: Floats,
-    prior: Floats,
+    usual: Floats,
     pace: float,
     variances: Floats,
-    effects: Floats,
+    fits: Floats,
     predictor: Floats,
     gradient: Floats,
     curvature: Floats,
 ) -> None:
-    """Take a Newton step for each column in turn, and move its prior's variance by MacKay's rule."""
+    """Take a Newton step for each column in turn, and move its prior's variances by MacKay's rule."""
     for column in columns:
         start, stop, size, own = starts[column], starts[column + 1], smooth[column], codes[column]
-        sums, fitted = np.zeros((stop - start, 2)), np.zeros(stop - start)
+        sums, fitted, effects = np.zeros((stop - start, 2)), np.zeros(stop - start), fits[0][start:stop]
         add_by_bin(own, gradient, curvature, sums)
         for at in range(stop - start):
-            sums[at, 0] += sums[at, 1] * effects[start + at]
+            sums[at, 0] += sums[at, 1] * effects[at]
+            fits[1, start + at] = sums[at, 1]
         for _ in range(2):
             if size:
                 squares, freedom = _smooth(waves[start : start + size], sums, variances[column, 0], fitted)
-                variances[column, 0] = (squares + prior[2] * prior[0]) / (freedom + prior[2])
-            # Levels and gaps shrink towards the column's own centre.
-            centre, weight, squares, freedom = 0.0, 1e-9, 0.0, 0.0
-            for at in range(stop - start):
-                trust = 1 / (1 + sums[at, 1] * variances[column, 1])
-                if at < size:
-                    centre, weight = centre + sums[at, 1] * fitted[at], weight + sums[at, 1]
-                elif not size:
-                    centre, weight = centre + trust * sums[at, 0], weight + trust * sums[at, 1]
-            centre /= weight
-            for at in range(size, stop - start):
-                firmness = sums[at, 1] + 1 / variances[column, 1]
-                effect = (sums[at, 0] - sums[at, 1] * centre) / firmness
-                fitted[at] = centre + effect
-                squares += effect**2
-                freedom += (
-                    sums[at, 1]
-                    / firmness
-                    * (1 if size else 1 - sums[at, 1] / firmness / variances[column, 1] / weight)
-                )
-            variances[column, 1] = (squares + prior[2] * prior[1]) / (freedom + prior[2])
+                variances[column, 0] = (squares + usual[0]) / (freedom + 1)
+            squares, freedom = _shrink(sums, size, variances[column, 1], fitted)
+            variances[column, 1] = (squares + usual[1]) / (freedom + 1)
         for at in range(stop - start):
-            fitted[at] = min(max(pace * (fitted[at] - effects[start + at]), -_LARGEST_STEP), _LARGEST_STEP)
-            effects[start + at] += fitted[at]
+            fitted[at] = min(max(pace * (fitted[at] - effects[at]), -_LARGEST_STEP), _LARGEST_STEP)
+            effects[at] += fitted[at]
         for row in range(len(own)):
             change = fitted[own[row]]
             predictor[row] += change

@@ -17,8 +17,7 @@ _MOST_THREADS = 8
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
     """Compile a loop on first use. It releases the interpreter's lock and keeps no state."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled: Callable[..., Result] = numba.njit(cache=True, **options)(function)
+    compiled: Callable[..., Result] = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     return compiled
 
 

@@ -6,22 +6,23 @@ import numpy as np
 
 from autoscore.fit.search.surface import Draft, Rules, Surface
 
-T = dict(n_steps=8, refine=2)
+# What a point may be worth, as multiples of the least worth at which no item is cut short.
+_STEPS = np.geomspace(0.4, 1.2, 8)
+_REFINED = 2
 
 
 def whole_points(surface: Surface, draft: Draft, rules: Rules, max_score: int | None) -> Draft:
-    """Return the best card of these members that keeps to each item's cap and to the highest total."""
-    surface.cross(draft.members)
-    # The strongest item is rounded first, so that the others can make up for it.
-    draft = replace(draft, members=tuple(sorted(draft.members, key=draft.worth, reverse=True)))
+    """Return the best card, of the draft's members, that keeps to each item's cap and to the highest total."""
 
     def rounded(start: Draft, step: float) -> Draft:
         card = surface.refit(start, rules, step=step)
         return card if max_score is None else _within(surface, card, rules, max_score)
 
+    # The strongest item is rounded first, so that the others can make up for it.
+    draft = replace(draft, members=tuple(sorted(draft.members, key=draft.worth, reverse=True)))
     cards = [rounded(draft, step) for step in _steps(surface, draft, rules, max_score)]
     cards.sort(key=lambda card: -card.gain)
-    for card in cards[: T["refine"]]:
+    for card in cards[:_REFINED]:
         for factor in (1, 0.95, 1.05, 1):
             card = max(card, rounded(card, card.step * factor), key=lambda each: each.gain)
         cards.append(card)
@@ -33,7 +34,7 @@ def top_points(surface: Surface, draft: Draft, column: int) -> int:
 
 
 def _steps(surface: Surface, draft: Draft, rules: Rules, max_score: int | None) -> list[float]:
-    """Return worths of a point, around the least at which nothing is cut short."""
+    """Return the worths of a point to try, among them those that suit any given points."""
     spreads = {}
     for column in draft.members:
         rule = rules[column]
@@ -41,13 +42,12 @@ def _steps(surface: Surface, draft: Draft, rules: Rules, max_score: int | None) 
         spreads[column] = float(values.max() - values.min())
     ample = max(spread / rules["cap"][column] for column, spread in spreads.items())
     ample = max(ample, sum(spreads.values()) / (max_score or np.inf), 1e-6)
-    steps = ample * 0.4 * 3.0 ** (np.arange(T["n_steps"]) / (T["n_steps"] - 1))
     given = [
         spread / top
         for column, spread in spreads.items()
         if rules["fixed"][column] and spread > 0 and (top := top_points(surface, draft, column))
     ]
-    return [*steps.tolist(), *(step * factor for step in given for factor in (0.7, 1, 1.4))]
+    return [*(ample * _STEPS).tolist(), *(step * factor for step in given for factor in (0.7, 1, 1.4))]
 
 
 def _within(surface: Surface, card: Draft, rules: Rules, max_score: int) -> Draft:

@@ -1,5 +1,6 @@
 """One search's table, guide and rules, and the steps from them to a finished card."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from autoscore.card.items import Item
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column
 from autoscore.data.outcomes import Observed
-from autoscore.fit.constraints import Constraints
+from autoscore.fit.constraints import Constraints, Shape
 from autoscore.fit.likelihood import likelihood_of
 from autoscore.fit.search import banding
 from autoscore.fit.search.bins import Binned, bin_table
@@ -17,21 +18,15 @@ from autoscore.fit.search.points import top_points, whole_points
 from autoscore.fit.search.requests import read_requests
 from autoscore.fit.search.sample import sample_rows
 from autoscore.fit.search.selection import Selection
-from autoscore.fit.search.surface import Draft, Rules, Surface
+from autoscore.fit.search.surface import Draft, Rules
+from autoscore.fit.search.target import surface_for
 from autoscore.fit.search.writing import write_item
 
-T = dict(mix=0.3, cost=0.5, rel=0.001, turn=1.0, dens=0.0, polish=0, fewest=0.003, pdens=0.0, pmix=0.3)
+# A band must gain this much log-likelihood, plus this share of the guide's gain.
+_BAND_COST, _BAND_SHARE = 0.06, 0.0004
+_ITEM_SHARE = 0.006
+_FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND = 5, 0.003
 _SHAPES = {"any": banding.ANY, "rising": banding.RISING, "falling": banding.FALLING, "u": banding.VALLEY}
-
-
-def density(eta, w, power):
-    if not power:
-        return 1
-    m = np.average(eta, weights=w)
-    s = np.sqrt(np.average((eta - m) ** 2, weights=w)) + 1e-9
-    z = ((eta - m) / s * 4 + 32).clip(0, 63).astype(int)
-    f = np.convolve(np.bincount(z, w, 64), np.exp(-0.5 * (np.arange(-8, 9) / 2) ** 2), "same")
-    return (f / f.max())[z] ** power
 
 
 class Problem:
@@ -50,15 +45,13 @@ class Problem:
         self.size = len(columns) if constraints.variables else constraints.n_variables
         rows, weights = sample_rows(observed, weights, seed)
         self.table = bin_table(columns, requests, rows, seed)
-        self._likelihood = likelihood_of(observed if rows is None else observed.take(rows), weights)
-        guide = self._guide = fit_guide(self.table, self._likelihood)
-        target = guide.predictor + T["mix"] * guide.gradient / (guide.curvature + 1e-12)
-        self._ridge = T["mix"] * guide.precision
-        w = guide.curvature * density(guide.predictor, self._likelihood.weights, T["dens"])
-        w *= guide.curvature.sum() / w.sum()
-        self.surface = Surface(self.table, target, w, self._ridge, range(len(columns)))
-        centred = guide.predictor - (guide.curvature * guide.predictor).sum() / guide.curvature.sum()
-        band_cost = T["cost"] + T["rel"] * (guide.curvature * centred**2).sum() / 2
+        likelihood = likelihood_of(observed if rows is None else observed.take(rows), weights)
+        guide = fit_guide(self.table, likelihood)
+        self.surface = surface_for(self.table, guide, likelihood.weights)
+        gain, luck = guide.gain, math.log(len(columns))
+        band_cost = _BAND_COST + _BAND_SHARE * gain
+        # The best of many useless columns gains a little by luck. A weak guide has already shrunk that away.
+        self.item_cost = max(0.03 * luck**2, min(0.7 * luck, _ITEM_SHARE * gain), 1e-6)
         starts = self.table.starts.tolist()
         self.rules = np.array(
             [self._rule(binned, starts[at], band_cost) for at, binned in enumerate(self.table.columns)],
@@ -67,12 +60,11 @@ class Problem:
         self.required = frozenset(at for at, request in enumerate(requests) if request.required)
 
     def _rule(self, binned: Binned, start: int, band_cost: float) -> tuple[float, ...]:
+        """Return the fields of `banding.RULE`."""
         request, limits = binned.request, self.constraints
-        shape = _SHAPES[request.shape] if request.shape else banding.ONE_TURN
-        if binned.levels and request.shape in (None, "any"):
-            shape = banding.UNORDERED
+        shape = _shape(binned, request.shape)
         given = request.n_bands is not None
-        fewest = 1 if given or binned.levels else max(5, T["fewest"] * self.table.codes.shape[1])
+        fewest = max(_FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND * self.table.codes.shape[1])
         return (
             start,
             binned.size,
@@ -82,12 +74,18 @@ class Problem:
             request.least_top,
             -1 if request.missing is None else request.missing,
             1e-6 if given else band_cost,
-            band_cost * T["turn"],
-            fewest,
+            band_cost,
+            1 if given or binned.levels else fewest,
             binned.has_gaps,
             request.points is not None,
             request.required,
         )
+
+    def unshaped(self, column: int) -> Rules:
+        """Return the rules as they would be had this column been given no shape."""
+        rules = self.rules.copy()
+        rules["shape"][column] = _shape(self.table.columns[column], None)
+        return rules
 
     def blank(self) -> Draft:
         """Return the card of no items, which already holds any given points."""
@@ -98,33 +96,25 @@ class Problem:
         return Draft((), np.zeros(len(points)), points, np.zeros((len(self.rules), 2)))
 
     def selection(self, rules: Rules | None = None, barred: frozenset[int] = frozenset()) -> Selection:
-        return Selection(self.surface, self.rules if rules is None else rules, self.required, barred)
+        return Selection(
+            self.surface, self.rules if rules is None else rules, self.required, self.item_cost, barred
+        )
 
     def finished(self, draft: Draft, rules: Rules) -> tuple[Item, ...]:
-        """Give a draft whole points. An item that nobody asked for, and that earns none, is dropped."""
-        surface = self.surface
-        for _ in range(T["polish"]):
-            g = self._guide
-            eta = self.table.by_row(draft.values, draft.members)
-            eta += np.average(g.predictor, weights=g.curvature)
-            base = g.baseline
-            for _ in range(3):
-                base, grad, curv = self._likelihood.recentred(eta, base)
-            grad = grad - (1 - T["pmix"]) * g.gradient
-            w = curv * density(eta, self._likelihood.weights, T["pdens"])
-            w *= curv.sum() / w.sum()
-            surface = Surface(self.table, eta + grad / (curv + 1e-12), w, self._ridge, draft.members)
-            surface.cross(draft.members)
-            draft = surface.refit(draft, rules, movers=draft.members * 2)
-        card = whole_points(surface, draft, rules, self.constraints.max_score)
-        if (
-            not any(top_points(surface, card, at) for at in card.members)
-            and not rules["must_score"][card.members[0]]
-        ):
+        """Give a draft whole points. An item that earns none is dropped, unless required or the last."""
+        surface, max_score = self.surface, self.constraints.max_score
+        card = whole_points(surface, draft, rules, max_score)
+        if not any(rules["must_score"][at] or top_points(surface, card, at) for at in card.members):
             rules = rules.copy()
-            rules[card.members[0]]["must_score"] = rules[card.members[0]]["least_cap"] = True
-            card = whole_points(surface, draft, rules, self.constraints.max_score)
+            rules["must_score"][card.members[0]] = rules["least_cap"][card.members[0]] = True
+            card = whole_points(surface, draft, rules, max_score)
         kept = [at for at in card.members if rules["must_score"][at] or top_points(surface, card, at)]
         if order := self.constraints.variables:
             kept.sort(key=lambda at: order.index(self.table.columns[at].column.name))
         return tuple(write_item(self.table.columns[at], card.points[self.table.span(at)]) for at in kept)
+
+
+def _shape(binned: Binned, shape: Shape | None) -> int:
+    if binned.levels and shape in (None, "any"):
+        return banding.UNORDERED
+    return _SHAPES[shape] if shape else banding.ONE_TURN

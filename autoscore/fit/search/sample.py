@@ -19,7 +19,7 @@ def sample_rows(
     """
     strata = observed.strata
     counts = np.bincount(strata)
-    most = 2 * MOST_ALIKE // max(np.count_nonzero(counts), 2)
+    most = 2 * MOST_ALIKE // max(int(np.count_nonzero(counts)), 2)
     rows = None
     if counts.max() > 1.25 * most:
         random = np.random.default_rng(seed)

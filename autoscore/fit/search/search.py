@@ -1,6 +1,6 @@
 """The optimized search, which chooses variables, round cut-offs and whole points together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from autoscore.card.items import Item
@@ -8,12 +8,16 @@ from autoscore.card.values import Floats
 from autoscore.data.columns import Column
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
+from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.constraints import Constraints
+from autoscore.fit.items import column_totals
 from autoscore.fit.search.problem import Problem
-from autoscore.fit.search.selection import Selection
 from autoscore.fit.search.surface import Draft
 
 Items = tuple[Item, ...]
+
+_SHAPE_WORDS = {"rising": "rising", "falling": "falling", "u": "U"}
+_COSTLY_SHAPE = 0.01
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,14 @@ def search(
 ) -> Found:
     """Find the best card that obeys the constraints."""
     problem = Problem(columns, observed, constraints, weights, seed)
-    best = _best(problem, problem.selection(), problem.blank())
+    best = problem.selection().best(problem.blank(), problem.size)
     items = problem.finished(best, problem.rules)
-    return Found(items, _alternatives(problem, best, items, alternatives))
+
+    def measure(card: Items) -> float:
+        return discrimination(observed, column_totals(card, columns), weights)
+
+    findings = (*_size_findings(problem, best, items), *_shape_findings(problem, items, measure))
+    return Found(items, _alternatives(problem, best, items, alternatives), findings)
 
 
 def search_path(
@@ -59,9 +68,40 @@ def search_path(
     return [problem.finished(selection.swapped(draft), problem.rules) for draft in drafts]
 
 
-def _best(problem: Problem, selection: Selection, start: Draft) -> Draft:
-    *_, largest = start, *selection.growing(start, problem.size)
-    return selection.swapped(largest)
+def _size_findings(problem: Problem, best: Draft, items: Items) -> Iterator[Finding]:
+    if not problem.required and best.gain < problem.item_cost:
+        message = (
+            f"No variable predicts the outcome better than chance would. The card holds {items[0].variable!r} "
+            "only because it needs an item: do not use it."
+        )
+        yield Finding("no_signal", "", message, concern=True)
+    elif len(items) < min(problem.size, len(problem.rules)):
+        message = (
+            f"The card has {len(items)} of the {problem.size} variables allowed, "
+            "as no other adds enough to earn a point within the limits."
+        )
+        yield Finding("fewer_variables", "", message)
+
+
+def _shape_findings(problem: Problem, items: Items, measure: Callable[[Items], float]) -> Iterator[Finding]:
+    """Search again without each shape in turn, to say what it cost."""
+    for at, binned in enumerate(problem.table.columns):
+        name, shape = binned.column.name, binned.request.shape
+        if shape in (None, "any") or binned.request.points:
+            continue
+        rules = problem.unshaped(at)
+        free = problem.finished(problem.selection(rules).best(problem.blank(), problem.size), rules)
+        scoring = [any(item.variable == name and item.max_points for item in card) for card in (items, free)]
+        if not any(scoring):
+            continue
+        held, freed = measure(items), measure(free)
+        silenced = "" if scoring[0] else "leaves it no points, and "
+        message = (
+            f"Holding {name!r} to a {_SHAPE_WORDS[str(shape)]} shape {silenced}"
+            f"costs {max(freed - held, 0):.3f} of discrimination on the development rows: "
+            f"{held:.3f}, against {freed:.3f} without it."
+        )
+        yield Finding("shape_cost", name, message, concern=not scoring[0] or freed - held >= _COSTLY_SHAPE)
 
 
 def _alternatives(problem: Problem, best: Draft, items: Items, count: int) -> tuple[Items, ...]:
@@ -72,7 +112,7 @@ def _alternatives(problem: Problem, best: Draft, items: Items, count: int) -> tu
     for _ in range(4 * count):
         for leaving in sorted(set(draft.members) - problem.required):
             selection = problem.selection(barred=barred | {leaving})
-            other = _best(problem, selection, selection.without(draft, leaving))
+            other = selection.best(selection.without(draft, leaving), problem.size)
             if other.members:
                 waiting.append((other, selection.barred))
         if not waiting:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from autoscore.fit.search.surface import Draft, Rules, Surface
 
-T = dict(tried=3, rounds=2, swap_tried=2)
+# How many of the best candidates get a full refit, when adding and when swapping.
+_TRIED_TO_ADD, _TRIED_TO_SWAP = 3, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,14 +16,15 @@ class Selection:
     surface: Surface
     rules: Rules
     required: frozenset[int]
+    item_cost: float
     barred: frozenset[int] = frozenset()
 
     def growing(self, draft: Draft, size: int) -> Iterator[Draft]:
-        """Yield ever larger cards, the required columns first, until none more is worth its bands."""
+        """Yield ever larger cards, the required columns first, until no other gains `item_cost`."""
         while len(draft.members) < size:
             owed = sorted(self.required.difference(draft.members))
-            larger = self._best_with_one_more(draft, owed or self._spare(draft.members), T["tried"])
-            if larger is None or (draft.members and not owed and larger.gain <= draft.gain + 1e-6):
+            larger = self._best_with_one_more(draft, owed or self._spare(draft.members), _TRIED_TO_ADD)
+            if larger is None or (draft.members and not owed and larger.gain <= draft.gain + self.item_cost):
                 return
             draft = larger
             yield draft
@@ -31,23 +33,24 @@ class Selection:
         """Replace one member at a time, the weakest first, until no replacement is better."""
         if not self._spare(draft.members) or self.required.issuperset(draft.members):
             return draft
-        draft = self.surface.refit(draft, self.rules) if len(draft.members) < 2 else self._settled(draft)
-        settled: set[int] = set(self.required)
-        for _ in range(T["rounds"] * len(draft.members)):
-            if not (unsettled := [member for member in draft.members if member not in settled]):
+        draft, staying = self._settled(draft), set(self.required)
+        for _ in range(2 * len(draft.members)):
+            if not (unsettled := [member for member in draft.members if member not in staying]):
                 break
             leaving = min(unsettled, key=draft.worth)
-            rival = self._best_with_one_more(
-                self.without(draft, leaving), self._spare(draft.members), T["swap_tried"]
-            )
+            staying.add(leaving)
+            rest, spare = self.without(draft, leaving), self._spare(draft.members)
+            rival = self._best_with_one_more(rest, spare, _TRIED_TO_SWAP)
             if rival is not None and rival.gain > draft.gain + 1e-6:
-                draft, settled = self._settled(rival), {*self.required, rival.members[-1]}
-            else:
-                settled.add(leaving)
+                draft, staying = self._settled(rival), {*self.required, rival.members[-1]}
         return draft
 
+    def best(self, start: Draft, size: int) -> Draft:
+        *_, largest = start, *self.growing(start, size)
+        return self.swapped(largest)
+
     def without(self, draft: Draft, leaving: int) -> Draft:
-        self.surface.cross(draft.members[:-1])
+        self.surface.cross(draft.members)
         return self.surface.refit(draft, self.rules, members=[m for m in draft.members if m != leaving])
 
     def _settled(self, draft: Draft) -> Draft:
@@ -55,7 +58,7 @@ class Selection:
         return self.surface.refit(draft, self.rules)
 
     def _spare(self, members: Sequence[int]) -> list[int]:
-        return [at for at in self.surface.among if at not in members and at not in self.barred]
+        return [at for at in range(len(self.rules)) if at not in members and at not in self.barred]
 
     def _best_with_one_more(self, draft: Draft, candidates: Sequence[int], tried: int) -> Draft | None:
         """Try every candidate with the members held still, then the best few with all free to move."""

@@ -38,18 +38,12 @@ class Draft:
 
 
 class Surface:
-    """How well any card of the columns `among` fits `target`, with a `ridge` on each bin's effect."""
+    """How well any card fits a target, given the rows' `weights` and each bin's `pull` and `mass`."""
 
-    def __init__(
-        self, table: BinnedTable, target: Floats, weights: Floats, ridge: Floats, among: Sequence[int]
-    ) -> None:
-        self.table, self.among, self._weights = table, among, weights
-        centred = target - (weights * target).sum() / weights.sum()
-        pulls = weights * centred
-        self.most_gain = float((pulls * centred).sum() / 2)
-        sums = table.sums(pulls, weights, among)
+    def __init__(self, table: BinnedTable, weights: Floats, pull: Floats, mass: Floats) -> None:
+        self.table, self._weights = table, weights
         rows = np.concatenate([column.rows for column in table.columns])
-        self._bins = np.array([sums[:, 0], sums[:, 1] + ridge + 1e-9, rows])
+        self._bins = np.array([pull, mass, rows, np.concatenate([column.prices for column in table.columns])])
         self._crossed = np.empty((0, len(rows)))
         self._n_crossed = 0
         self._first_row = np.full(len(table.columns), -1)
@@ -70,14 +64,14 @@ class Surface:
 
     def _cross_one(self, column: int, block: Floats) -> None:
         table = self.table
-        others = np.array([at for at in self.among if self._first_row[at] < 0 and at != column], np.intp)
+        others = np.array([at for at in np.flatnonzero(self._first_row < 0) if at != column], np.intp)
 
         def cross(some: Positions) -> None:
             _cross(table.codes, column, some, table.starts, self._weights, block)
 
         cells = len(others) * len(self._weights)
         in_threads(cross, [others[at : at + 8] for at in range(0, len(others), 8)], cells=cells)
-        for other in np.flatnonzero(self._first_row >= 0):
+        for other in np.flatnonzero(self._first_row >= 0).tolist():
             rows = self._crossed[self._first_row[other] :][: len(table.columns[other].rows)]
             block[:, table.span(other)] = rows[:, table.span(column)].T
 
@@ -175,7 +169,8 @@ def _refit(
                         value += theirs[code] * shared[code]
                     pull[at] -= value
         if moving:
-            fit = fit_item(rule, pull, mass, bins[2][start:stop], step, own, points[start:stop])
+            rows, prices = bins[2][start:stop], bins[3][start:stop]
+            fit = fit_item(rule, pull, mass, rows, prices, step, own, points[start:stop])
             ledger[column, 0], ledger[column, 1] = fit
         else:
             total -= ledger[column, 1]

@@ -36,5 +36,5 @@ def write_item(binned: Binned, bin_points: Floats) -> Item:
 
 
 def _median_band(values: Floats, cuts: list[float]) -> int:
-    recorded = np.count_nonzero(values == values)
+    recorded = int(np.count_nonzero(values == values))
     return sum(2 * int(np.count_nonzero(values >= cut)) > recorded for cut in cuts)
