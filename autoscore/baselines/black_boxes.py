@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -53,14 +53,9 @@ class BlackBox:
                 score[rows] = np.mean([model.score(some) for model in self._models], axis=0)
         return Prediction(self.name, self.label, score, self._risks(score), kind="model", note=self.note)
 
-    @property
-    def explains(self) -> bool:
-        """Whether `attributions` are to be had."""
-        return self._models[0].parts is not None
-
     def attributions(self, columns: Sequence[Column]) -> pd.DataFrame:
         """Return exact SHAP values: a column per variable, adding up to each row's score less a constant."""
-        if not self.explains:
+        if self._models[0].parts is None:
             raise InputError(f"{self.label} gives no exact SHAP values. Use lightgbm or xgboost.")
         columns = self._layout.arranged(columns)
         values = {column.name: np.zeros(n_rows(columns)) for column in columns}
@@ -113,7 +108,8 @@ def fit_black_box(
         else:
             risks = _logistic
     if held_out is not None and weights is not None:
-        held_out = np.where(weights > 0, held_out[np.cumsum(weights > 0) - 1], np.nan)
+        held_out, weighed = np.full(len(weights), np.nan), held_out
+        held_out[weights > 0] = weighed
     note = _note(learner, training, len(models), tuned, isotonic)
     return BlackBox(learner.name, learner.label, note, settings, held_out, models, risks, Layout(columns))
 
@@ -123,8 +119,7 @@ def _logistic(score: Floats) -> Floats:
 
 
 def _calibrated(training: Training, held_out: Floats, isotonic: bool) -> Callable[[Floats], Floats]:
-    known = ~np.isnan(held_out)
-    rows, scores = replace(training, columns=()).take(known), held_out[known]
+    rows, scores = training.scored(held_out)
     if isotonic:
         from sklearn.isotonic import IsotonicRegression
 

@@ -35,15 +35,12 @@ def _patience(settings: Settings) -> int:
 
 
 def _both_sets(
-    training: Training, held_out: Training, dtype: type = np.float32
+    training: Training, held_out: Training
 ) -> tuple[TreeFeatures, list[tuple[Matrix, Floats, Floats | None]]]:
     features = TreeFeatures(training.columns)
     return features, [
-        (
-            features.matrix(each.columns, dtype),
-            *as_target(each.observed, each.weights, like=training.observed),
-        )
-        for each in (training, held_out)
+        (features.matrix(rows.columns), *as_target(rows.observed, rows.weights, like=training.observed))
+        for rows in (training, held_out)
     ]
 
 

@@ -29,10 +29,8 @@ def column_prediction(table: pd.DataFrame, name: str, sicker: Direction, *, labe
                 f'Say whether "higher" or "lower" values of {name!r} are sicker, not {sicker!r}.'
             )
         score = read_numbers(cells) * (1 if sicker == "higher" else -1)
-        note, way_out = (
-            f"{sicker.capitalize()} is sicker.",
-            "list its levels from the least sick to the sickest",
-        )
+        note = f"{sicker.capitalize()} is sicker."
+        way_out = "list its levels from the least sick to the sickest"
     else:
         item = {"variable": name, "groups": [[level] for level in sicker], "points": range(len(sicker))}
         score = np.array([*range(len(sicker)), np.nan, np.inf])[parse(LevelItem, item).locate(cells)]

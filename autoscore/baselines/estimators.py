@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from autoscore.data.columns import Column
 from autoscore.data.splits import folds
 
 MOST_ROWS_PER_TREE = 100_000
+_STACKED = {"n_estimators": 200, "learning_rate": 0.05, "max_depth": 4}
 
 Maker = Callable[[Training, Settings], Any]
 
@@ -60,7 +62,7 @@ def random_forest(training: Training, settings: Settings) -> Any:
         n_estimators=200,
         criterion="entropy" if binary else "squared_error",
         min_samples_leaf=settings["leaf_rows"],
-        max_features=settings.get("feature_share", "sqrt"),
+        max_features="sqrt",
         max_samples=MOST_ROWS_PER_TREE if len(training) > MOST_ROWS_PER_TREE else None,
         n_jobs=-1,
     )
@@ -105,13 +107,8 @@ def taiwan_stack(training: Training, settings: Settings) -> Any:
     return StackingClassifier(members, LogisticRegression(C=100, max_iter=500), cv=pairs)
 
 
-_STACKED = {"n_estimators": 200, "learning_rate": 0.05, "max_depth": 4}
-
-
 def fit_mlp(training: Training, held_out: Training, settings: Settings) -> Model:
     """Train a two-layer perceptron, and keep the epoch that did best on the held-out patients."""
-    from copy import deepcopy
-
     from sklearn.metrics import log_loss
     from sklearn.neural_network import MLPClassifier
 

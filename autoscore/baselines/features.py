@@ -54,14 +54,12 @@ class TreeFeatures:
         self._codes = [_tree_codes(column) if isinstance(column, LevelColumn) else None for column in used]
         self.categorical = [bool(codes is not None and np.nanmax(codes) > 1) for codes in self._codes]
 
-    def matrix(self, columns: Sequence[Column], dtype: type = np.float32) -> NDArray[Any]:
-        features = (
-            column.values if isinstance(column, NumericColumn) else np.asarray(codes)[column.codes]
-            for column, codes in zip((columns[at] for at in self.positions), self._codes, strict=True)
-        )
-        matrix: NDArray[Any] = np.empty((n_rows(columns), len(self.positions)), dtype, order="F")
-        for at, feature in enumerate(features):
-            matrix[:, at] = np.clip(feature, -1e30, 1e30)
+    def matrix(self, columns: Sequence[Column]) -> NDArray[np.float32]:
+        matrix = np.empty((n_rows(columns), len(self.positions)), np.float32, order="F")
+        for at, (position, codes) in enumerate(zip(self.positions, self._codes, strict=True)):
+            column = columns[position]
+            values = column.values if isinstance(column, NumericColumn) else np.asarray(codes)[column.codes]
+            matrix[:, at] = np.clip(values, -1e30, 1e30)
         return matrix
 
 

@@ -13,6 +13,10 @@ from autoscore.baselines.training import Model, Settings, Training
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.risk import Outcome
 
+# Takes the training rows, the held-out rows and the settings.
+Fit = Callable[[Training, Training, Settings], Model]
+Ranges = Mapping[str, tuple[float, float]]
+
 
 @dataclass(frozen=True)
 class Learner:
@@ -20,20 +24,17 @@ class Learner:
 
     name: str
     label: str
-    # Takes the training rows, the held-out rows and the settings.
-    fit: Callable[[Training, Training, Settings], Model]
+    fit: Fit
     # The settings that cross-validation chooses among; Optuna searches `ranges`, on a log scale.
     candidates: Callable[[Training], Sequence[Settings]] = lambda training: [{}]
-    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    ranges: Ranges = field(default_factory=dict)
     stops_early: bool = False
     gives_log_odds: bool = True
     binary_only: bool = False
     library: str = ""
 
 
-def _booster(
-    name: str, label: str, fit: Callable[[Training, Training, Settings], Model], library: str = ""
-) -> Learner:
+def _booster(name: str, label: str, fit: Fit, library: str = "") -> Learner:
     ranges = {
         "learning_rate": (0.02, 0.2),
         "leaves": (4, 64),
@@ -42,7 +43,13 @@ def _booster(
         "feature_share": (0.1, 1.0),
     }
     return Learner(
-        name, label, fit, lambda rows: [boosters.tree_settings(rows)], ranges, True, library=library
+        name,
+        label,
+        fit,
+        lambda rows: [boosters.tree_settings(rows)],
+        ranges,
+        stops_early=True,
+        library=library,
     )
 
 

@@ -112,22 +112,17 @@ def fit_slope(observed: Observed, score: Floats, weights: Floats | None = None) 
     return float(best.x) / spread
 
 
-class Target(NamedTuple):
-    """An outcome as libraries take it: a class, a number, or a rate for Poisson regression."""
-
-    y: Floats
-    weights: Floats | None
-
-
-def as_target(observed: Observed, weights: Floats | None, *, like: Observed | None = None) -> Target:
-    """Return what a library's model is to predict; `like` is the training outcome, for held-out rows.
+def as_target(
+    observed: Observed, weights: Floats | None, *, like: Observed | None = None
+) -> tuple[Floats, Floats | None]:
+    """Return what a library's model is to predict, and its weights. Held-out rows are made `like` training's.
 
     Survival becomes events per expected event, whose Poisson likelihood is Cox's at a fixed baseline.
     """
     if not isinstance(observed, Survival):
-        return Target(observed.strata.astype(np.float64), weights)
+        return observed.strata.astype(np.float64), weights
     source = like if isinstance(like, Survival) else observed
     order = np.argsort(source.time)
     expected = fit_link(source, np.zeros(len(source)))[1].curvature
     exposure = np.maximum(np.interp(observed.time, source.time[order], expected[order]), 1 / len(source))
-    return Target(observed.event / exposure, exposure if weights is None else exposure * weights)
+    return observed.event / exposure, exposure if weights is None else exposure * weights

@@ -69,6 +69,11 @@ class Training:
             patients=None if self.patients is None else self.patients[rows],
         )
 
+    def scored(self, scores: Floats) -> tuple[Self, Floats]:
+        """Return the rows that have a held-out score, without their columns, and those scores."""
+        known = ~np.isnan(scores)
+        return replace(self, columns=()).take(known), scores[known]
+
     def folds(self) -> Sequence[Fold]:
         """Return pairs of training and held-out rows that never share a patient."""
         large = len(self) >= LARGE
