@@ -34,7 +34,7 @@ def questionnaire(card: Scorecard) -> str:
         text = f"{card.outcome.risk_headings[position]} (probability)"
         results.append(_calculated(name, text, "decimal", _each(total, _steps(starts, values))))
     if card.actions:
-        texts = [_string(": ".join(filter(None, (band.name, band.action)))) for band in card.actions]
+        texts = [_string(wording.action(band)) for band in card.actions]
         steps = _steps([band.lowest for band in card.actions], [_NOTHING, *texts])
         results.append(_calculated(f"{total}_action", "Action", "string", _each(total, steps)))
     about = [f"{name}: {text}." for name, text in wording.facts(card)]

@@ -66,10 +66,10 @@ def reading(cell: str, text: str, shapes: str) -> str:
 
 
 def number_band(
-    cell: str, text: str, number: str, *, edges: str, limits: tuple[str, str], gaps: str, gap: int
+    cell: str, text: str, number: str, *, edges: str, low: str, high: str, gaps: str, gap: int
 ) -> str:
     """`edges` starts with the lowest accepted value."""
-    banded = f"IF(OR({number}<{limits[0]},{number}>{limits[1]}),{REFUSED},SUMPRODUCT(--({edges}<={number})))"
+    banded = f"IF(OR({number}<{low},{number}>{high}),{REFUSED},SUMPRODUCT(--({edges}<={number})))"
     is_gap = f'OR(TRIM({text})="",SUMPRODUCT(--({gaps}=LOWER(TRIM({text}))))>0)'
     return f"IF(ISERROR({cell}),{REFUSED},IF(ISNUMBER({number}),{banded},IF({is_gap},{gap},{REFUSED})))"
 

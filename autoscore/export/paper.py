@@ -45,25 +45,22 @@ def paper_card(
         "layout": layout,
         "cards": _printable([_page(card, layout) for card in cards]),
     }
-    try:
+    for system_fonts in (False, True):
         try:
-            return _typeset(document, system_fonts=False)
+            return _typeset(document, system_fonts=system_fonts)
         except typst.TypstError as error:
-            if not _NO_GLYPH.search(error.message):
+            if full := _TOO_FULL.search(error.message):
+                raise InputError(
+                    f"{cards[int(full[1])].title!r} has too many items or levels to be legible on one page. "
+                    "Use fewer, or export it as html or md."
+                ) from None
+            if not (glyph := _NO_GLYPH.search(error.message)):
                 raise
-            return _typeset(document, system_fonts=True)
-    except typst.TypstError as error:
-        if full := _TOO_FULL.search(error.message):
-            raise InputError(
-                f"{cards[int(full[1])].title!r} has too many items or levels to be legible on one page. "
-                "Use fewer, or export it as html or md."
-            ) from None
-        if glyph := _NO_GLYPH.search(error.message):
-            raise InputError(
-                f"No font on this computer can print {glyph[1] or glyph[2]!r}, which is on the card. "
-                "Install one that has it, such as the Noto font for its script, or change the label."
-            ) from None
-        raise
+            character = glyph[1] or glyph[2]
+    raise InputError(
+        f"No font on this computer can print {character!r}, which is on the card. "
+        "Install one that has it, such as the Noto font for its script, or change the label."
+    )
 
 
 def _typeset(document: dict[str, Any], *, system_fonts: bool) -> bytes:

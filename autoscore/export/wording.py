@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from autoscore.card.items import Item, LevelItem, NumericItem
+from autoscore.card.risk import ActionBand
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import level_key
+from autoscore.card.values import YES, level_key
 
 CAUTION = "This score needs local validation before clinical use. It does not replace clinical judgement."
 ANY_OTHER = "any other"
@@ -25,7 +26,7 @@ def facts(card: Scorecard) -> list[tuple[str, str]]:
     """Return the outcome and the population under their headings, where the card gives them."""
     outcome = card.outcome
     predicted = outcome.label or outcome.variable
-    plain_event = {event.lower() for event in outcome.events} <= {"1", "true", "yes", "y"}
+    plain_event = {event.lower() for event in outcome.events} <= set(YES)
     if outcome.variable and not outcome.label and not plain_event:
         predicted += f" is {' or '.join(outcome.events)}"
     return [(name, text) for name, text in (("Outcome", predicted), ("Population", card.population)) if text]
@@ -40,6 +41,10 @@ def provenance(card: Scorecard) -> str:
 
 def alert(card: Scorecard) -> str:
     return f"Alert at a total of {card.threshold.total} or more." if card.threshold else ""
+
+
+def action(band: ActionBand) -> str:
+    return f"{band.name}: {band.action}" if band.action else band.name
 
 
 def accepted(item: Item) -> str:

@@ -113,7 +113,7 @@ class _Builder:
             ]
             tables.append(([line.total for line in card.risk_table], columns))
         if card.actions:
-            texts = [": ".join(filter(None, (band.name, band.action))) for band in card.actions]
+            texts = [wording.action(band) for band in card.actions]
             tables.append(([band.lowest for band in card.actions], [("Action", "text", texts)]))
         results: list[_Result] = [("Total", "answer", lambda total: total)]
         for starts, columns in tables:

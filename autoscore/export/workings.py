@@ -124,10 +124,12 @@ class Workings:
             self._score(FIRST_LISTED + row, cells, f'AND({problem}="",COUNTA(INDEX({pasted},{row + 2},0))>0)')
         return f"{self.sheet.name}!{problem}"
 
-    def _add_rules(self, item: Item) -> tuple[str, ...]:
+    def _add_rules(self, item: Item) -> dict[str, str]:
+        """Write the lists that an item's band is found from, and return their ranges by name."""
         if isinstance(item, NumericItem):
-            limits = [self.add_list(f"{item.variable}: limit", [end]) for end in item.limits]
-            return self.add_list(f"{item.variable}: from", [item.limits[0], *item.edges]), *limits
+            low, high = (self.add_list(f"{item.variable}: limit", [end]) for end in item.limits)
+            edges = self.add_list(f"{item.variable}: from", [item.limits[0], *item.edges])
+            return {"edges": edges, "low": low, "high": high}
         spellings = {text: band + 1 for text, band in folded_spellings(item).items() if text}
         listed = self.add_list(f"{item.variable}: spelling", list(spellings))
         lengths = self._add_calculated(
@@ -135,7 +137,8 @@ class Workings:
             [f"LEN(INDEX({listed},{at + 1}))" for at in range(len(spellings))],
             [len(text) for text in spellings],
         )
-        return listed, lengths, self.add_list("band", list(spellings.values()))
+        bands = self.add_list("band", list(spellings.values()))
+        return {"spellings": listed, "lengths": lengths, "bands": bands}
 
     def _score(self, row: int, cells: Sequence[str], in_use: str) -> None:
         wanted = xl_rowcol_to_cell(row, IN_USE)
@@ -165,15 +168,10 @@ class Workings:
         gap = item.n_bands + 1
         if isinstance(item, NumericItem):
             reading = formulas.reading(value, text, self._shapes)
-            limits = (rules[1], rules[2])
-            banding = formulas.number_band(
-                value, text, read, edges=rules[0], limits=limits, gaps=self._gaps, gap=gap
-            )
+            banding = formulas.number_band(value, text, read, gaps=self._gaps, gap=gap, **rules)
         else:
             reading = formulas.level_key(value, text, self._folds)
-            banding = formulas.level_band(
-                value, read, spellings=rules[0], lengths=rules[1], bands=rules[2], gap=gap
-            )
+            banding = formulas.level_band(value, read, gap=gap, **rules)
         points = formulas.by_band(
             band, self.lines[position].points, other=other_line(item), refused=f'"{formulas.CHECK}"'
         )
