@@ -180,4 +180,6 @@ def _doubt_codes(extract: Extract) -> None:
         if count:
             file, rows = extract.flow[-1].table, extract.flow[-1].remaining
             message = f"{file}: {count:,} codes, such as {example[:20]!r}, are not ICD-{icd} codes."
-            extract.note("doubtful", file, message, concern=count > 0.02 * rows)
+            if clipped := icd == "9" and example.split(".")[0].isdigit():
+                message += " They seem to have lost leading zeros, so others may be misread: 041.04 as 410.4."
+            extract.note("doubtful", file, message, concern=clipped or count > 0.02 * rows)

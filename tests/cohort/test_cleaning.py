@@ -95,6 +95,13 @@ def test_an_absent_table_leaves_out_its_variables_and_says_so(hospital, table, c
     assert said in hospital.said
 
 
+def test_codes_that_lost_their_leading_zeros_are_pointed_out(hospital):
+    hospital.layout["diagnoses"][0]["icd"] = 9
+    hospital.edit("diagnoses", "I25.2", "42")
+    hospital.link("triage")
+    assert "lost leading zeros" in hospital.said
+
+
 def test_visits_alone_are_enough(hospital):
     hospital.layout = {
         "visits": {"file": "visits", "visit": "visit_id", "patient": "patient_id", "arrival": "arrival_time"}
