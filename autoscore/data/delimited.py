@@ -12,7 +12,15 @@ from charset_normalizer import from_bytes
 
 from autoscore.card.errors import InputError
 from autoscore.data.grid import Grid, IrregularError
-from autoscore.data.rows import SAMPLE_ROWS, Row, filled, header_position, notes_below, usual_length
+from autoscore.data.rows import (
+    SAMPLE_ROWS,
+    Row,
+    filled,
+    header_position,
+    note_texts,
+    notes_below,
+    usual_length,
+)
 
 START_BYTES = 1 << 20
 
@@ -51,10 +59,9 @@ def delimited_grid(raw: bytes, name: str) -> Grid:
     text_of_header = text[:head].rstrip("\n").rpartition("\n")[2]
     del text
     grid = Grid(start.header, body + b"\n" if body else b"", start.delimiter)
-    with suppress(IrregularError):
-        repeats_header = text_of_header.encode() in body
-        if not repeats_header and not notes_below(_last_rows(grid), len(start.header)):
-            return grid
+    with suppress(IrregularError, csv.Error):
+        if text_of_header.encode() not in body:
+            return _without_notes(grid)
     return _mended(grid, above, name)
 
 
@@ -94,11 +101,15 @@ def _start_of(text: str, encoding: str, name: str) -> TextStart:
     return max(options, key=lambda option: option[0])[1]
 
 
-def _last_rows(grid: Grid) -> list[list[str]]:
-    try:
-        return list(grid.rows(max(len(grid) - SAMPLE_ROWS, 0)))
-    except csv.Error:
-        raise IrregularError from None
+def _without_notes(grid: Grid) -> Grid:
+    """Take any notes off the end. Raises `IrregularError` if the rest needs mending."""
+    lines = grid.body[-START_BYTES:].split(b"\n")[-SAMPLE_ROWS:-1]
+    rows = [next(csv.reader([line.decode(errors="ignore")], delimiter=grid.delimiter)) for line in lines]
+    if count := notes_below(rows, len(grid.header)):
+        end = -sum(len(line) + 1 for line in lines[-count:])
+        grid = replace(grid, body=grid.body[:end], notes=note_texts(rows[-count:]))
+    grid.check()
+    return grid
 
 
 def _mended(grid: Grid, above: int, name: str) -> Grid:
@@ -106,7 +117,7 @@ def _mended(grid: Grid, above: int, name: str) -> Grid:
     header, width = list(grid.header), len(grid.header)
     numbered = [each for each in _numbered_rows(grid, above, name) if not _repeats(each[1], header)]
     end = len(numbered) - notes_below([row for _, row in numbered[-SAMPLE_ROWS:]], width)
-    notes = tuple(row[0].strip() for _, row in numbered[end:] if filled(row))
+    notes = note_texts([row for _, row in numbered[end:]])
     table = [(line, row) for line, row in numbered[:end] if len(row) == width or width == 1 or filled(row)]
     rows = [row or [""] for _, row in table]
     # A delimiter at the end of every row, or of the header alone, shifts nothing.

@@ -51,7 +51,7 @@ class Grid:
 
     @cached_property
     def survey(self) -> Survey:
-        """Look at how every cell starts. Raises `IrregularError` unless each row has the header's length."""
+        """Look at how every cell starts."""
         width, none = len(self.header), np.zeros(0, bool)
         parts = [Survey(np.zeros(0, np.intp), none, np.zeros(width, bool))]
         parts += [_survey(block, start, ord(self.delimiter), width) for start, block in self._blocks()]
@@ -60,6 +60,10 @@ class Grid:
 
     def __len__(self) -> int:
         return len(self.survey.ends)
+
+    def check(self) -> None:
+        """Raise `IrregularError` unless each row has the header's length."""
+        len(self)
 
     def lines(self, start: int = 0, stop: int | None = None) -> list[bytes]:
         """Return rows as they are written, without their newlines."""

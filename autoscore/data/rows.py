@@ -78,6 +78,10 @@ def notes_below(rows: Sequence[Row], width: int) -> int:
     return len(rows) - end if any(filled(row) > 1 for row in rows[:end]) else 0
 
 
+def note_texts(rows: Sequence[Row]) -> tuple[str, ...]:
+    return tuple(row[0].strip() for row in rows if filled(row))
+
+
 def plain_text(text: str) -> str:
     """Give one spelling to text that looks the same: accents, odd spaces, minus signs and wide letters."""
     return text if text.isascii() else normalize("NFC", text).translate(_LOOKALIKES)

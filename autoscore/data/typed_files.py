@@ -50,12 +50,14 @@ def read_statistics_file(path: Path) -> pd.DataFrame:
         raise InputError(f"{path} cannot be read ({error}). Save it again, or as CSV.") from None
     codes = {}
     for name, labels in about.variable_value_labels.items():
-        column = table[name].mask(table[name].isin([code for code in labels if _is_gap(labels[code])]))
-        labels = {code: labels[code] for code in sorted(column.dropna().unique()) if code in labels}
-        if labels and len(set(labels.values())) == column.nunique():
-            codes[name] = {label: code for code, label in labels.items()}
-            column = pd.Categorical(column.map(labels), list(labels.values()), ordered=True)
-        table[name] = column
+        column = table[name]
+        used = {code: labels[code] for code in sorted(column.dropna().unique()) if code in labels}
+        gaps = [code for code, label in used.items() if _is_gap(label)]
+        if len(gaps) < len(set(used.values())) == column.nunique():
+            codes[name] = {label: code for code, label in used.items()}
+            table[name] = pd.Categorical(column.map(used), list(used.values()), ordered=True)
+        else:
+            table[name] = column.mask(column.isin(gaps))
     for name in table.columns:
         if pd.api.types.is_string_dtype(table[name]):
             table[name] = table[name].mask(table[name] == "")

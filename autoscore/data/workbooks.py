@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 import zlib
 from dataclasses import replace
 from datetime import datetime
@@ -13,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from autoscore.card.errors import InputError, listing, suggestion
 from autoscore.card.names import name_key
 from autoscore.data.grid import Grid
-from autoscore.data.rows import SAMPLE_ROWS, filled, header_position, notes_below
+from autoscore.data.rows import SAMPLE_ROWS, header_position, note_texts, notes_below
 
 _ERROR = re.compile(rb'(<c [^<>]*)t="e"')
 _UNCALCULATED = re.compile(rb'(<c r="\w+"(?: s="\d+")?)(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')
@@ -23,7 +24,9 @@ def workbook_grid(raw: bytes, name: str, sheet: str | None) -> Grid:
     """Return the table on the named sheet, or else on the only one that holds a table."""
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(_with_errors_as_text(raw)))
-        sheets = {each: book.get_sheet_by_name(each).to_python() for each in _wanted(book, name, sheet)}
+        # Newer versions warn of a change to merged ranges, which are not used here.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            sheets = {each: book.get_sheet_by_name(each).to_python() for each in _wanted(book, name, sheet)}
     except (CalamineError, BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise InputError(
             f"{name} cannot be opened as a workbook ({error}). Save it again, unzipped and with no password."
@@ -32,7 +35,7 @@ def workbook_grid(raw: bytes, name: str, sheet: str | None) -> Grid:
     at = header_position(rows[:SAMPLE_ROWS])
     header, body = rows[at], [row for row in rows[at + 1 :] if row != rows[at]]
     end = len(body) - notes_below(body[-SAMPLE_ROWS:], len(header))
-    notes = tuple(row[0] for row in body[end:] if filled(row))
+    notes = note_texts(body[end:])
     return replace(Grid.of_rows(header, body[:end]), notes=notes)
 
 

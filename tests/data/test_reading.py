@@ -134,6 +134,12 @@ def test_small_and_doubtful_tables(read, content, expected):
     assert cells(read(content)) == expected
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("text", ["µmol/L", "°C", "é"])
+def test_a_lone_symbol_is_not_taken_for_another_script(read, text, encoding):
+    assert read(f"a;unit\r\n1;{text}\r\n2;mg/dL\r\n".encode(encoding))["unit"][0] == text
+
+
 def test_two_different_columns_of_one_name_both_stay(read):
     assert read("a,a\n1,2\n").columns.tolist() == ["a", "a"]
 
@@ -198,7 +204,7 @@ def test_spss_labels_and_user_missing_values(tmp_path):
         table, tmp_path / "t.sav", variable_value_labels=labels, missing_ranges={"pulse": [999]}
     )
     assert cells(read_table(tmp_path / "t.sav")) == {
-        "sex": ["Male", "Female", None],
+        "sex": ["Male", "Female", "Unknown"],
         "pain": [0, 4, None],
         "pulse": [80, None, 90],
         "note": ["a", None, "b"],
