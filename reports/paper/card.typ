@@ -153,7 +153,7 @@
 #let chart-rows(card, air) = layout(room => {
   // Where a line for each band would be too small to read, an item gets one line, and its bands become a key.
   let bands = card.items.map(item => item.bands).flatten()
-  let keyed = bands.len() + card.items.len() > 50 or bands.any(band => band.text.len() > 50)
+  let keyed = bands.len() + card.items.len() > 50 or bands.any(band => band.text.len() > 60)
   let times = if keyed { 8 } else { 12 }
   let (name-width, band-width) = (room.width * 19%, room.width * if keyed { 42% } else { 17% })
   let points-width = if card.items.any(item => item.missing == none) { 4.2em } else { 2.6em }
