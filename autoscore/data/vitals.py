@@ -152,8 +152,9 @@ def plausible_scale(sign: VitalSign, sample: Floats, unit: str = "") -> Scale | 
     """
     if unit and not _scale_named(sign, unit):
         return None
-    if len(sample) and (sample[0], sample[-1]) == (0, 1) and not (sample % 1).any():
-        return None  # A flag, such as "oxygen" or "age" over 65.
+    # A flag, such as "oxygen" or "age" over 65. Nor is a lone 1 taken for a saturation of 100%.
+    if len(sample) and sample[-1] == 1 and (sample[0] == 0 or sign.key == "spo2") and not (sample % 1).any():
+        return None
     top = max(scale.accepted[1] for scale in sign.scales)
     if len(sample) and (sample[0] <= 0 or sample[-1] > top):
         coded = (sample <= 0) & (sample % 1 == 0)
