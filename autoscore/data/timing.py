@@ -21,7 +21,7 @@ _DEATH = frozenset(["died", "death", "dead", "mortality", "survival"])
 def timing_of(name: str) -> Timing:
     """Judge a whole name, never one word of it.
 
-    >>> [timing_of(name) for name in ("death_30d", "icu_los", "status", "lactate", "dead_space", "mental_status")]
+    >>> [timing_of(name) for name in ("death_30d", "icu_los", "status", "lactate", "dead_space", "smoking_status")]
     ['outcome', 'later', 'outcome_like', 'beforehand', 'unknown', 'unknown']
     """
     header = parse_header(name)
