@@ -50,21 +50,25 @@ def with_accepted_range(item: Item) -> Item:
 
 
 def _by_name(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[str, Declared]:
-    """Declare each vital sign's column by its name, as a few rows cannot confirm one.
+    """Declare a vital sign's column by its name where the values, being few or very sick, would mislead.
 
-    Going by values, one patient's `pulse` of 35 would be passed over for a `pulse_max` of 90.
+    Going by values, a `pulse` of 35 would be passed over for a `pulse_max` of 90.
     """
+    few = len(table) < _FEWEST_TO_RECOGNISE
     said = {str(table.columns[at]): own for at, own in declared_by_position(table, declared).items()}
     by_values = {key: str(found.column) for key, found in find_vitals(table, declared).items()}
     for key, columns in _named_columns(list(map(str, table.columns)), said).items():
-        best, taken = min(columns, key=lambda name: columns[name].rank), by_values.get(key)
-        if taken == best or (taken and name_key(taken) == key):
+        best, taken = min(columns, key=lambda name: columns[name].rank), by_values.get(key, "")
+        if taken == best or name_key(taken) == key:
             continue
-        if taken in columns and columns[taken].rank[-1] != columns[best].rank[-1]:
+        # The last part of a rank is the name without qualifiers such as "max".
+        same_name = taken in columns and columns[taken].rank[-1] == columns[best].rank[-1]
+        if few and taken in columns and not same_name:
             raise InputError(
                 f"Both {best!r} and {taken!r} could be {WORDS[key]}. Name the right one {key!r}."
             )
-        said[best] = said.get(best, Declared()).replace(vital=key)
+        if few or same_name:
+            said[best] = said.get(best, Declared()).replace(vital=key)
     return said
 
 
@@ -86,8 +90,7 @@ class Bedside:
 
     def __init__(self, patients: Patients, declared: Mapping[str, Declared] | None = None) -> None:
         self._table = as_table(patients)
-        if len(self._table) < _FEWEST_TO_RECOGNISE:
-            declared = _by_name(self._table, declared or {})
+        declared = _by_name(self._table, declared or {})
         self._found = find_vitals(self._table, declared)
         self._standard = standard_vitals(self._table, declared)
         self._refused: dict[str, Mask] = {}

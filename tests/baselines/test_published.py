@@ -68,6 +68,17 @@ def test_a_sick_patient_alone_is_read_from_the_same_columns_as_in_a_batch(replac
         assert published("news2").explain(pd.DataFrame(rows))["total"].fillna(-1)[0] == total
 
 
+def test_a_long_run_of_slow_pulses_is_not_passed_over_for_the_highest():
+    table = pd.DataFrame([without("heart_rate", pulse=35, pulse_max=90)] * 50)
+    assert set(published("news2").total(table)) == {3}
+
+
+def test_a_flag_is_never_a_saturation_of_100_percent():
+    assert published("news2").explain(WELL | {"spo2": 1})["total"].isna().item()
+    with pytest.raises(InputError, match="needs SpO2"):
+        published("news2").total(without("spo2", "on_oxygen", oxygen=1))
+
+
 def test_one_patient_cannot_show_which_of_two_names_is_the_pulse():
     with pytest.raises(InputError, match="Both 'hr' and 'pulse' could be heart rate"):
         published("news2").total(without("heart_rate", hr=14, pulse=75))
