@@ -12,10 +12,9 @@ from pydantic import Field, model_validator
 
 from autoscore.card.errors import listing
 from autoscore.card.schema import Frozen, Name, Text
+from autoscore.card.spellings import other_spellings
 from autoscore.card.values import (
-    NO,
     NOT_RECORDED,
-    YES,
     Floats,
     cell_text,
     distinct_cells,
@@ -263,22 +262,12 @@ class LevelItem(_Item):
         Anything else goes to the "any other" band, or is refused where there is none.
         """
         own = {level_key(level): band for band, group in enumerate(self.groups) for level in group}
-        known = {**_flag_spellings(own), **own}
-        zeros = (".0", ".00", ",0", ",00")
-        padded = {
-            key + end: band for key, band in known.items() if key.lstrip("-").isdigit() for end in zeros
-        }
-        bare = {
-            number_text(read_number(key)): band
-            for key, band in own.items()
-            if key.endswith(zeros) and _is_code(key)
-        }
         labelled = {
             level_key(text): own[level_key(level)]
             for level, label in self.level_labels.items()
             for text in (label, self.level_text(level))
         }
-        return {**dict.fromkeys(NOT_RECORDED, self.n_bands), **padded, **bare, **known, **labelled, **own}
+        return {**dict.fromkeys(NOT_RECORDED, self.n_bands), **other_spellings(own), **labelled, **own}
 
     def locate(self, column: "pd.Series[Any]") -> Bands:
         codes, cells = distinct_cells(column)
@@ -293,20 +282,6 @@ class LevelItem(_Item):
 
     def refusal(self, cell: Any) -> str:
         return f"{self.variable} is {cell_text(cell)[:60]!r}, which is not one of {listing(self.levels)}"
-
-
-def _is_code(key: str) -> bool:
-    return bool(np.isfinite(read_number(key)))
-
-
-def _flag_spellings(bands: dict[str, int]) -> dict[str, int]:
-    """Return the other ways to write yes and no, if the levels are those of a flag."""
-    sides = [(words, [key for key in bands if key in words]) for words in (YES, NO)]
-    rest = [key for key in bands if key not in YES + NO]
-    counts = [len(keys) for _, keys in sides]
-    if max(counts) > 1 or (rest and not all(counts)) or any(map(_is_code, rest)):
-        return {}
-    return {word: bands[key] for words, keys in sides for key in keys for word in words}
 
 
 Item = NumericItem | LevelItem

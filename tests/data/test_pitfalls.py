@@ -200,3 +200,12 @@ def test_codes_score_the_same_after_a_round_trip(form):
     )
     assert card.total(back).equals(card.total(table))
     assert fit(back, y, require=["sex", "arrival_mode"]).card_.items == card.items
+
+
+def test_zero_padded_codes_score_the_same_once_a_spreadsheet_has_stripped_them():
+    codes = np.where(draw([0, 1], [0.98, 0.02]), np.arange(ROWS) % 20 + 20, X["frail"] + 1)
+    bare = X.drop(columns="frail").assign(complaint=codes)
+    padded = bare.assign(complaint=[f"{code:02}" for code in codes])
+    for table in (bare, padded):
+        card = fit(table, y, require=["complaint"]).card_
+        assert card.total(bare).equals(card.total(padded))
