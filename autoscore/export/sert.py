@@ -9,11 +9,11 @@ from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.findings import Finding
 from autoscore.evaluate.evidence import METRIC_COLUMNS
+from autoscore.evaluate.names import cohort_title, in_words, whole_cohorts
 from autoscore.export import wording
 from autoscore.export.exhibits import GAP, Cell, Grid, Row, grid, interval
 from autoscore.export.results import Results
 from autoscore.export.templates import render
-from autoscore.export.verdict import cohort_title, in_words, whole_cohorts
 
 _THREE_PLACES = "{:.3f}".format
 

@@ -123,7 +123,11 @@ def _read(
         raise InputError(
             "`stage` and `lstm` need a `layout`, which needs a folder of raw tables as the data."
         )
-    table = read_table(study.data if source is None else source, sheet=study.sheet).rename(columns=str)
+    texts = [study.patient] if study.patient else []  # As numbers, patients 1.1 and 1.10 would be one.
+    table = read_table(study.data if source is None else source, sheet=study.sheet, text_columns=texts)
+    if not len(table):
+        raise InputError(f"{study.data or 'The table'} has no rows below its headings. Check the export.")
+    table = table.rename(columns=str)
     return table, described(study.data, study.outcome.variable) if study.data else Described(), None
 
 

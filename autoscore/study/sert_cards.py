@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from joblib import Parallel, delayed, parallel_config
 
+from autoscore.baselines.comparators import column_prediction
 from autoscore.card.errors import InputError
 from autoscore.data.findings import Finding
 from autoscore.export.sert import SertCard
@@ -138,7 +139,10 @@ class Designer:
         """The triage class is a rival, and never a predictor."""
         if TRIAGE not in rows.table and self.study.rivals.columns:
             raise InputError("The layout names no `triage_level`. Add it, or leave out --triage-level.")
-        if self.study.rivals.columns:
+        if given := self.study.rivals.columns.get(TRIAGE):
+            column_prediction(
+                rows.table, TRIAGE, given
+            )  # Refuses an unlisted class before any card is fitted.
             return
         if TRIAGE in rows.table and (order := triage_order(rows.table[TRIAGE])):
             self.study = self.study.replace(rivals=self.study.rivals.replace(columns={TRIAGE: order}))

@@ -15,7 +15,7 @@ from autoscore.card.tally import Mask
 from autoscore.data.headers import score_data
 from autoscore.data.outcomes import Binary
 from autoscore.data.splits import Positions, split_rows
-from autoscore.export.verdict import cohort_title
+from autoscore.evaluate.names import cohort_title
 from autoscore.study.sert_stages import ARRIVAL, PATIENT
 from autoscore.study.settings import Study
 

@@ -1,11 +1,12 @@
 from autoscore import Scorecard, build
-from autoscore.study import demo, sert_cards
+from autoscore.study import demo
 from autoscore.study.build import FILES
+from tests.study.sert_plans import only_admission
 
 
 def test_the_demo_has_a_main_card_and_the_sert_set_and_each_can_be_repeated(tmp_path, cli, monkeypatch):
     monkeypatch.setattr(demo, "VISITS", 2000)
-    monkeypatch.setattr(sert_cards, "n_threads", lambda: 1)
+    only_admission(monkeypatch)
     status, printed, _ = cli("demo", "--out", tmp_path)
     assert status == 0
     assert all((tmp_path / name).stat().st_size for name in FILES)

@@ -1,5 +1,9 @@
-from autoscore import build, simulate_visits
+import pytest
+
+from autoscore import InputError, build, simulate_visits
 from autoscore.study import development
+from autoscore.study.preparation import prepare
+from autoscore.study.settings import Study
 
 QUICK = {"outcome": "admitted", "models": [], "parsimony": 2, "bootstraps": 0}
 
@@ -22,3 +26,16 @@ def test_bare_codes_are_a_concern_only_once_they_are_on_the_card():
     on, off = (build(visits, variables=["age", name], **QUICK) for name in ("arrival_mode", "sbp"))
     assert any("holds codes" in message for message in on.concerns)
     assert not any("holds codes" in message for message in off.concerns)
+
+
+def test_patients_whose_identifiers_are_equal_only_as_numbers_stay_apart(tmp_path):
+    visits = simulate_visits(200).assign(patient_id=[f"{at // 2}.1{'0' * (at % 2)}" for at in range(200)])
+    visits.to_csv(tmp_path / "visits.csv", index=False)
+    study = Study.of({"data": str(tmp_path / "visits.csv"), "outcome": "admitted", "patient": "Patient_ID"})
+    assert len(set(prepare(study).patients)) == 200
+
+
+def test_a_file_of_headings_alone_is_refused(tmp_path):
+    (tmp_path / "visits.csv").write_text("age,admitted\n")
+    with pytest.raises(InputError, match="no rows"):
+        build(tmp_path / "visits.csv", outcome="admitted")

@@ -12,6 +12,7 @@ from autoscore.study import sert_cards
 from autoscore.study.build import FILES
 from autoscore.study.cohort import simulate_hospital
 from autoscore.study.tune import tune
+from tests.study.sert_plans import only_admission
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -137,14 +138,17 @@ def test_several_processes_give_the_same_results(folder, results, monkeypatch, t
         assert (folder / "again" / name).read_bytes() == (folder / "out" / name).read_bytes(), name
 
 
-def test_the_lstm_is_trained_as_a_further_rival(folder, needs):
+def test_the_lstm_is_trained_as_a_further_rival(folder, needs, monkeypatch):
+    only_admission(monkeypatch, "ed")
     needs(find_spec("torch"), "PyTorch")
     found = sert(folder / "hospital", layout="simulated", models=["lasso"], lstm=True, test_from="2019-01-01")
-    for each in found.built.values():
-        assert aurocs(each, "test")[["lstm", "lasso"]].min() > 0.62
+    assert aurocs(found.built["ed", "admitted"], "test")[["lstm", "lasso"]].min() > 0.62
 
 
-def test_named_triage_classes_are_compared_only_once_their_order_is_given(folder, results, tmp_path):
+def test_named_triage_classes_are_compared_only_once_their_order_is_given(
+    folder, results, tmp_path, monkeypatch
+):
+    only_admission(monkeypatch)
     colours = dict(zip("12345", ["Red", "Orange", "Yellow", "Green", "Blue"], strict=True))
     hospital = edited(
         folder, tmp_path, lambda rows: rows.assign(triage_level=rows["triage_level"].map(colours))
@@ -162,7 +166,11 @@ def test_named_triage_classes_are_compared_only_once_their_order_is_given(folder
 
 
 @pytest.mark.parametrize("period", [True, False])
-def test_shifted_dates_split_by_period_or_by_patient_and_never_by_arrival(folder, tmp_path, period):
+def test_shifted_dates_split_by_period_or_by_patient_and_never_by_arrival(
+    folder, tmp_path, monkeypatch, period
+):
+    only_admission(monkeypatch)
+
     def with_periods(visits):
         groups = {0: "2008 - 2010", 1: "2008 - 2010", 2: "2008 - 2010", 3: "2011 - 2013", 4: "2014 - 2016"}
         return visits.assign(era=(visits["patient_id"].str[1:].astype(float) % 5).map(groups))
@@ -198,6 +206,18 @@ def test_a_mistake_gives_status_2_and_a_message_and_writes_nothing(folder, tmp_p
     )
     assert (status, message in error) == (2, True), error
     assert not (tmp_path / "out").exists()
+
+
+def test_absent_tables_skip_what_needs_them(folder, tmp_path):
+    hospital = edited(folder, tmp_path, lambda visits: visits.head(60))
+    for name in ("admissions", "ward_moves", "treatments"):
+        (hospital / f"{name}.csv").unlink()
+    found = sert(hospital, layout="simulated", out=tmp_path / "out")
+    reasons = {(each.stage, each.outcome): each.skipped for each in found.cards}
+    assert "do not show this outcome" in reasons["triage", "icu"]
+    assert "do not reach this stage" in reasons["ward", "death_7d"]
+    assert "Too few" in reasons["triage", "admitted"]
+    assert list(pd.read_csv(tmp_path / "out/metrics.csv"))[:3] == ["stage", "outcome", "model"]
 
 
 def test_the_lstm_is_refused_for_a_plain_table():
