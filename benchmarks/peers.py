@@ -43,7 +43,7 @@ def imodels(train, event, test):
         model = FastRiskScoreClassifier(k=terms, n_thresholds=19).fit(train, event)
         if len({next(name for name in names if name in term) for term in model.points_}) <= 6:
             best, lines = model, len(model.points_)
-        elif terms > lines + 3:
+        elif terms > lines + 1:
             break
     return best.predict_proba(test)[:, 1], lines
 

@@ -26,6 +26,7 @@ _FEWEST_DESCRIBED = 10
 # Above this many rows, a column's mean, spread and percentiles come from a sample.
 _MOST_DESCRIBED = 100_000
 _LEAST_RISK = 1e-6
+_LEAST_SLOPE_KEPT = 0.6
 
 
 def finish_card(
@@ -36,6 +37,7 @@ def finish_card(
     weights: Floats | None = None,
     threshold: ThresholdRule = "corner",
     origin: Origin,
+    searched_terms: int = 0,
 ) -> Scorecard:
     """Return the card of these items, with all else frozen from these rows. Only binary cards alert."""
     bands = item_bands(items, columns)
@@ -51,7 +53,9 @@ def finish_card(
     fields = {
         "outcome": observed.outcome,
         "items": tuple(items),
-        "risk_table": fit_risk_table(totals, max_total, observed, weights=weights),
+        "risk_table": fit_risk_table(
+            totals, max_total, observed, weights=weights, searched_terms=searched_terms
+        ),
         "threshold": choose_threshold(observed.event, totals, threshold, weights) if binary else None,
         "origin": origin,
         "development": development,
@@ -60,9 +64,18 @@ def finish_card(
 
 
 def fit_risk_table(
-    totals: Codes, max_total: int, observed: Observed, *, weights: Floats | None = None
+    totals: Codes,
+    max_total: int,
+    observed: Observed,
+    *,
+    weights: Floats | None = None,
+    searched_terms: int = 0,
 ) -> tuple[RiskRow, ...]:
-    """Regress the outcome on the total. One that runs backwards gets a flat table, and is never flipped."""
+    """Regress the outcome on the total. One that runs backwards gets a flat table, and is never flipped.
+
+    Points that were searched for on these same rows look better here than they will elsewhere, so the slope is
+    shrunk by the share of the likelihood-ratio statistic that so many terms would gain by chance.
+    """
     likelihood = likelihood_of(observed, None if weights is None else weights / weights.mean())
     counts = np.bincount(totals, weights, max_total + 1)
     scale = np.arange(max_total + 1.0)
@@ -72,6 +85,12 @@ def fit_risk_table(
     fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale], ridge=0.01, tolerance=1e-5)
     if fit.coefficients[0] < 0:
         fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale * 0])
+    elif searched_terms:
+        flat = fit.likelihood.by_row(np.zeros(len(fit.likelihood.weights)), fit.likelihood.start())
+        statistic = max(2 * (fit.log_likelihood - flat.log_likelihood), 1e-9)
+        kept = max(1 - searched_terms / statistic, _LEAST_SLOPE_KEPT)
+        ridge = 0.01 + float((1 / kept - 1) / np.linalg.inv(fit.information)[-1, -1])
+        fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale], ridge=ridge, tolerance=1e-5)
     risks = fit.risks(fit.effects[0]).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)
     rows = (risks[:, 0] if isinstance(observed, Binary) else risks).tolist()
     return tuple(RiskRow(total=total, risk=risk) for total, risk in enumerate(rows))

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from autoscore import __version__
 from autoscore.card.errors import InputError, listing
+from autoscore.card.items import Item
 from autoscore.card.names import find_columns
 from autoscore.card.origin import Origin
 from autoscore.card.schema import Name, parse
@@ -94,6 +95,13 @@ class Recipe(Constraints):
         fields |= {"n_variables": self.size, "max_points": WARD_POINTS if self.preset else self.max_points}
         return parse(Constraints, {name: value for name, value in fields.items() if value is not None})
 
+    def searched_terms(self, items: Iterable[Item]) -> int:
+        """Count what the search chose, for which the risk table is shrunk: where each step is, and its size."""
+        searched = [item for item in items if self.method == "optimized" and item.variable not in self.points]
+        return sum(
+            2 * (len(set(item.band_points)) - 1) + (item.missing_rule == "learned") for item in searched
+        )
+
     def matched(self, headers: Iterable[Hashable]) -> Self:
         """Return the recipe with names spelled as in a table. A name that the table lacks is refused."""
         names = [*self.named, *self.exclude]
@@ -180,7 +188,15 @@ def fit_card(
     settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"method"})
     origin = Origin(method=recipe.method, software=f"autoscore {__version__}", settings=settings)
     card, *alternatives = (
-        finish_card(items, columns, observed, weights=weights, threshold=recipe.threshold, origin=origin)
+        finish_card(
+            items,
+            columns,
+            observed,
+            weights=weights,
+            threshold=recipe.threshold,
+            origin=origin,
+            searched_terms=recipe.searched_terms(items),
+        )
         for items in choices
     )
     findings += review_card(card, columns, patients=None if patients is None else patients[rows])

@@ -72,6 +72,7 @@ class Tuner:
             weights=self.weights,
             threshold=self._recipe.threshold,
             origin=self._origin(changes, items),
+            searched_terms=self._recipe.searched_terms(items) if self._optimized else 0,
         )
         label = self.parent.outcome.label if edits.outcome_label is None else edits.outcome_label
         return card.replace(

@@ -50,6 +50,15 @@ class Binned:
             prices[1:-1] = cut_prices(self.cuts, self.column.decimals)
         return prices
 
+    @cached_property
+    def main_level(self) -> int:
+        """The bin that holds most patients, in a list of three levels or more; otherwise -1."""
+        return (
+            self.commonest
+            if len(self.levels) > 2 and 2 * self.rows[self.commonest] > self.rows[:-1].sum()
+            else -1
+        )
+
     @property
     def has_gaps(self) -> bool:
         return bool(self.rows[-1])
@@ -138,7 +147,7 @@ def _own_bins(column: LevelColumn, patients: Positions) -> tuple[tuple[tuple[int
     by_size = seen[np.argsort(-patients[seen], kind="stable")]
     n_common = min(max(int((patients >= _FEWEST_IN_LEVEL).sum()), 1), _MOST_LEVELS)
     if len(seen) <= max(_LONGEST_CLOSED_LIST, n_common + 1):
-        return tuple((level,) for level in seen.tolist()) or ((),), False
+        return tuple((level,) for level in seen.tolist() or range(len(patients))[:1]) or ((),), False
     return (*((level,) for level in sorted(by_size[:n_common].tolist())), tuple(by_size[n_common:])), True
 
 

@@ -17,8 +17,8 @@ _LARGEST_CUT = 1e15
 def candidate_cuts(values: Floats, decimals: int | None) -> Floats:
     """Return rising cut-offs, none finer than the values are recorded.
 
-    >>> candidate_cuts(np.repeat([0.0, 1, 2, 30], [900, 50, 30, 20]), 0).tolist()
-    [1.0, 2.0, 10.0]
+    >>> candidate_cuts(np.repeat([0.0, 1, 2, 33], [900, 50, 30, 20]), 0).tolist()
+    [1.0, 2.0, 30.0]
     """
     ordered = np.sort(values)
     ordered = ordered[: ordered.searchsorted(np.inf)]
@@ -28,10 +28,10 @@ def candidate_cuts(values: Floats, decimals: int | None) -> Floats:
 
 
 def cut_prices(cuts: Floats, decimals: int | None) -> Floats:
-    """Return 1 for a cut-off as round as a clinician would expect, given the spread, and 2 for others.
+    """Return 1 for a cut-off as round as a clinician would expect, given the spread, and 4 for others.
 
     >>> cut_prices(np.array([20.0, 33, 45, 60, 72, 80]), 0).tolist()
-    [1.0, 2.0, 1.0, 1.0, 2.0, 1.0]
+    [1.0, 4.0, 1.0, 1.0, 4.0, 1.0]
     """
     if len(cuts) < 5:
         return np.ones(len(cuts))
@@ -39,7 +39,7 @@ def cut_prices(cuts: Floats, decimals: int | None) -> Floats:
     most = max(spread / 7, 1e-300 if decimals is None else 10.0**-decimals)
     power = 10.0 ** math.floor(math.log10(most))
     steps = cuts / (5 * power if most >= 5 * power else power)
-    return np.where(np.abs(steps - steps.round()) > 1e-6, 2.0, 1.0)
+    return np.where(np.abs(steps - steps.round()) > 1e-6, 4.0, 1.0)
 
 
 def bin_values(values: Floats, cuts: Floats, codes: NDArray[np.uint8]) -> None:

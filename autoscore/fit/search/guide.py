@@ -52,6 +52,7 @@ def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
     n_columns, n_rows = table.codes.shape
     smooth = np.array([0 if column.levels or column.size < 3 else column.size for column in table.columns])
     waves = np.concatenate([_waves(size, len(c.rows)) for size, c in zip(smooth, table.columns, strict=True)])
+    mains = np.array([column.main_level for column in table.columns])
     usual = np.array(_USUAL_VARIANCES)
     variances, predictor, fits = np.tile(usual, (n_columns, 1)), np.zeros(n_rows), np.zeros((2, len(waves)))
     baseline, gradient, curvature = likelihood.recentred(predictor, likelihood.start())
@@ -60,7 +61,9 @@ def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
     for pace, pauses in _PASSES:
         for some in np.split(order, [pause for pause in pauses if pause < n_columns]):
             rows = (predictor, gradient, curvature)
-            _backfit(table.codes, some, table.starts, smooth, waves, usual, pace, variances, fits, *rows)
+            _backfit(
+                table.codes, some, table.starts, smooth, mains, waves, usual, pace, variances, fits, *rows
+            )
             baseline, gradient, curvature = likelihood.recentred(predictor, baseline)
         # Columns inform each other's priors: in a wide table of mostly noise, all are shrunk harder.
         for kind, alike in enumerate((smooth > 0, smooth == 0)):
@@ -119,21 +122,41 @@ def _smooth(waves: Floats, sums: Floats, variance: float, fitted: Floats) -> tup
 
 
 @kernel
-def _shrink(sums: Floats, size: int, variance: float, fitted: Floats) -> tuple[float, float]:
-    """As `_smooth`, for the bins after a curve of `size`: levels and gaps, drawn to the column's centre."""
+def _sharpen(sums: Floats, size: int, fitted: Floats) -> None:
+    """Where a curve misses its bins by clearly more than chance, as at a true step, let each bin stray."""
+    misfit, mass = 0.0, 1e-9
+    for at in range(size):
+        misfit += (sums[at, 0] - sums[at, 1] * fitted[at]) ** 2 / (sums[at, 1] + 1)
+        mass += sums[at, 1]
+    variance = max(misfit - size - np.sqrt(2 * size), 0) / mass
+    for at in range(size):
+        fitted[at] += (sums[at, 0] - sums[at, 1] * fitted[at]) * variance / (1 + sums[at, 1] * variance)
+
+
+@kernel
+def _shrink(sums: Floats, size: int, main: int, variance: float, fitted: Floats) -> tuple[float, float]:
+    """As `_smooth`, for the bins after a curve of `size`. Levels are drawn together, and gaps to the mean.
+
+    The `main` level stands apart, so that a rare level is taken to resemble the other unusual ones.
+    """
+    gaps = len(sums) - 1
     centre, weight = 0.0, 1e-9
-    for at in range(size or len(sums)):
-        trust = 1 / (1 + sums[at, 1] * variance)
-        centre += sums[at, 1] * fitted[at] if size else trust * sums[at, 0]
-        weight += sums[at, 1] if size else trust * sums[at, 1]
+    for at in range(size, gaps):
+        trust = 0 if at == main else 1 / (1 + sums[at, 1] * variance)
+        centre, weight = centre + trust * sums[at, 0], weight + trust * sums[at, 1]
     centre /= weight
-    squares, freedom = 0.0, 0.0
-    for at in range(size, len(sums)):
-        firmness = sums[at, 1] + 1 / variance
-        effect, own_say = (sums[at, 0] - sums[at, 1] * centre) / firmness, sums[at, 1] / firmness
-        fitted[at] = centre + effect
-        squares += effect * effect
-        freedom += own_say if size else own_say * (1 - own_say / (variance * weight))
+    squares, freedom, total, mass = 0.0, 0.0, 0.0, 1e-9
+    for at in range(gaps + 1):
+        if at == main:
+            fitted[at] = (sums[at, 0] + 0.1 * centre) / (sums[at, 1] + 0.1)
+        elif at >= size:
+            centre = total / mass if at == gaps else centre
+            firmness = sums[at, 1] + 1 / variance
+            effect, own_say = (sums[at, 0] - sums[at, 1] * centre) / firmness, sums[at, 1] / firmness
+            fitted[at] = centre + effect
+            squares += effect * effect
+            freedom += own_say if at == gaps else own_say * (1 - own_say / (variance * weight))
+        total, mass = total + sums[at, 1] * fitted[at], mass + sums[at, 1]
     return squares, freedom
 
 
@@ -143,6 +166,7 @@ def _backfit(
     columns: Positions,
     starts: Positions,
     smooth: Positions,
+    mains: Positions,
     waves: Floats,
     usual: Floats,
     pace: float,
@@ -164,7 +188,8 @@ def _backfit(
             if size:
                 squares, freedom = _smooth(waves[start : start + size], sums, variances[column, 0], fitted)
                 variances[column, 0] = (squares + usual[0]) / (freedom + 1)
-            squares, freedom = _shrink(sums, size, variances[column, 1], fitted)
+                _sharpen(sums, size, fitted)
+            squares, freedom = _shrink(sums, size, mains[column], variances[column, 1], fitted)
             variances[column, 1] = (squares + usual[1]) / (freedom + 1)
         for at in range(stop - start):
             fitted[at] = min(max(pace * (fitted[at] - effects[at]), -_LARGEST_STEP), _LARGEST_STEP)

@@ -24,7 +24,12 @@ from autoscore.fit.search.writing import write_item
 
 # A band must gain this much log-likelihood, plus this share of the guide's gain.
 _BAND_COST, _BAND_SHARE = 0.06, 0.0004
-_ITEM_SHARE = 0.006
+# A turn costs as much as this many bands, and a peak twice that: risk seldom falls at both extremes.
+_TURN_BANDS = 3
+# In a long list some levels stand out by luck, so each beyond the twentieth adds to the cost of a band.
+_LEVEL_COST = 0.06
+# An item must gain this share of the guide's gain, or else this much per log of the number of columns.
+_ITEM_SHARE, _ITEM_LUCK = 0.01, 1.2
 _FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND = 5, 0.003
 _SHAPES = {"any": banding.ANY, "rising": banding.RISING, "falling": banding.FALLING, "u": banding.VALLEY}
 
@@ -51,7 +56,8 @@ class Problem:
         gain, luck = guide.gain, math.log(len(columns))
         band_cost = _BAND_COST + _BAND_SHARE * gain
         # The best of many useless columns gains a little by luck. A weak guide has already shrunk that away.
-        self.item_cost = max(0.03 * luck**2, min(0.7 * luck, _ITEM_SHARE * gain), 1e-6)
+        strength = _ITEM_SHARE * max(gain, float(guide.curvature.sum()) / 5)
+        self.item_cost = max(0.03 * luck**2, min(_ITEM_LUCK * luck, strength), 1e-6)
         starts = self.table.starts.tolist()
         self.rules = np.array(
             [self._rule(binned, starts[at], band_cost) for at, binned in enumerate(self.table.columns)],
@@ -73,8 +79,8 @@ class Problem:
             limits.max_points,
             request.least_top,
             -1 if request.missing is None else request.missing,
-            1e-6 if given else band_cost,
-            band_cost,
+            1e-6 if given else band_cost + _LEVEL_COST * max(len(binned.levels) - 20, 0),
+            _TURN_BANDS * band_cost,
             1 if given or binned.levels else fewest,
             binned.has_gaps,
             request.points is not None,

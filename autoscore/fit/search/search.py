@@ -69,11 +69,8 @@ def search_path(
 
 
 def _size_findings(problem: Problem, best: Draft, items: Items) -> Iterator[Finding]:
-    if not problem.required and best.gain < problem.item_cost:
-        message = (
-            f"No variable predicts the outcome better than chance would. The card holds {items[0].variable!r} "
-            "only because it needs an item: do not use it."
-        )
+    if not problem.required and best.gain < 1 + problem.item_cost * (1 + len(best.members)):
+        message = "No variable predicts the outcome clearly better than chance, so the card may be noise."
         yield Finding("no_signal", "", message, concern=True)
     elif len(items) < min(problem.size, len(problem.rules)):
         message = (

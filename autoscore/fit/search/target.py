@@ -29,8 +29,13 @@ def surface_for(table: BinnedTable, guide: Guide, weights: Floats) -> Surface:
             span = table.span(at)
             information = np.maximum(guide.information[span], column.rows * usual) + 1e-9
             ridge = share * guide.precision[span] * mass[span] / information
-            if column.levels and column.rows.any():
-                pull[span] += ridge * centred(guide.effects[span], mass[span])[column.rows > 0].mean()
+            peers = [
+                level
+                for level in range(len(column.levels))
+                if column.rows[level] and level != column.main_level
+            ]
+            if peers:
+                pull[span][:-1] += ridge[:-1] * centred(guide.effects[span], mass[span])[peers].mean()
             mass[span] += ridge
     return Surface(table, emphasis, pull, mass)
 
