@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.baselines.black_boxes import fit_black_box
-from autoscore.data.check import check_columns, read_like
+from autoscore.data.check.check import check_columns, read_like
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
 from benchmarks.timing import real_table

@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from autoscore.data.check import check_columns
+from autoscore.data.check.check import check_columns
 from autoscore.data.columns import Column
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.stability import performance

@@ -7,7 +7,7 @@ import pandas as pd
 
 from autoscore import AutoScore, Scorecard
 from autoscore.card.items import NumericItem
-from autoscore.data.check import check_columns
+from autoscore.data.check.check import check_columns
 from autoscore.data.outcomes import read_outcome
 from benchmarks.timing import best_of, enlarged, report
 

@@ -24,8 +24,8 @@ from autoscore.cohort.selection import joined, select
 from autoscore.cohort.stage import Sequences, Stage, observation_sequences
 from autoscore.cohort.summaries import add_summaries
 from autoscore.cohort.visits import link_visits
+from autoscore.data.files.writing import inert
 from autoscore.data.findings import Finding
-from autoscore.data.writing import inert
 
 STAGES = ("triage", "ed", "ward")
 _NEEDS = {"ed": "the visits' `disposition` or `admission`", "ward": "[admissions]"}

@@ -11,7 +11,7 @@ import pandas as pd
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
 from autoscore.data.columns import Declared
-from autoscore.data.reading import read_table
+from autoscore.data.files.reading import read_table
 
 COLUMNS = ["variable", "label", "unit", "known_at", "role", "vital"]
 _WITHHELD = {

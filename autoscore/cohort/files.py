@@ -16,8 +16,8 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.values import cell_text, distinct_cells
 from autoscore.cohort.database import Database, literal
-from autoscore.data.delimited import TextStart
-from autoscore.data.reading import inspect_text, read_table
+from autoscore.data.files.delimited import TextStart
+from autoscore.data.files.reading import inspect_text, read_table
 
 UNPARSED = (
     duckdb.InvalidInputException,

@@ -19,8 +19,8 @@ from autoscore.cohort.extract import Extract
 from autoscore.cohort.files import UNPARSED, Source, find_file, in_memory, streamed
 from autoscore.cohort.layout import Table
 from autoscore.data.dates import read_dates
-from autoscore.data.grid import Grid
-from autoscore.data.numerals import typed_columns
+from autoscore.data.files.grid import Grid
+from autoscore.data.files.numerals import typed_columns
 
 # A "name" is left as written, for Python to interpret; a "code" keeps a final .0. A bare date stands for the
 # end of its day, when all of it is known, except in a "start" column.

@@ -11,7 +11,7 @@ from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.names import find_columns
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import level_key, number_text, read_number, read_numbers
-from autoscore.data.typed_files import CODES
+from autoscore.data.files.typed_files import CODES
 from autoscore.data.units import convert
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from autoscore.card.items import NumericItem
 from autoscore.card.values import NOT_RECORDED, cell_text, distinct_cells, level_key, read_number
+from autoscore.data.check.roles import role_by_name
 from autoscore.data.columns import Rows
-from autoscore.data.roles import role_by_name
 from autoscore.evaluate.ranks import Codes
 
 MOST_GROUPS = 12

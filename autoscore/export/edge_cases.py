@@ -8,7 +8,7 @@ import pandas as pd
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import number_text
-from autoscore.data.writing import inert
+from autoscore.data.files.writing import inert
 from autoscore.export import wording
 
 

@@ -16,7 +16,7 @@ from autoscore.card.schema import parse
 from autoscore.card.tally import Mask
 from autoscore.card.values import Floats, cell_text
 from autoscore.data.alignment import check_row_order
-from autoscore.data.check import DataCheck, check_columns
+from autoscore.data.check.check import DataCheck, check_columns
 from autoscore.data.columns import Declared, Rows
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Kind, Observed, read_outcome

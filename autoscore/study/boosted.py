@@ -10,7 +10,7 @@ from autoscore.card.items import Item
 from autoscore.card.names import find_columns
 from autoscore.card.origin import Development
 from autoscore.card.risk import Outcome
-from autoscore.data.check import check_columns, read_like
+from autoscore.data.check.check import check_columns, read_like
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.drift.recording import MOST_LEVELS

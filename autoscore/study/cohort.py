@@ -65,7 +65,7 @@ def write_cohort(
 ) -> WrittenCohort:
     """Write one stage's table to `out`, with its variable dictionary and flow table beside it."""
     from autoscore.cohort.dictionary import beside
-    from autoscore.data.writing import write_csv
+    from autoscore.data.files.writing import write_csv
 
     if Path(out).suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out must name a .csv or .parquet file, not {str(out)!r}.")

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autoscore.cohort.simulated_tables import write_hospital
-from autoscore.data.writing import write_csv
+from autoscore.data.files.writing import write_csv
 from autoscore.export.results import Results
 from autoscore.export.sert import SertResults
 from autoscore.study import sert

@@ -10,7 +10,7 @@ import pandas as pd
 
 from autoscore.card.errors import InputError
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.check import read_like
+from autoscore.data.check.check import read_like
 from autoscore.data.columns import Column, Declared, LevelColumn
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary, Observed

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from autoscore.card.errors import InputError
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.writing import write_csv
+from autoscore.data.files.writing import write_csv
 from autoscore.export.calculator import calculator
 from autoscore.export.code import javascript, python, typescript_declarations
 from autoscore.export.edge_cases import edge_cases

@@ -20,11 +20,11 @@ from autoscore.card.values import YES, cell_text, distinct_cells, level_key, rea
 from autoscore.cohort.dictionary import Described, described
 from autoscore.data.columns import Declared
 from autoscore.data.dates import read_dates
+from autoscore.data.files.reading import read_table
 from autoscore.data.findings import Finding
 from autoscore.data.mapping import map_columns
 from autoscore.data.outcomes import Observed, outcome_in
 from autoscore.data.patients import repeating_patient
-from autoscore.data.reading import read_table
 from autoscore.data.splits import Positions, patient_codes
 from autoscore.data.vitals import MIXED, find_vitals, standard_vitals, vital_signs
 from autoscore.study.outputs import StrPath

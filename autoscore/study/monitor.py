@@ -13,9 +13,9 @@ from autoscore.card.names import find_columns
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import distinct_cells, level_key
 from autoscore.data.endpoints import UNKNOWN
+from autoscore.data.files.writing import write_csv
 from autoscore.data.findings import Finding
 from autoscore.data.mapping import map_columns
-from autoscore.data.writing import write_csv
 from autoscore.evaluate.drift.events import events_of
 from autoscore.evaluate.drift.periods import Calendar, Unit, calendar_of
 from autoscore.evaluate.drift.review import Drift, review

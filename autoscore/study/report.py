@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from autoscore.data.writing import write_csv
+from autoscore.data.files.writing import write_csv
 from autoscore.export.exhibits import Exhibit
 from autoscore.export.report import figure_exhibits, report_page
 from autoscore.export.results import Results

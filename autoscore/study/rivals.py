@@ -111,7 +111,7 @@ def run_rivals(
     """
     from autoscore.baselines.black_boxes import fit_black_box
     from autoscore.baselines.training import TooFewPatients
-    from autoscore.data.check import read_like
+    from autoscore.data.check.check import read_like
 
     rivals.check(observed.outcome)
     charted = (table, declared) if vitals is None else (vitals, {})

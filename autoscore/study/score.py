@@ -13,12 +13,12 @@ from autoscore.card.items import NumericItem
 from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import read_numbers
-from autoscore.data.grid import Grid
+from autoscore.data.files.grid import Grid
+from autoscore.data.files.reading import Source, grid_table, open_table
+from autoscore.data.files.rows import column_names
+from autoscore.data.files.writing import as_grid, side_by_side
 from autoscore.data.mapping import coded_columns, map_columns, source_columns
-from autoscore.data.reading import Source, grid_table, open_table
-from autoscore.data.rows import column_names
 from autoscore.data.vitals import candidates
-from autoscore.data.writing import as_grid, side_by_side
 from autoscore.study.in_use import declared_vitals, load_card
 from autoscore.study.outputs import StrPath, output_file
 

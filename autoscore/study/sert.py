@@ -9,8 +9,8 @@ from typing import Any
 from autoscore.baselines.extras import need
 from autoscore.card.errors import InputError
 from autoscore.cohort.layout import SHIPPED
+from autoscore.data.files.writing import write_csv
 from autoscore.data.findings import Finding
-from autoscore.data.writing import write_csv
 from autoscore.export.calculator import Stage, calculator
 from autoscore.export.paper import paper_card
 from autoscore.export.sert import SertResults, index_page

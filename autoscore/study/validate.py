@@ -10,7 +10,7 @@ import pandas as pd
 from autoscore.card.errors import InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.check import check_columns
+from autoscore.data.check.check import check_columns
 from autoscore.data.columns import Declared
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscore.card.errors import InputError
-from autoscore.data.check import MOST_COLUMNS, check_columns, read_like
+from autoscore.data.check.check import MOST_COLUMNS, check_columns, read_like
 from autoscore.data.columns import Declared, LevelColumn, NumericColumn
 from autoscore.data.outcomes import read_outcome
 from tests.data.wards import ROWS, check, check_with, draw, said, spread, ward

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscore import InputError, read_table
-from autoscore.data.reading import inspect_text
+from autoscore.data.files.reading import inspect_text
 
 CLEAN = "id,temp °C,oxygen,cost\n007,37.5,None,1234.5\n012,,Masque à réserve,80\n020,38.1,None,2500\n"
 EXPECTED = {

@@ -7,7 +7,7 @@ import pandas as pd
 
 from autoscore import AutoScore
 from autoscore.card.errors import AutoScoreWarning
-from autoscore.data.check import check_columns
+from autoscore.data.check.check import check_columns
 from autoscore.data.outcomes import read_outcome
 
 ROWS = 1500

@@ -8,7 +8,7 @@ import pandas as pd
 from autoscore import Scorecard
 from autoscore.card.origin import Origin
 from autoscore.card.risk import Outcome
-from autoscore.data.check import check_columns
+from autoscore.data.check.check import check_columns
 from autoscore.data.outcomes import outcome_in
 from autoscore.fit.finish import finish_card
 

@@ -10,7 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 from autoscore import InputError, simulate_visits
 from autoscore.baselines.attribution import FEWEST_IN_BAND
 from autoscore.card.schema import parse
-from autoscore.data.check import check_columns
+from autoscore.data.check.check import check_columns
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.export.plots.attribution import attribution_figure

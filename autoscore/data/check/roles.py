@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from autoscore.card.values import Floats
+from autoscore.data.check.timing import timing_of
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.headers import Header, parse_header, qualifiers, vocabulary
 from autoscore.data.sampling import Glance
-from autoscore.data.timing import timing_of
 
 Role = Literal["identifier", "date", "free_text", "bookkeeping", "subgroup", "outcome", "unreadable"]
 Direction = Literal["higher", "lower"]

@@ -15,16 +15,16 @@ from autoscore.card.items import LevelItem
 from autoscore.card.names import find_columns
 from autoscore.card.tally import Mask
 from autoscore.card.values import distinct_cells, level_key, read_numbers
+from autoscore.data.check.kinds import Reading, read_column
+from autoscore.data.check.leaks import giveaway, targets_of
+from autoscore.data.check.ranges import within
+from autoscore.data.check.repeats import count_repeated_rows, repeated_columns
+from autoscore.data.check.roles import Direction
+from autoscore.data.check.timing import timing_of
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
 from autoscore.data.findings import Finding
 from autoscore.data.headers import parse_header
-from autoscore.data.kinds import Reading, read_column
-from autoscore.data.leaks import giveaway, targets_of
 from autoscore.data.outcomes import Observed
-from autoscore.data.ranges import within
-from autoscore.data.repeats import count_repeated_rows, repeated_columns
-from autoscore.data.roles import Direction
-from autoscore.data.timing import timing_of
 from autoscore.data.vitals import declared_by_position
 
 MOST_COLUMNS = 5000

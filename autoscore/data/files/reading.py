@@ -11,11 +11,11 @@ import pandas as pd
 
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
-from autoscore.data.delimited import START_BYTES, TextStart, delimited_grid, text_start
-from autoscore.data.grid import Grid
-from autoscore.data.numerals import typed_columns
-from autoscore.data.rows import column_names, mostly_figures
-from autoscore.data.typed_files import STATISTICS_READERS, read_parquet, read_statistics_file
+from autoscore.data.files.delimited import START_BYTES, TextStart, delimited_grid, text_start
+from autoscore.data.files.grid import Grid
+from autoscore.data.files.numerals import typed_columns
+from autoscore.data.files.rows import column_names, mostly_figures
+from autoscore.data.files.typed_files import STATISTICS_READERS, read_parquet, read_statistics_file
 
 Source = str | PathLike[str] | pd.DataFrame
 
@@ -49,7 +49,7 @@ def open_table(source: Source, *, sheet: str | None = None) -> Grid | pd.DataFra
     typed = suffix in (".parquet", *STATISTICS_READERS)
     raw = _read_bytes(path, len(_PARQUET) if typed else -1)
     if raw.startswith(_WORKBOOKS):
-        from autoscore.data.workbooks import workbook_grid
+        from autoscore.data.files.workbooks import workbook_grid
 
         return _with_header(workbook_grid(raw, str(path), sheet), path)
     if sheet is not None:

@@ -13,8 +13,8 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from autoscore.card.errors import InputError, listing, suggestion
 from autoscore.card.names import name_key
-from autoscore.data.grid import Grid
-from autoscore.data.rows import SAMPLE_ROWS, header_position, note_texts, notes_below
+from autoscore.data.files.grid import Grid
+from autoscore.data.files.rows import SAMPLE_ROWS, header_position, note_texts, notes_below
 
 _ERROR = re.compile(rb'(<c [^<>]*)t="e"')
 _UNCALCULATED = re.compile(rb'(<c r="\w+"(?: s="\d+")?)(?: t="n")?><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')

@@ -23,9 +23,9 @@ from autoscore.card.values import (
     number_text,
     numbers_in,
 )
+from autoscore.data.check.roles import Role
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header
-from autoscore.data.roles import Role
 from autoscore.data.vitals import candidates
 
 # Text that stands for a gap: "??", "-", a spreadsheet's "#VALUE!", "not done".

@@ -11,8 +11,8 @@ from itertools import islice
 from charset_normalizer import from_bytes
 
 from autoscore.card.errors import InputError
-from autoscore.data.grid import Grid, IrregularError
-from autoscore.data.rows import (
+from autoscore.data.files.grid import Grid, IrregularError
+from autoscore.data.files.rows import (
     SAMPLE_ROWS,
     Row,
     filled,

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.values import NOT_RECORDED, NUMBER, numbers_in
-from autoscore.data.grid import Grid
-from autoscore.data.rows import SAMPLE_ROWS, plain_text
+from autoscore.data.files.grid import Grid
+from autoscore.data.files.rows import SAMPLE_ROWS, plain_text
 
 # Beyond this a float drops digits, and so a number is an identifier.
 _LONGEST_EXACT = 1e15

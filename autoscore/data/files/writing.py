@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.values import NUMBER, distinct_cells
-from autoscore.data.grid import Grid
+from autoscore.data.files.grid import Grid
 
 _PIECE = 20_000
 

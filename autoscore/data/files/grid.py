@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.tally import Mask
-from autoscore.data.rows import Row
+from autoscore.data.files.rows import Row
 
 _BLOCK = 1 << 20
 # Before 3.1, pandas may miss a number's last digit unless asked not to.

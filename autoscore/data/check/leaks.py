@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from autoscore.card.tally import Mask
 from autoscore.card.values import Floats
+from autoscore.data.check.timing import timing_of
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Observed, Ordinal, Survival
-from autoscore.data.timing import timing_of
 
 _PAIRS = 96
 _SETTLES = "tells almost without fail who had the outcome"
