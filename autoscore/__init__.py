@@ -13,7 +13,7 @@ _MODULES = {
     "Scorecard": "card.scorecard",
     "InputError": "card.errors",
     "published": "baselines.published",
-    "read_table": "data.reading",
+    "read_table": "data.files.reading",
     "check_data": "study.steps",
     "rank_variables": "study.steps",
     "bin_variables": "study.steps",
