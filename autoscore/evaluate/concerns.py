@@ -10,14 +10,9 @@ from autoscore.card.errors import listing
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Ordinal
 from autoscore.evaluate.intervals import Z
-from autoscore.evaluate.scored import MAIN_METRIC, Cohort, Record, Scored
+from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS, counted
+from autoscore.evaluate.scored import Cohort, Record, Scored
 
-METRIC_LABELS = {
-    "auroc": "AUROC",
-    "mean_auroc": "Mean AUROC",
-    "harrell_c": "Harrell's C",
-    "average_precision": "Average precision",
-}
 ENOUGH_EVENTS = 100
 # A ratio or slope is a concern when it is outside this range and its interval excludes 1.
 TOLERATED = (0.8, 1.25)
@@ -29,41 +24,42 @@ def with_interval(record: Record, places: int = 2) -> str:
 
 
 def counts_text(counts: Record) -> str:
-    return f"{counts['events']:,} event{'s' * int(counts['events'] != 1)} in {counts['n']:,} rows"
+    return f"{counted(counts['events'], 'event')} in {counted(counts['n'], 'row')}"
 
 
 def cohort_findings(cohort: Cohort) -> Iterator[Finding]:
     """Yield what the outcomes alone rule out or leave uncertain."""
-    observed, place = cohort.observed, f"Cohort {cohort.name!r}"
+    observed, place = cohort.observed, cohort.place
     size, events = cohort.counts.values()
     if not any(target.two_classes for target in cohort.targets) and events in (0, size):
-        lack = "no rows" if not size else "no events" if not events else "only events"
-        lack = "only one grade" if size and isinstance(observed, Ordinal) else lack
-        yield Finding("one_class", "", f"{place} has {lack}, so discrimination cannot be measured.", True)
+        counts = counts_text(cohort.counts)
+        message = f"Discrimination cannot be measured {place}, as outcomes do not differ ({counts})."
+        yield Finding("one_class", "", message, True)
         return
     if isinstance(observed, Ordinal):
         sizes = np.bincount(observed.grade, minlength=len(observed.outcome.grades))
         if empty := [grade for grade, rows in zip(observed.outcome.grades, sizes, strict=True) if not rows]:
-            message = f"{place} has nobody of grade {listing(empty)}, so the figures that need it are gaps."
+            message = f"Nobody {place} has grade {listing(empty)}, so the figures that need it are gaps."
             yield Finding("empty_grade", "", message, True)
     if late := [
         each.horizon for each in cohort.targets if each.weights is not None and not each.weights.any()
     ]:
-        message = f"{place} follows nobody as far as {late[0]:g}, so the figures from then on are gaps."
+        message = f"Nobody {place} is followed as far as {late[0]:g}, so the figures from then on are gaps."
         yield Finding("horizon_not_reached", "", message, True)
     if (events := cohort.informative) < ENOUGH_EVENTS:
-        counted = "events" if events == cohort.counts["events"] else "rows outside its commonest outcome"
+        rare = counted(events, "event" if events == cohort.counts["events"] else "row")
+        rare += "" if events == cohort.counts["events"] else " outside the commonest outcome"
         message = (
-            f"{place} has only {events:,} {counted}, in {size:,} rows. "
-            f"With fewer than {ENOUGH_EVENTS} its figures are imprecise: read the intervals."
+            f"The figures {place} rest on only {rare}, in {counted(size, 'row')}. "
+            f"With fewer than {ENOUGH_EVENTS} they are imprecise: read the intervals."
         )
         yield Finding("few_events", "", message, True)
 
 
 def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool) -> Iterator[Finding]:
     """Yield what is amiss with one prediction, given its measures, and name each gap among them."""
-    prediction, cohort = scored.prediction, scored.cohort
-    place = f"in cohort {cohort.name!r}"
+    prediction, cohort, place = scored.prediction, scored.cohort, scored.cohort.place
+    main = records[0]
 
     def finding(kind: str, words: str) -> Finding:
         return Finding(kind, prediction.name, f"{prediction.label} {words}", is_card)
@@ -75,13 +71,16 @@ def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool)
             "Its figures leave them out, as does each comparison with it.",
         )
     if prediction.refused is not None and prediction.refused.any():
-        rows = prediction.refused.sum()
-        yield finding("refused", f"refused a value in {rows:,} row(s) {place}; each counts as not recorded.")
+        rows = counted(prediction.refused.sum(), "row")
+        yield finding("refused", f"refused a value of {rows} {place}; each counts as not recorded.")
     if len(scored.ranks.levels) == 1:
         yield finding("all_tied", f"gives everyone {place} the same score, so it tells nobody apart.")
-    if records[0]["upper"] < 0.5 or records[0]["estimate"] == 0:
-        area = f"{METRIC_LABELS[records[0]['metric']]} {records[0]['estimate']:.3f}"
+    if main["upper"] < 0.5 or main["estimate"] == 0:
+        area = f"{METRIC_LABELS[main['metric']]} {main['estimate']:.3f}"
         yield finding("backwards", f"runs backwards {place} ({area}): higher scores go with better outcomes.")
+    elif is_card and main["lower"] <= 0.5:
+        area = f"{METRIC_LABELS[main['metric']]} {with_interval(main)}"
+        yield finding("like_chance", f"is not shown to do better than chance {place} ({area}).")
     if is_card:
         yield from (finding("miscalibrated", words) for words in _miscalibration(cohort, records))
     absent = [each["metric"] for each in records if np.isnan(each["estimate"])]
@@ -100,7 +99,7 @@ def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool)
 def _miscalibration(cohort: Cohort, records: list[Record]) -> Iterator[str]:
     off = {each["metric"]: each for each in records if _is_off(each)}
     for target in cohort.risk_targets:
-        about = f"the risk of {target.label} in cohort {cohort.name!r}"
+        about = f"the risk of {target.label} {cohort.place}"
         if seen := off.get("observed_expected" + target.suffix):
             verb = "understates" if seen["estimate"] > 1 else "overstates"
             yield f"{verb} {about} (observed/expected {with_interval(seen)})."
@@ -127,7 +126,7 @@ def subgroup_findings(card: Scored, records: list[Record]) -> Iterator[Finding]:
         return
     table = pd.DataFrame([each for each in records if each["model"] == card.prediction.name])
     main = MAIN_METRIC[card.cohort.observed.outcome.kind]
-    label, place = card.prediction.label, f"in cohort {card.cohort.name!r}"
+    label, place = card.prediction.label, card.cohort.place
     strict = NormalDist().inv_cdf(1 - 0.025 / (table["metric"] == main).sum())
     for variable, groups in table.groupby("variable", sort=False):
         name, areas = str(variable), groups[groups["metric"] == main]

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 from typing import Any
@@ -54,14 +54,12 @@ def assess(
     dates: ArrayLike | None = None,
     subgroups: pd.DataFrame | None = None,
     threshold: Threshold | float | None = None,
-    development: Rows | None = None,
     band_cuts: Sequence[float] = (),
     seed: int = 0,
 ) -> Evidence:
     """Measure predictions on each cohort, and compare the others with the first, which is the card.
 
-    Everything but the positions in `cohorts` and `development` has a row per row of `observed`. A cohort
-    that shares patients with `development` is measured again without them, as `<cohort>_unseen`.
+    Everything but the positions in `cohorts` has a row per row of `observed`.
     `band_cuts` part the totals for Kaplan-Meier curves.
     """
     predictions = _checked(predictions, observed, patients=patients, dates=dates, subgroups=subgroups)
@@ -70,7 +68,7 @@ def assess(
     total = threshold.total if isinstance(threshold, Threshold) else threshold
     tables: Tables = defaultdict(list)
     findings: list[Finding] = []
-    for name, rows in _with_unseen(cohorts or {"test": np.arange(len(observed))}, everyone, development):
+    for name, rows in (cohorts or {"test": np.arange(len(observed))}).items():
         columns = () if subgroups is None else subgroups.iloc[rows].items()
         groupings = (read_grouping(str(variable), column).pooled() for variable, column in columns)
         cohort = replace(
@@ -92,22 +90,18 @@ def across_outcomes(
     predictions: Sequence[Prediction],
     outcomes: Mapping[str, tuple[Observed, Mask]],
     *,
-    rows: Rows | None = None,
     patients: ArrayLike | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """Measure the same scores' discrimination against several outcomes or horizons, on `rows`.
+    """Measure the same scores' discrimination against several outcomes or horizons.
 
     Each outcome is as `read_outcome` returns it. Risks are not judged, as they are for one outcome only.
     """
     records = []
     for name, (observed, known) in outcomes.items():
-        wanted = np.zeros(len(known), bool)
-        wanted[slice(None) if rows is None else rows] = True
-        sample = Sample(len(known), patients, seed).take(wanted & known)
-        cohort = Cohort("test", observed.take(wanted[known]), sample)
+        cohort = Cohort("test", observed, Sample(len(known), patients, seed).take(known))
         for prediction in predictions:
-            scored = Scored.on(prediction.take(wanted & known), cohort)
+            scored = Scored.on(prediction.take(known), cohort)
             records += [{"outcome": name, **each} for each in measures.discrimination_records(scored)]
     return pd.DataFrame(records)
 
@@ -130,18 +124,6 @@ def _checked(predictions: Sequence[Prediction], observed: Observed, **aligned: A
             each = replace(each, risk=risk, score=np.where(np.isnan(risk).any(axis=1), np.nan, each.score))
         checked.append(each)
     return checked
-
-
-def _with_unseen(
-    cohorts: Mapping[str, Rows], everyone: Cohort, development: Rows | None
-) -> Iterator[tuple[str, Rows]]:
-    patients, positions = everyone.sample.patients, np.arange(len(everyone.observed))
-    for name, rows in cohorts.items():
-        yield name, positions[rows]
-        if patients is not None and development is not None:
-            seen = np.isin(patients[rows], patients[development])
-            if seen.any() and not seen.all():
-                yield f"{name}_unseen", positions[rows][~seen]
 
 
 def _rows_per_day(days: Rows, rows: Rows) -> float:

@@ -8,9 +8,10 @@ import numpy as np
 from autoscore.data.outcomes import Binary, Ordinal, Survival
 from autoscore.evaluate import areas, calibration
 from autoscore.evaluate.intervals import Estimate, percentile_interval, weighted_mean
+from autoscore.evaluate.names import MAIN_METRIC
 from autoscore.evaluate.ranks import rank
 from autoscore.evaluate.resampling import MEASURES, permutation_test
-from autoscore.evaluate.scored import MAIN_METRIC, Record, Scored
+from autoscore.evaluate.scored import Record, Scored
 
 
 def discrimination_records(scored: Scored) -> Iterator[Record]:

@@ -14,11 +14,10 @@ from autoscore.data.outcomes import Observed, Ordinal, Survival
 from autoscore.evaluate import areas, resampling
 from autoscore.evaluate.groups import Grouping
 from autoscore.evaluate.intervals import Estimate, Linear, Sample, weighted_mean
+from autoscore.evaluate.names import MAIN_METRIC, cohort_phrase  # noqa: F401
 from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.ranks import Ranks, rank
 from autoscore.evaluate.targets import Target, grade_targets, ranking_targets
-
-MAIN_METRIC = {"binary": "auroc", "ordinal": "mean_auroc", "survival": "harrell_c"}
 
 # One line of a table, or several if some of its values are arrays.
 Record = dict[str, Any]
@@ -39,6 +38,11 @@ class Cohort:
         return replace(
             self, observed=self.observed.take(rows), sample=self.sample.take(rows), groupings=groupings
         )
+
+    @property
+    def place(self) -> str:
+        """The cohort in a sentence."""
+        return f"in {cohort_phrase(self.name)}"
 
     @cached_property
     def counts(self) -> dict[str, int]:

@@ -14,8 +14,9 @@ from autoscore.data.outcomes import Observed
 from autoscore.evaluate.calibration import calibration_line
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.intervals import Sample, Z
+from autoscore.evaluate.names import MAIN_METRIC
 from autoscore.evaluate.ranks import rank
-from autoscore.evaluate.scored import MAIN_METRIC, Cohort
+from autoscore.evaluate.scored import Cohort
 
 Totals = NDArray[np.int16]
 Positions = NDArray[np.intp]

@@ -10,8 +10,9 @@ from autoscore.evaluate import areas
 from autoscore.evaluate.alerts import accuracy_at
 from autoscore.evaluate.calibration import observed_expected
 from autoscore.evaluate.intervals import Estimate
+from autoscore.evaluate.names import MAIN_METRIC
 from autoscore.evaluate.prediction import Prediction
-from autoscore.evaluate.scored import MAIN_METRIC, Cohort, Record, Scored
+from autoscore.evaluate.scored import Cohort, Record, Scored
 
 # The spread of fewer events says little of the error, and their interval would look far too sure.
 FEWEST_EVENTS = 5

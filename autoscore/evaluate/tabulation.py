@@ -10,6 +10,7 @@ from autoscore.data.outcomes import Binary, Survival
 from autoscore.evaluate import alerts, concerns, measures, over_time
 from autoscore.evaluate.fairness import fairness_records
 from autoscore.evaluate.intervals import Estimate
+from autoscore.evaluate.names import COMPLETE
 from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.scored import Cohort, Record, Scored, paired
 from autoscore.evaluate.subgroups import subgroup_records
@@ -66,7 +67,9 @@ def _compare(card: Scored, rival: Scored, tables: Tables) -> list[Record]:
     differences = list(measures.difference_records(card, rival))
     tables["differences"] += differences
     return [
-        rival.record(f"{each['metric']}_card_minus_model", Estimate(*map(each.__getitem__, Estimate._fields)))
+        rival.record(
+            f"{each['metric']}_card_minus_model", Estimate(each["estimate"], each["lower"], each["upper"])
+        )
         for each in differences
     ]
 
@@ -78,11 +81,11 @@ def _complete_cases(card: Scored, rival: Scored, tables: Tables) -> Iterator[Fin
         complete[rival.rows] = rival.prediction.complete
     if complete[card.rows].all():
         return
-    pair = paired(card, rival, complete, f"{card.cohort.name}_complete_{rival.prediction.name}")
+    pair = paired(card, rival, complete, card.cohort.name + COMPLETE + rival.prediction.name)
     if np.isnan(pair[0].discrimination.value):
         counts = concerns.counts_text(pair[0].cohort.counts)
         message = (
-            f"{rival.prediction.label} has no complete-case figures in cohort {card.cohort.name!r}: "
+            f"{rival.prediction.label} has no complete-case figures {card.cohort.place}: "
             f"too few have all its inputs ({counts})."
         )
         yield Finding("gap", rival.prediction.name, message)
@@ -107,8 +110,8 @@ def _match_news2(everything: list[Scored], tables: Tables) -> Iterator[Finding]:
                 )
     if missed := [trigger for trigger in alerts.NEWS2_TRIGGERS if not alerts.sensitivity_at(news2, trigger)]:
         message = (
-            f"{missed[0]} or more on {news2.prediction.label} catches no event in cohort "
-            f"{news2.cohort.name!r}, so there is no sensitivity to match from there up."
+            f"{missed[0]} or more on {news2.prediction.label} catches no event {news2.cohort.place}, "
+            "so there is no sensitivity to match from there up."
         )
         yield Finding("gap", news2.prediction.name, message)
 

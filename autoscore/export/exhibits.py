@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -95,6 +96,16 @@ def grid(table: pd.DataFrame, formats: Mapping[str, Format] = {}, *, ours: Colle
     return Grid([str(column.name) for column in columns], numeric, rows)
 
 
+def grouped(table: Grid) -> Grid:
+    """Turn a grid's first column into a heading above each run of rows, which leaves the page's width to figures."""
+    rows = []
+    for (heading, *cells), style in table.rows:
+        if heading.text:
+            rows.append(Row([heading], "group"))
+        rows.append(Row(cells, style.replace("continued", "").strip()))
+    return Grid(table.headings[1:], table.numeric[1:], rows)
+
+
 def _default_format(column: "pd.Series[Any]") -> Format:
     whole = column.dtype.kind in "iuf" and (column.dropna() % 1 == 0).all()
     return "{:,.0f}".format if whole else plain_number
@@ -107,4 +118,4 @@ def _cell(value: Any, show: Format) -> Cell:
         return Cell("yes" if value else "no")
     if pd.isna(value):
         return Cell(GAP)
-    return Cell(show(value) if pd.api.types.is_number(value) else str(value))
+    return Cell(show(float(value)) if isinstance(value, Real) else str(value))

@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 
 from autoscore.card.display import risk_lines
 from autoscore.card.risk import Outcome
+from autoscore.evaluate.names import MAIN_LABEL, cohort_phrase, whole_cohorts
 from autoscore.export import wording
 from autoscore.export.exhibits import Exhibit
 from autoscore.export.methods import statements
 from autoscore.export.plots.attribution import attribution_figure
 from autoscore.export.plots.evidence import CAPTIONS, evidence_figures
-from autoscore.export.plots.selection import MEASURES, parsimony_figure, ranking_figure
+from autoscore.export.plots.selection import parsimony_figure, ranking_figure
 from autoscore.export.plots.stability import stability_figures
 from autoscore.export.plots.style import to_svg
 from autoscore.export.report_tables import report_grids
@@ -34,7 +35,7 @@ def figure_exhibits(results: Results) -> list[Exhibit]:
             _labelled(tables["parsimony"], tables),
             references=results.cross_validated,
             chosen=len(card.items),
-            measure=MEASURES[results.outcome.kind],
+            measure=MAIN_LABEL[results.outcome.kind],
         )
     if card and "ranking" in tables:
         method = str(card.origin.settings.get("ranking", "forest"))
@@ -43,7 +44,13 @@ def figure_exhibits(results: Results) -> list[Exhibit]:
         figures["attribution"] = attribution_figure(tables["attribution"])
     captions = _data("contents")["captions"] | CAPTIONS
     return [
-        Exhibit(name, *_caption(captions, name), svg=to_svg(figure), wide=figure.get_figwidth() > _COLUMN)
+        Exhibit(
+            name,
+            captions[name][0],
+            captions[name][1],
+            svg=to_svg(figure),
+            wide=figure.get_figwidth() > _COLUMN,
+        )
         for name, figure in figures.items()
     ]
 
@@ -51,8 +58,9 @@ def figure_exhibits(results: Results) -> list[Exhibit]:
 def report_page(results: Results, exhibits: Sequence[Exhibit]) -> str:
     """Return the page, with the results' own tables and the given exhibits placed as the contents say."""
     contents, card = _data("contents"), results.card
+    captions = contents["captions"]
     made = {
-        name: Exhibit(name, *_caption(contents["captions"], name), grid=table, wide=True)
+        name: Exhibit(name, captions[name][0], captions[name][1], grid=table, wide=True)
         for name, table in report_grids(results).items()
     } | {exhibit.name: exhibit for exhibit in exhibits}
     sections = {
@@ -66,9 +74,9 @@ def report_page(results: Results, exhibits: Sequence[Exhibit]) -> str:
         card=card,
         risk_lines=risk_lines(card, most=24) if card else [],
         wording=wording,
-        event=_event(results.outcome),
+        scope=f"{_event(results.outcome)} {_cohort(results)}".strip(),
         sections={title: members for title, members in sections.items() if members},
-        notes=list(dict.fromkeys(each.message for each in results.findings if not each.concern)),
+        notes=_notes(results),
         statements=statements(results),
         checklist=_data("tripod")["items"],
     )
@@ -86,15 +94,25 @@ def _event(outcome: Outcome) -> str:
     return ""
 
 
+def _cohort(results: Results) -> str:
+    first, *others = whole_cohorts(results.tables["measures"])
+    if not others:
+        return ""
+    return f"Test results that name no cohort are of {cohort_phrase(first)}. The CSV files have every cohort."
+
+
+def _notes(results: Results) -> list[str]:
+    """Return the lesser findings, but for those on columns that the data check's table explains."""
+    check = results.tables.get("data_check")
+    explained = () if check is None else set(check["variable"][check["left_out_because"] != ""])
+    lesser = (each for each in results.findings if not each.concern and each.variable not in explained)
+    return list(dict.fromkeys(each.message for each in lesser))
+
+
 def _labelled(table: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Call variables by their labels."""
     labels = dict(tables["data_check"][["variable", "label"]].to_numpy())
     return table.assign(variable=[labels.get(name) or name for name in table["variable"]])
-
-
-def _caption(captions: dict[str, Any], name: str) -> tuple[str, str]:
-    title, note = captions[name]
-    return title, note
 
 
 def _data(name: str) -> dict[str, Any]:

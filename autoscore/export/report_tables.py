@@ -1,18 +1,26 @@
 """The tables of results, reshaped for a reader: words for headings, and intervals beside their estimates."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from autoscore.card.risk import percent
-from autoscore.evaluate.concerns import METRIC_LABELS
-from autoscore.evaluate.scored import MAIN_METRIC
-from autoscore.export.exhibits import Cell, Format, Grid, grid, interval, p_value
+from autoscore.evaluate.names import (
+    COMPLETE,
+    MAIN_LABEL,
+    MAIN_METRIC,
+    METRIC_LABELS,
+    cohort_title,
+    whole_cohorts,
+)
+from autoscore.export.exhibits import Cell, Format, Grid, grid, grouped, interval, p_value
 from autoscore.export.results import Results
-from autoscore.export.verdict import cohort_title, whole_cohorts
 
 _MOST_TOTALS = 45
+_GROUPING = ("Cohort", "Outcome", "Item", "Subgroups by", "Trigger", "Of")
 
 
 def _share(value: float) -> str:
@@ -53,9 +61,13 @@ def report_grids(results: Results) -> dict[str, Grid]:
     formats: dict[str, Format] = {"p": p_value, "p, permutation": p_value, "Change": _places(3, "+")}
     grids = {}
     for name, (source, reshape) in _TABLES.items():
-        if len(table := results.tables.get(source, pd.DataFrame())) and len(shown := reshape(table, results)):
-            one_cohort = "Cohort" in shown and len(whole_cohorts(results.metrics)) == 1
-            grids[f"{name}_table"] = grid(shown.drop(columns=["Cohort"] * one_cohort), formats, ours=ours)
+        table = results.tables.get(source)
+        if table is None or table.empty or (shown := reshape(table, results)).empty:
+            continue
+        if len(whole_cohorts(results.tables["measures"])) == 1:
+            shown = shown.drop(columns="Cohort", errors="ignore")
+        printed = grid(shown, formats, ours=ours)
+        grids[f"{name}_table"] = grouped(printed) if printed.headings[0] in _GROUPING else printed
     if results.alternatives:
         cards = [
             (f"card-alternative-{number}.json", ", ".join(item.title for item in card.items))
@@ -126,13 +138,13 @@ def _comparison(table: pd.DataFrame, results: Results) -> pd.DataFrame:
 
 
 def _complete_cases(table: pd.DataFrame, results: Results) -> pd.DataFrame:
-    table = table[table["cohort"].str.contains("_complete_")]
+    table = table[table["cohort"].str.contains(COMPLETE)]
     table = table[table["metric"] == MAIN_METRIC[results.outcome.kind]]
     figures = {
         "Card": table["card"].map(_places(3)).map(Cell),
         "Rival": table["rival"].map(_places(3)).map(Cell),
     }
-    parents = table.assign(cohort=table["cohort"].str.replace("_complete_.*", "", regex=True))
+    parents = table.assign(cohort=table["cohort"].str.replace(f"{COMPLETE}.*", "", regex=True))
     return _headed(
         parents, {"cohort": "Cohort", "label": "Model", **_COUNTS}, **figures | _differences(results, table)
     )
@@ -148,37 +160,35 @@ def _targets(table: pd.DataFrame, results: Results) -> pd.DataFrame:
 
 
 def _calibration(table: pd.DataFrame, results: Results) -> pd.DataFrame:
-    outcome = results.outcome
-    targets = dict(zip(outcome.risk_columns, outcome.risk_headings, strict=True))
-
-    def parts() -> Iterator[pd.DataFrame]:
-        for column, heading in targets.items():
+    outcome, parts = results.outcome, []
+    keys = {"cohort": "Cohort", **({"target": "Of"} if outcome.risk_keys else {}), "label": "Model"}
+    for cohort in whole_cohorts(table):
+        for column, heading in zip(outcome.risk_columns, outcome.risk_headings, strict=True):
             metrics = {metric + column.removeprefix("risk"): _MEASURES[metric] for metric in _CALIBRATION}
-            keys = {"cohort": "Cohort", **({"target": "Of"} if len(targets) > 1 else {}), "label": "Model"}
-            yield _spread(_whole(table).assign(target=heading), keys, metrics)
-
-    return pd.concat(parts()).sort_values(
-        "Cohort", key=lambda names: pd.Series(pd.factorize(names)[0]), kind="stable"
-    )
+            if len(part := _spread(table[table["cohort"] == cohort].assign(target=heading), keys, metrics)):
+                parts.append(part)
+    return pd.concat(parts) if parts else pd.DataFrame()
 
 
 def _totals(table: pd.DataFrame, results: Results) -> pd.DataFrame:
     table = _first_cohort(table, results)
-    table = table[(table["target"] == table["target"].iloc[-1]) & (table["n"] > 0)] if len(table) else table
-    table = table.iloc[:: -(-len(table) // _MOST_TOTALS) or 1]
-    plain = {"share": "Share", "risk": "Risk", "observed": "Observed", "alerted": "Alerted"}
-    columns = {
-        heading: _intervals(table, name, _share) if name == "observed" else _shares(table[name])
-        for name, heading in (
-            plain | {name: _MEASURES[name][0] for name in ("sensitivity", "specificity", "ppv", "npv")}
-        ).items()
-    }
+    if table.empty:
+        return table
+    table = table[table["target"] == table["target"].iloc[-1]]
+    shown = np.arange(len(table)) % math.ceil(len(table) / _MOST_TOTALS) == 0
+    if results.card and results.card.threshold:
+        shown[table["total"].searchsorted(results.card.threshold.total).clip(max=len(table) - 1)] = True
+    table = table[shown]
+    headings = {"share": "Share", "risk": "Risk", "observed": "Observed", "alerted": "Alerted"}
+    headings |= {name: _MEASURES[name][0] for name in ("sensitivity", "specificity", "ppv", "npv")}
+    columns = {heading: _shares(table[name]) for name, heading in headings.items()}
+    columns["Observed"] = _intervals(table, "observed", _share)
     about = {"target": "Of"} if results.outcome.kind != "binary" else {}
     return _headed(table, {**about, "total": "Total", **_COUNTS}, **columns)
 
 
 def _shares(values: "pd.Series[float]") -> list[Cell]:
-    return [interval(value, float("nan"), float("nan"), _share) for value in values]
+    return [interval(value, math.nan, math.nan, _share) for value in values]
 
 
 def _matched(table: pd.DataFrame, results: Results) -> pd.DataFrame:
@@ -187,9 +197,9 @@ def _matched(table: pd.DataFrame, results: Results) -> pd.DataFrame:
     columns = {
         heading: _intervals(table, name, show) for name, (heading, show) in _known("ppv", "nne", work).items()
     }
-    table = table.assign(news2=[f"{trigger} or more" for trigger in table["news2"]])
+    table = table.assign(news2=[f"NEWS2 of {trigger} or more" for trigger in table["news2"]])
     return _headed(
-        table, {"news2": "NEWS2", "label": "Model"}, Sensitivity=_shares(table["sensitivity"]), **columns
+        table, {"news2": "Trigger", "label": "Model"}, Sensitivity=_shares(table["sensitivity"]), **columns
     )
 
 
@@ -199,12 +209,12 @@ def _outcomes(table: pd.DataFrame, _: Results) -> pd.DataFrame:
 
 
 def _models(table: pd.DataFrame, _: Results) -> pd.DataFrame:
-    return _headed(table[(table["note"] != "") & (table.index > 0)], {"label": "Model", "note": "Notes"})
+    return _headed(table[table["note"] != ""], {"label": "Model", "note": "Notes"})
 
 
 def _subgroups(table: pd.DataFrame, results: Results) -> pd.DataFrame:
     metrics = _known(MAIN_METRIC[results.outcome.kind], "observed_expected", "sensitivity", "ppv")
-    keys = {"variable": "Variable", "group": "Group", **_COUNTS}
+    keys = {"variable": "Subgroups by", "group": "Group", **_COUNTS}
     return _spread(_first_cohort(_ours(table, results), results), keys, metrics)
 
 
@@ -230,7 +240,7 @@ def _ratios(table: pd.DataFrame, _: Results) -> pd.DataFrame:
 
 
 def _tuning(table: pd.DataFrame, results: Results) -> pd.DataFrame:
-    measure = METRIC_LABELS[MAIN_METRIC[results.outcome.kind]]
+    measure = MAIN_LABEL[results.outcome.kind]
     calibration = {"brier": "Brier score", "calibration_error": "Calibration error"}
     headings = {"edit": "Edit", "estimate": measure, "change": "Change", **calibration}
     return _headed(table, {**headings, "highest_total": "Highest total"})

@@ -1,54 +1,40 @@
 """The results in a few plain sentences."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from autoscore.card.risk import Outcome, percent
-from autoscore.evaluate.concerns import ENOUGH_EVENTS, METRIC_LABELS
-from autoscore.evaluate.scored import MAIN_METRIC
+from autoscore.evaluate.concerns import ENOUGH_EVENTS
+from autoscore.evaluate.names import (
+    COMPLETE,
+    MAIN_LABEL,
+    MAIN_METRIC,
+    cohort_phrase,
+    cohort_title,  # noqa: F401
+    counted,
+    in_words,
+    whole_cohorts,
+)
+from autoscore.evaluate.subgroups import FEWEST_EVENTS
 
-Tables = Mapping[str, pd.DataFrame]
-
-
-def cohort_title(name: str) -> str:
-    """Return a cohort's name in words.
-
-    >>> cohort_title("test"), cohort_title("test_2_unseen")
-    ('test rows', 'test period 2, patients not in development')
-    """
-    title = re.sub(r"^test_(\d+)", r"test period \1", name).replace("test_returning", "returning patients")
-    return re.sub(r"^test(?=_|$)", "test rows", title).replace("_unseen", ", patients not in development")
-
-
-def whole_cohorts(measures: pd.DataFrame) -> list[str]:
-    """Return the cohorts that were asked for, without their complete-case parts."""
-    return [name for name in measures["cohort"].unique() if "_complete_" not in name]
+_BEATS, _MATCHES, _TRAILS = "beats", "cannot be told apart from", "trails"
+_UNTESTED = "has too little evidence to be compared with"
 
 
-def in_words(names: Sequence[str]) -> str:
-    """Join names as a sentence does.
-
-    >>> in_words(["a", "b", "c"])
-    'a, b and c'
-    """
-    return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
-
-
-def verdict(tables: Tables, outcome: Outcome) -> list[str]:
-    """Say how well the first model did, and which rivals it beat, matched and trailed."""
+def verdict(tables: Mapping[str, pd.DataFrame], outcome: Outcome) -> list[str]:
+    """Say how well the first model did in each cohort and, in the first, how it stood against its rivals."""
     measures, metric = tables["measures"], MAIN_METRIC[outcome.kind]
     ours = measures[measures["model"] == measures["model"].iloc[0]]
     cohorts = whole_cohorts(measures)
     mains = list(ours[(ours["metric"] == metric) & ours["cohort"].isin(cohorts)].itertuples())
+    sentences = [_discrimination(mains, tables.get("optimism"), MAIN_LABEL[outcome.kind])]
+    if (differences := tables.get("differences")) is not None:
+        sentences += _standing(differences[differences["metric"] == metric], mains[0])
     first = ours[ours["cohort"] == cohorts[0]].set_index("metric")
-    return [
-        " ".join(_discrimination(mains, tables.get("optimism"), METRIC_LABELS[metric])),
-        *_standing(tables, cohorts[0], metric),
-        *_in_use(first),
-    ]
+    return [*sentences, *_in_use(first, cohort_phrase(cohorts[0]), outcome)]
 
 
 def _figure(row: Any, places: int = 3) -> str:
@@ -58,48 +44,71 @@ def _figure(row: Any, places: int = 3) -> str:
     return f"{row.estimate:.{places}f}{bounds}"
 
 
-def _discrimination(mains: Sequence[Any], optimism: pd.DataFrame | None, measure: str) -> Iterator[str]:
-    def on(row: Any) -> str:
-        return f"{_figure(row)} on {cohort_title(row.cohort)} ({row.n:,} rows, {row.events:,} events)"
-
+def _discrimination(mains: Sequence[Any], optimism: pd.DataFrame | None, measure: str) -> str:
+    tested = in_words(
+        [
+            f"{_figure(row)} in {cohort_phrase(row.cohort)} ({row.n:,} rows, {counted(row.events, 'event')})"
+            for row in mains
+        ]
+    )
     corrected: Any = None if optimism is None else next(optimism.itertuples())
-    known = corrected is not None and pd.notna(corrected.estimate)
-    if known and min(mains[0].events, mains[0].n - mains[0].events) < ENOUGH_EVENTS:
-        yield f"{measure} is {_figure(corrected)}, corrected for optimism in {corrected.resamples} bootstraps."
-        yield f"The test rows are too few to say as much: it is {in_words([*map(on, mains)])}."
-        return
-    yield f"{measure} is {in_words([*map(on, mains)])}."
-    if known:
-        yield f"Corrected for optimism in {corrected.resamples} bootstraps, it is {_figure(corrected)}."
+    if corrected is None or pd.isna(corrected.estimate):
+        return f"{measure} is {tested}."
+    developed = (
+        f"{_figure(corrected)} in the development rows, "
+        f"corrected for optimism in {corrected.resamples} bootstraps"
+    )
+    if min(mains[0].events, mains[0].n - mains[0].events) < ENOUGH_EVENTS:
+        return f"{measure} is {developed}. Few rows were held out, so their figure is rougher: {tested}."
+    return f"{measure} is {tested}. It is {developed}."
 
 
-def _standing(tables: Tables, cohort: str, metric: str) -> Iterator[str]:
-    if "differences" not in tables:
-        return
-    rivals = tables["differences"]
-    rivals = rivals[(rivals["cohort"] == cohort) & (rivals["metric"] == metric) & rivals["rival"].notna()]
-    rivals = rivals.sort_values("rival", ascending=False, kind="stable")
-    ahead, behind = rivals["lower"] > 0, rivals["upper"] < 0
-    sides = {"It beats": ahead, "It cannot be told apart from": ~ahead & ~behind, "It trails": behind}
-    for opening, side in sides.items():
-        if named := [_rival(row, int(rivals["n"].max())) for row in rivals[side].itertuples()]:
-            yield f"{opening} {in_words(named)}."
+def _standing(differences: pd.DataFrame, ours: Any) -> Iterator[str]:
+    """Say which rivals the card beat, matched and trailed, and which wins do not hold on complete cases."""
+    rivals = differences[differences["rival"].notna()].sort_values("rival", ascending=False, kind="stable")
+    rarer = np.minimum(rivals["events"], rivals["n"] - rivals["events"])
+    scant = (rarer < FEWEST_EVENTS) & (rivals["metric"] != MAIN_METRIC["ordinal"])
+    sides = [rivals["lower"].isna() | scant, rivals["lower"] > 0, rivals["upper"] < 0]
+    rivals = rivals.assign(side=np.select(sides, [_UNTESTED, _BEATS, _TRAILS], _MATCHES))
+    whole = rivals[rivals["cohort"] == ours.cohort]
+    subject = f"In {cohort_phrase(ours.cohort)}, its {ours.estimate:.3f}"
+    for clause in _clauses(whole, ours.n):
+        yield f"{subject} {clause}."
+        subject = "It"
+    beaten = ours.cohort + COMPLETE + whole.loc[whole["side"] == _BEATS, "model"].astype(str)
+    doubted = rivals[rivals["cohort"].isin(beaten) & (rivals["side"] != _BEATS)]
+    if clauses := _clauses(doubted, ours.n):
+        yield (
+            "Some wins are over scores that lacked inputs. "
+            f"Where a score had them all, the card {'; and '.join(clauses)}."
+        )
 
 
-def _rival(row: Any, most_rows: int) -> str:
-    fewer = f", against {row.card:.3f} on its {row.n:,} rows" if row.n < most_rows else ""
-    return f"{row.label} ({row.rival:.3f}{fewer})"
+def _clauses(rivals: pd.DataFrame, all_rows: int) -> list[str]:
+    def named(row: Any) -> str:
+        fewer = f", against {row.card:.3f} on its {row.n:,} rows" if row.n < all_rows else ""
+        return f"{row.label} ({row.rival:.3f}{fewer})"
+
+    return [
+        f"{side} {in_words([named(row) for row in rows.itertuples()])}"
+        for side in (_BEATS, _MATCHES, _TRAILS, _UNTESTED)
+        if len(rows := rivals[rivals["side"] == side])
+    ]
 
 
-def _in_use(ours: pd.DataFrame) -> Iterator[str]:
+def _in_use(ours: pd.DataFrame, place: str, outcome: Outcome) -> Iterator[str]:
     found = ours["estimate"].dropna()
     if {"sensitivity", "ppv", "alerts_per_100"} <= set(found.index):
         yield (
-            f"At its threshold it alerts on {percent(found['alerts_per_100'] / 100)} of rows and catches "
-            f"{percent(found['sensitivity'])} of events; {percent(found['ppv'])} of alerts are true."
+            f"At its threshold it alerts on {percent(found['alerts_per_100'] / 100)} of {place} and catches "
+            f"{percent(found['sensitivity'])} of the events; {percent(found['ppv'])} of alerts are true."
         )
-    if {"observed_expected", "calibration_slope"} <= set(found.index):
+    # Of several risks, the last is the gravest grade or the longest horizon.
+    suffix = outcome.risk_columns[-1].removeprefix("risk")
+    ratio, slope = f"observed_expected{suffix}", f"calibration_slope{suffix}"
+    if {ratio, slope} <= set(found.index):
+        about = f" ({outcome.risk_headings[-1]})" if suffix else ""
         yield (
-            f"Observed over expected events is {_figure(ours.loc['observed_expected'], 2)} and the calibration "
-            f"slope is {_figure(ours.loc['calibration_slope'], 2)}; 1 is ideal for both."
+            f"In {place}{about}, observed over expected events is {_figure(ours.loc[ratio], 2)} and the "
+            f"calibration slope is {_figure(ours.loc[slope], 2)}; 1 is ideal for both."
         )

@@ -14,9 +14,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from autoscore.card.errors import InputError, RefusedValueWarning, listing
 from autoscore.card.values import Floats
-from autoscore.data.endpoints import MOST_GRADES
+from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Kind, Observed, read_outcome
 from autoscore.evaluate.discrimination import discrimination
+from autoscore.fit.classes import refuse_continuous, unstated_event
 from autoscore.fit.constraints import Shape
 from autoscore.fit.inputs import (
     Declarations,
@@ -67,16 +68,20 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         settings = self.get_params(deep=False)
-        outcome = outcome_from(**{name: settings.pop(name, None) for name in _OUTCOME_SETTINGS})
+        stated = {name: settings.pop(name, None) for name in _OUTCOME_SETTINGS}
         columns, keep, seed = map(settings.pop, ("columns", "keep", "random_state"))
         seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
         y = self._target(y)
-        self._refuse_target(y)
+        assumed: tuple[Finding, ...] = ()
+        if self._kind != "survival":
+            refuse_continuous(y)
+        if self._kind == "binary" and stated["event"] is None:
+            stated["event"], assumed = unstated_event(X, y)
         inputs = read_inputs(
             X,
             y,
             recipe_from(settings | {"seed": seed}),
-            outcome,
+            outcome_from(**stated),
             kind=self._kind,
             columns=columns,
             keep=keep,
@@ -90,7 +95,7 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
             weights=inputs.weights,
             patients=inputs.patients,
         )
-        self.findings_ = (*inputs.findings, *findings)
+        self.findings_ = (*assumed, *inputs.findings, *findings)
         self.n_features_in_ = len(inputs.names)
         if hasattr(X, "columns"):
             self.feature_names_in_ = np.array(inputs.names, object)
@@ -102,9 +107,6 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _target(self, y: Any) -> Any:
         return y
-
-    def _refuse_target(self, y: Any) -> None:
-        """Reading the outcome refuses all that is needed."""
 
     def _learn_classes(self, y: Any, inputs: Inputs) -> None:
         """Only classifiers have classes."""
@@ -180,22 +182,6 @@ class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
             return y.iloc[:, 0] if y.shape[1] == 1 else y
         return y if isinstance(y, pd.Series | pd.Categorical | list) else column_or_1d(y, warn=True)
 
-    def _refuse_target(self, y: Any) -> None:
-        """Refuse a y that is not classes, in the words that scikit-learn looks for."""
-        some = np.asarray(y)[:1000]
-        if some.dtype.kind == "f" and len(np.unique(some[np.isfinite(some)] % 1)) > MOST_GRADES:
-            raise InputError("y is continuous, but a score predicts classes. Cut it into an event or grades.")
-        if (
-            self._kind == "binary"
-            and self.event is None
-            and some.dtype.kind in "iu"
-            and len(np.unique(some[some >= 0])) > 2
-        ):
-            raise InputError(
-                "Only binary classification is supported. Name the values of y that are the `event`, "
-                "or use OrdinalAutoScore for grades."
-            )
-
     def _learn_classes(self, y: Any, inputs: Inputs) -> None:
         """Sort the classes, as scikit-learn's metrics assume, and note which outcome each one is."""
         values, states = pd.Series(y)[inputs.known], inputs.observed.strata
@@ -234,7 +220,8 @@ class AutoScore(_CardClassifier):
     columns
         Per column: its `kind`, `label`, `unit`, `vital`, `accepted` range or `level_labels`.
     event
-        The value or values of y that are the event. Only 1, true and yes need no naming.
+        The value or values of y that are the event. Only 1, true and yes need no naming. For bare arrays
+        with two other numbers as classes, the higher is the event, as in scikit-learn, with a warning.
     threshold
         How the alerting total is chosen: "corner", "youden" or a sensitivity such as 0.9.
 

@@ -21,6 +21,7 @@ from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary, Observed, Survival, outcome_in, read_outcome
 from autoscore.evaluate.evidence import Evidence, assess
 from autoscore.evaluate.prediction import Prediction, card_prediction
+from autoscore.fit.inputs import level_texts, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,12 +107,12 @@ def compare(
 
 def _outcome(table: pd.DataFrame, y: Any, outcome: Outcome, options: Options) -> tuple[Observed, Any]:
     fields = dict(outcome)
-    if (event := options.get("event")) is not None:
-        fields["events"] = [*map(cell_text, event if pd.api.types.is_list_like(event) else [event])]
+    if events := level_texts(options.get("event")):
+        fields["events"] = events
     if "grades" in options:
-        fields |= {"kind": "ordinal", "grades": [*map(cell_text, options["grades"])]}
+        fields |= {"kind": "ordinal", "grades": level_texts(options["grades"])}
     if "horizons" in options:
-        fields |= {"kind": "survival", "horizons": list(options["horizons"])}
+        fields |= {"kind": "survival", "horizons": listed(options["horizons"])}
     outcome = parse(Outcome, fields)
     if y is None or isinstance(y, str):
         if not (y or outcome.variable):
@@ -142,8 +143,7 @@ def _column(table: pd.DataFrame, values: Any, name: str) -> "pd.Series[Any]":
 def _subgroups(table: pd.DataFrame, subgroups: str | Sequence[str] | pd.DataFrame) -> pd.DataFrame:
     if isinstance(subgroups, pd.DataFrame | pd.Series):
         return pd.DataFrame(_aligned(table, subgroups, "subgroups"))
-    names = [subgroups] if isinstance(subgroups, str) else subgroups
-    return table.iloc[:, find_columns(table.columns, names, "X")]
+    return table.iloc[:, find_columns(table.columns, listed(subgroups), "X")]
 
 
 def _prediction(name: str, model: Any, table: pd.DataFrame, observed: Observed) -> Prediction:
@@ -204,6 +204,6 @@ def _estimator_output(
     count = len(classes.outcome.grades) or 2
     risks = np.asarray(model.predict_proba(table), np.float64) @ np.eye(count)[places]
     score = risks @ np.arange(count)
-    return score, None if isinstance(observed, Survival) else risks[:, 1:] if isinstance(
-        observed, Binary
-    ) else risks
+    if isinstance(observed, Survival):
+        return score, None
+    return score, risks[:, 1:] if isinstance(observed, Binary) else risks

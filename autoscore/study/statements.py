@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.scorecard import Scorecard
-from autoscore.export.verdict import in_words
+from autoscore.evaluate.names import counted, in_words
 from autoscore.fit.recipe import Recipe
 from autoscore.study.preparation import Prepared
 
@@ -35,24 +35,26 @@ def build_statements(
     statements = {
         "objective": "We developed a point score, and tested it on rows that took no part in its development.",
         "preparation": (
-            f"An automatic check of the development rows left out {len(left_out)} column(s), "
+            f"An automatic check of the development rows left out {counted(len(left_out), 'column')}, "
             "and treated impossible or unreadable values as not recorded."
         ),
-        "candidates": f"There were {len(labels)} candidate predictors"
+        "candidates": f"We considered {counted(len(labels), 'candidate predictor')}"
         + (f": {in_words(labels)}." if len(labels) <= 30 else "; the data check lists them."),
         "split": prepared.split.description,
         "counts": f"Development used {len(development):,} rows with {development.event.sum():,} events.",
         "method": " ".join([_method(study.card, card), *_checks(prepared, tables)]),
-        "imbalance": f"{weighted}The card's classes were not rebalanced.",
-        "updating": "The card was edited by hand after it was derived, and what was left free was refitted."
+        "imbalance": f"{weighted}The points and risks were fitted without rebalancing the outcome.",
+        "updating": "The card was edited by hand after it was derived, and what was left free was refitted. "
+        "The test rows had already been used to test the card before these edits."
         if card.origin.parent
         else "The card was not changed after testing.",
         "differences": "The card's variables are compared between development and test rows under Data.",
     }
     if prepared.patients is not None:
+        apart = ", but for the returning patients" if "test_returning" in prepared.split.tests else ""
         statements["clusters"] = (
             f"The rows came from {len(np.unique(prepared.patients)):,} patients. "
-            "Splits and folds kept each patient whole, and intervals allow for repeated visits."
+            f"No patient was both fitted and tested{apart}, and folds kept each patient whole."
         )
     if prepared.dates is not None:
         days = pd.Series(prepared.dates).dropna()
@@ -67,7 +69,9 @@ def _method(recipe: Recipe, card: Scorecard) -> str:
     if recipe.method == "classic":
         percentiles = in_words([f"{100 * share:g}" for share in recipe.quantiles])
         banding = "k-means" if recipe.binning == "kmeans" else f"percentiles {percentiles}"
-        ranked = "" if recipe.variables else f"variables were ranked by {_RANKINGS[recipe.ranking]}, "
+        banding += " where no cut-offs were given" if recipe.cuts else ""
+        chosen = f"variables were ranked by {_RANKINGS[recipe.ranking]}, up to {recipe.size} were kept, "
+        ranked = "" if recipe.variables else chosen
         return (
             f"Following AutoScore (Xie et al., JMIR Med Inform 2020), {ranked}measurements were banded by "
             f"{banding}, and the coefficients of {model} on the bands were scaled and rounded to points."
@@ -77,7 +81,7 @@ def _method(recipe: Recipe, card: Scorecard) -> str:
     total = f" and a total of at most {limits.max_score}" if limits.max_score else ""
     return (
         f"Variables, cut-offs and whole points were chosen together, by a search under {model} that was guided "
-        f"by a model of all the candidates. It allowed {limits.n_variables} variables, with up to "
+        f"by a model of all the candidates. It allowed {counted(limits.n_variables, 'variable')}, with up to "
         f"{limits.max_bands} bands and {limits.max_points} points each{total}.{fixed}{table}"
     )
 

@@ -18,6 +18,7 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Kind
 from autoscore.data.splits import folds
+from autoscore.evaluate.names import MAIN_LABEL
 from autoscore.fit.binning import band_column, null_derivatives
 from autoscore.fit.finish import describe_items
 from autoscore.fit.inputs import (
@@ -193,8 +194,6 @@ def parsimony(
     `variables` limits the choice, and fixes the classic method's order. `validation` marks the rows of one
     held-out set, in place of folds. `references` are levels to draw, such as a boosted model's AUROC.
     """
-    from autoscore.export.plots.selection import MEASURES
-
     if not (methods := listed(methods)) or max_variables < 1:
         raise InputError("Give one or more `methods`, and `max_variables` of 1 or more.")
     inputs = _read(X, y, {"variables": variables, "seed": random_state}, data)
@@ -217,7 +216,7 @@ def parsimony(
         weights=inputs.weights,
     )
     warn_of_concerns(inputs.findings)
-    options = {"references": references or {}, "measure": MEASURES[inputs.observed.outcome.kind]}
+    options = {"references": references or {}, "measure": MAIN_LABEL[inputs.observed.outcome.kind]}
     return Result(table, inputs.findings, "parsimony_figure", _options=options)
 
 

@@ -16,7 +16,7 @@ from autoscore.card.values import Floats
 from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
-from autoscore.export.plots.selection import MEASURES
+from autoscore.evaluate.names import MAIN_LABEL
 from autoscore.export.results import Results
 from autoscore.fit.costs import edit_costs
 from autoscore.fit.edits import Edits
@@ -162,7 +162,7 @@ def _tune(
         *tuner.cautions(card),
         *review_card(card, columns, patients=None if patients is None else patients[rows]),
     )
-    options = {"measure": MEASURES[card.outcome.kind]}
+    options = {"measure": MAIN_LABEL[card.outcome.kind]}
     return Tuned(edit_costs(tuner, edits, card), findings, "costs_figure", card, _options=options)
 
 

@@ -48,14 +48,6 @@ def test_comparisons_use_only_the_rows_that_both_score():
     assert "unscored" in kinds(evidence)
 
 
-def test_patients_unseen_in_development_are_measured_apart():
-    patients = np.r_[np.arange(2000), np.arange(1600, 2600)]
-    cohorts = {"test": np.arange(2000, 3000)}
-    evidence = assess([CARD], OBSERVED, cohorts=cohorts, patients=patients, development=np.arange(2000))
-    expected = roc_auc_score(EVENT[2400:], CARD.score[2400:])
-    assert figure_of(evidence, "auroc", cohort="test_unseen")[0] == approx(expected)
-
-
 def test_a_subgroup_where_the_card_fails_is_a_concern_and_one_without_events_a_gap():
     site = np.array(["A", " a", "B", "C"])[np.arange(3000) % 4].astype(object)
     site[np.flatnonzero(~EVENT)[:15]] = None
@@ -160,8 +152,7 @@ def test_predictions_that_do_not_fit_are_refused(predictions, message):
 def test_the_same_scores_are_set_against_several_outcomes():
     known, soon = np.arange(3000) % 5 > 0, EVENT & (BOOSTING.score > -1)
     outcomes = {"ever": (OBSERVED, np.ones(3000, bool)), "soon": (Binary(soon[known]), known)}
-    table = across_outcomes([CARD, NEWS2], outcomes, rows=np.arange(1000, 3000))
+    table = across_outcomes([CARD, NEWS2], outcomes)
     found = table.set_index(["outcome", "model", "metric"])["estimate"]
-    rows = known & (np.arange(3000) >= 1000)
-    assert found["soon", "news2", "auroc"] == approx(roc_auc_score(soon[rows], NEWS2.score[rows]))
-    assert found["ever", "scorecard", "auroc"] == approx(roc_auc_score(EVENT[1000:], CARD.score[1000:]))
+    assert found["soon", "news2", "auroc"] == approx(roc_auc_score(soon[known], NEWS2.score[known]))
+    assert found["ever", "scorecard", "auroc"] == approx(roc_auc_score(EVENT, CARD.score))

@@ -21,17 +21,26 @@ INAPPLICABLE = {
     "check_classifiers_classes": "The event, or the order of grades, is never guessed from 'one' and 'two'.",
     "check_sample_weight_equivalence_on_dense_data": "Weights are relative, and add no patients.",
 }
-# Other checks label the classes 1 and 2, so the event has to be named; this one needs it unnamed.
-EVENT_NAMED = {"check_classifier_not_supporting_multiclass": "Once the event is named, all else is no event."}
 
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "model", [AutoScore(event=1), AutoScore(event=1, method="classic", ranking="auroc"), OrdinalAutoScore()]
+    "model", [AutoScore(), AutoScore(method="classic", ranking="auroc"), OrdinalAutoScore()]
 )
 def test_scikit_learns_estimator_checks(model):
-    results = check_estimator(model, expected_failed_checks=INAPPLICABLE | EVENT_NAMED)
+    results = check_estimator(model, expected_failed_checks=INAPPLICABLE)
     assert sum(each["status"] == "passed" for each in results) > 50
+
+
+def test_classes_1_and_2_follow_scikit_learn_only_in_bare_arrays():
+    ages, coded = X[["age"]].to_numpy(), DIED + 1
+    with pytest.warns(AutoScoreWarning, match="the higher is taken as the event"):
+        model = AutoScore().fit(ages, coded.to_numpy())
+    assert model.card_.outcome.events == ("2",)
+    assert_allclose(model.predict_proba(ages), AutoScore().fit(ages, DIED).predict_proba(ages))
+    for table, y in [(X, coded.to_numpy()), (ages, coded), (ages, np.where(DIED, "Died", "Survived"))]:
+        with pytest.raises(InputError, match="is the event"):
+            AutoScore().fit(table, y)
 
 
 def test_more_than_two_classes_need_the_event_named():

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from autoscore.card.errors import InputError, suggestion
+from autoscore.evaluate.names import whole_cohorts
 from autoscore.export.plots import curves, forests, risks
 
 
@@ -68,7 +69,8 @@ _PLOTS = {
         "subgroups",
         forests.draw_subgroups,
         "The card in subgroups",
-        "Events and rows are in brackets. Figures are lower within groups of anything that the card scores.",
+        "Events and rows are in brackets; groups too small for an interval are in the table. "
+        "Figures are lower within groups of anything that the card scores.",
     ),
     "fairness": _Plot(
         "curves",
@@ -92,51 +94,43 @@ _PLOTS = {
         "ratios",
         forests.draw_ratios,
         "The weight of each band",
-        "Each band against its item's reference band, adjusted for the card's other items.",
+        "Each band against its item's reference band, adjusted for the other items, on the development rows.",
     ),
     "outcomes": _Plot(
         "outcomes",
         forests.draw_discrimination,
         "Other outcomes and horizons",
-        "The same scores, unchanged, against each outcome.",
+        "The same scores, unchanged, against each outcome, on all the test rows.",
     ),
 }
 CAPTIONS = {name: (plot.title, plot.caption) for name, plot in _PLOTS.items()}
 
 
-def evidence_figures(tables: Mapping[str, pd.DataFrame], cohort: str | None = None) -> dict[str, Figure]:
-    """Draw each figure that the tables allow, for one cohort: by default the first.
-
-    `discrimination` shows every cohort but the complete cases.
-    """
-    return {name: _PLOTS[name].draw(rows, None) for name, rows in _drawable(tables, cohort).items()}
+def evidence_figures(tables: Mapping[str, pd.DataFrame]) -> dict[str, Figure]:
+    """Draw each figure that the tables allow. `discrimination` shows every cohort, and the rest the first."""
+    return {name: _PLOTS[name].draw(rows, None) for name, rows in _drawable(tables).items()}
 
 
-def evidence_figure(
-    tables: Mapping[str, pd.DataFrame], name: str, ax: Axes | None = None, cohort: str | None = None
-) -> Figure:
+def evidence_figure(tables: Mapping[str, pd.DataFrame], name: str, ax: Axes | None = None) -> Figure:
     """Draw one of `evidence_figures`, on your axes or on a new figure."""
-    drawable = _drawable(tables, cohort)
+    drawable = _drawable(tables)
     if name not in drawable:
         raise InputError(f"These tables give no figure {name!r}. {suggestion(name, drawable)}")
     return _PLOTS[name].draw(drawable[name], ax)
 
 
-def _drawable(tables: Mapping[str, pd.DataFrame], cohort: str | None) -> dict[str, pd.DataFrame]:
+def _drawable(tables: Mapping[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     """Return the rows behind each figure that has something to show."""
-    cohorts, models = list(tables["measures"]["cohort"].unique()), list(tables["models"]["model"])
-    if cohort is not None and cohort not in cohorts:
-        raise InputError(f"There is no cohort {cohort!r}. {suggestion(cohort, cohorts)}")
-    complete_cases = {f"{name}_complete_{model}" for name in cohorts for model in models}
-    series = {model: position for position, model in enumerate(models)}
+    cohorts = whole_cohorts(tables["measures"])
+    series = {model: position for position, model in enumerate(tables["models"]["model"])}
     drawable = {}
     for name, plot in _PLOTS.items():
         if (rows := tables.get(plot.table)) is None:
             continue
         if name == "discrimination":
-            rows = rows[~rows["cohort"].isin(complete_cases)]
+            rows = rows[rows["cohort"].isin(cohorts)]
         elif name not in ("ratios", "outcomes"):
-            rows = rows[rows["cohort"] == (cohort or cohorts[0])]
+            rows = rows[rows["cohort"] == cohorts[0]]
             rows = rows.assign(series=[series.get(model, 0) for model in rows["model"]])
         if len(rows) and ("estimate" not in rows or rows["estimate"].notna().any()):
             drawable[name] = rows

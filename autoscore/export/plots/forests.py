@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
-from autoscore.evaluate.concerns import METRIC_LABELS
+from autoscore.evaluate.names import METRIC_LABELS, cohort_title
 from autoscore.export.plots.curves import GUIDE
 from autoscore.export.plots.style import BLUE, FAINT, INK, label_room, new_figure, plain, styled
 
@@ -107,7 +107,7 @@ def _figure(ax: Axes) -> Figure:
 def draw_discrimination(measures: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """Draw each model's discrimination, cohort by cohort or outcome by outcome."""
     table, title = _main(measures)
-    headings = table["outcome" if "outcome" in table else "cohort"]
+    headings = table["outcome"] if "outcome" in table else table["cohort"].map(cohort_title).str.capitalize()
     return _figure(_forest(_lines(table, headings, table["label"]), ax, title, 0.5))
 
 
@@ -120,8 +120,10 @@ def draw_differences(differences: pd.DataFrame, ax: Axes | None = None) -> Figur
 
 @styled()
 def draw_subgroups(subgroups: pd.DataFrame, ax: Axes | None = None) -> Figure:
-    """Draw the card's discrimination in each subgroup."""
+    """Draw the card's discrimination in each subgroup that is large enough to give an interval, if any is."""
     table, title = _main(subgroups[subgroups["model"] == subgroups["model"].iloc[0]])
+    if table["lower"].notna().any():
+        table = table[table["lower"].notna()]
     counts = zip(table["group"], table["events"], table["n"], strict=True)
     labels = pd.Series([f"{str(group)[:60]} ({events:,}/{size:,})" for group, events, size in counts])
     return _figure(_forest(_lines(table, table["variable"], labels), ax, title, 0.5, headed=True))

@@ -23,7 +23,6 @@ from autoscore.export.plots.style import (
     styled,
 )
 
-MEASURES = {"binary": "AUROC", "ordinal": "Mean AUROC", "survival": "Harrell's C"}
 _IMPORTANCE = {
     "forest": "Share of the forest's decrease in impurity",
     "permutation": "Rise in the trees' error when shuffled",
