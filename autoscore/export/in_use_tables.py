@@ -7,9 +7,8 @@ import pandas as pd
 from autoscore.card.display import risk_lines
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
-from autoscore.evaluate.concerns import METRIC_LABELS
 from autoscore.evaluate.drift.alerts import share_text
-from autoscore.evaluate.scored import MAIN_METRIC
+from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS
 from autoscore.export.exhibits import GAP, Cell, Exhibit, grid, interval
 from autoscore.export.results import Results
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from autoscore.evaluate.concerns import METRIC_LABELS
 from autoscore.evaluate.drift.alerts import share_text
 from autoscore.evaluate.drift.outcomes import LEAST_ODDS_RATIO
 from autoscore.evaluate.drift.review import Drift
 from autoscore.evaluate.drift.shifts import LEAST_SHIFT, WIDTHS
-from autoscore.evaluate.scored import MAIN_METRIC
+from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS
 from autoscore.export.exhibits import Exhibit, Format, Grid, grid, interval
 from autoscore.export.templates import render
 

@@ -11,8 +11,9 @@ from autoscore.evaluate.drift.events import Events, rows_by_period
 from autoscore.evaluate.drift.periods import FEWEST_DESCRIBED
 from autoscore.evaluate.drift.stream import Stream
 from autoscore.evaluate.intervals import Estimate, Sample
+from autoscore.evaluate.names import MAIN_METRIC
 from autoscore.evaluate.ranks import ratio
-from autoscore.evaluate.scored import MAIN_METRIC, Cohort, Scored
+from autoscore.evaluate.scored import Cohort, Scored
 
 
 def tables(stream: Stream, events: Events | None) -> dict[str, pd.DataFrame]:
