@@ -1,4 +1,7 @@
-"""Default `build` and `demo` against their own black-box fits. Run: python -m benchmarks.build [REPEATS]."""
+"""Default `build` and `demo` against their own black-box fits. Run: python -m benchmarks.build [REPEATS].
+
+The demo makes its SERT cards side by side, so its black-box seconds are summed over processes.
+"""
 
 import subprocess
 import sys

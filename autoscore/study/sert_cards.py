@@ -11,6 +11,7 @@ from joblib import Parallel, delayed, parallel_config
 from autoscore.baselines.comparators import column_prediction
 from autoscore.card.errors import InputError
 from autoscore.data.findings import Finding
+from autoscore.data.splits import Positions
 from autoscore.export.sert import SertCard
 from autoscore.fit.search.machine import n_threads
 from autoscore.study.build import write_build
@@ -21,9 +22,10 @@ from autoscore.study.sert_plan import (
     Plan,
     StagePlan,
     check_periods,
+    development_rows,
     later_periods,
     split_in_words,
-    too_few,
+    superseded,
     triage_order,
 )
 from autoscore.study.sert_stages import StageTable
@@ -120,9 +122,18 @@ class Designer:
                 yield Task(replace(card, skipped=f"The tables, or their layout, do not {lacking}."))
                 continue
             outcomes, study = rows.table[card.column], self._study(card, stage, rows)
-            reason = too_few(self.plan, study, rows.table)
-            card = replace(card, visits=int(outcomes.count()), events=int(outcomes.sum()), skipped=reason)
-            yield Task(card) if reason else Task(card, study, rows)
+            card = replace(card, visits=int(outcomes.count()), events=int(outcomes.sum()))
+            found = development_rows(self.plan, study, rows.table)
+            if isinstance(found, str):
+                yield Task(replace(card, skipped=found))
+            else:
+                yield Task(card, Study.of({"exclude": self._kept_off(rows, found)}, study), rows)
+
+    def _kept_off(self, rows: StageTable, development: Positions) -> list[str]:
+        barred = self.plan.kept_off_cards(list(rows.table.columns))
+        declared = rows.dictionary.declared.items()
+        vitals = {name: each.vital for name, each in declared if each.vital and name not in barred}
+        return [*barred, *superseded(rows.table, vitals, development)]
 
     def _choose_periods(self, rows: StageTable) -> None:
         starts = self.study.split.test_from
@@ -163,6 +174,5 @@ class Designer:
             "population": stage.population + ages + (f" ({layout.name})" if layout.name else ""),
             "outcome": card.column,
             "outcome_label": card.label,
-            "exclude": self.plan.kept_off_cards(list(rows.table.columns)),
         }
         return Study.of(settings, self.study)

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
@@ -102,8 +102,8 @@ def split_in_words(study: Study) -> str:
     )
 
 
-def too_few(plan: Plan, study: Study, table: pd.DataFrame) -> str:
-    """Say why the events of a study's outcome allow no card; "" if they allow one."""
+def development_rows(plan: Plan, study: Study, table: pd.DataFrame) -> Positions | str:
+    """Return the rows that a study's card will be developed on, or why its events allow no card."""
     outcomes = table[study.outcome.variable]
     known = outcomes.notna().to_numpy()
     event, patients = outcomes.to_numpy()[known] == 1, table[PATIENT].to_numpy()[known]
@@ -127,7 +127,20 @@ def too_few(plan: Plan, study: Study, table: pd.DataFrame) -> str:
         if name != "test_returning"
     ]
     reasons = (_shortage(where, event[rows], patients[rows], fewest) for where, rows, fewest in parts)
-    return next(filter(None, reasons), "")
+    return next(filter(None, reasons), "") or np.flatnonzero(known)[split.development]
+
+
+def superseded(table: pd.DataFrame, vitals: Mapping[str, str], rows: Positions) -> list[str]:
+    """Of each vital sign's columns, given in order of time, return all but the latest that most `rows` have.
+
+    Two readings of one sign let a card score their difference, and so give points for a normal value.
+    """
+    recorded = {name: table[name].notna().to_numpy()[rows].mean() for name in vitals}
+    kept: dict[str, str] = {}
+    for name, vital in vitals.items():
+        if vital not in kept or recorded[name] >= min(0.5, recorded[kept[vital]]):
+            kept[vital] = name
+    return [name for name in vitals if name not in kept.values()]
 
 
 def _shortage(where: str, event: Mask, patients: Positions, fewest: int) -> str:

@@ -1,10 +1,11 @@
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from autoscore import InputError
-from autoscore.study.sert_plan import Plan, check_periods, later_periods, triage_order
+from autoscore.study.sert_plan import Plan, check_periods, later_periods, superseded, triage_order
 
 
 def days(first, last):
@@ -36,6 +37,15 @@ def test_the_protocols_years_give_the_protocols_test_periods():
 def test_where_calendar_years_do_not_serve_the_last_two_fifths_are_tested(dates):
     shares = [(dates < pd.Timestamp(start)).mean() for start in later_periods(dates)]
     assert shares == pytest.approx([0.6, 0.8], abs=0.01)
+
+
+def test_a_card_is_offered_the_latest_reading_that_most_development_rows_have():
+    table = pd.DataFrame(
+        {"hr": [1, 1, 1, 1], "ed_hr": [1, 1, None, 1], "ward_hr": [None, None, 1, 1], "age": 1}
+    )
+    vitals = {"age": "age", "hr": "heart_rate", "ed_hr": "heart_rate", "ward_hr": "heart_rate"}
+    assert superseded(table, vitals, np.arange(3)) == ["hr", "ward_hr"]
+    assert superseded(table, vitals, np.arange(4)) == ["hr", "ed_hr"]
 
 
 def test_too_few_different_dates_give_fewer_periods():
