@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
 from autoscore import __version__
 from autoscore.card.errors import InputError
@@ -42,7 +42,10 @@ def run(arguments: Sequence[str]) -> int:
     try:
         return int(app(list(arguments), exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
-        print(f"Error: {error} See `{' '.join(['autoscore', *named])} --help`.", file=sys.stderr)
+        print(
+            f"Error: {_in_plain_words(error)} See `{' '.join(['autoscore', *named])} --help`.",
+            file=sys.stderr,
+        )
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
     except KeyboardInterrupt:
@@ -52,6 +55,25 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 2
+
+
+def _in_plain_words(error: CycloptsError) -> str:
+    if isinstance(error, UnusedCliTokensError):
+        words = " ".join(error.unused_tokens or ())
+        if words.startswith(("–", "—")):
+            return f"{words!r} starts with a long dash. Type two hyphens (--) before an option."
+        return (
+            f'{words!r} is left over. Put "straight quotes" around a name with spaces, and repeat an '
+            "option for each of several values."
+        )
+    if isinstance(error, MissingArgumentError) and error.argument and not error.tokens_so_far:
+        name = error.argument.name
+        return (
+            "Say where the results go, with --out and a name."
+            if name == "--out"
+            else f"{name} is missing its value."
+        )
+    return str(error)
 
 
 def main() -> None:

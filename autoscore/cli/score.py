@@ -26,7 +26,7 @@ def score(
     Parameters
     ----------
     card
-        A card's file, or a published score such as news2.
+        A card.json or its folder, or a published score such as news2.
     data
         The table of patients: CSV, Excel, Parquet, SPSS, Stata or SAS.
     out

@@ -20,12 +20,18 @@ States = NDArray[np.int8]
 
 def read_events(
     column: "pd.Series[Any]", events: Sequence[str], *, strict: bool, censored: bool = False
-) -> tuple[States, tuple[str, ...]]:
-    """Return 1 for an event, 0 for none and -1 if unknown, and the values that count as the event.
+) -> tuple[States, tuple[str, ...], tuple[str, ...]]:
+    """Return 1 for an event, 0 for none and -1 if unknown; the values that are the event; and the others.
 
     Where follow-up is `censored`, every patient may have had the event.
     """
     codes, keys, seen = _read(column, events)
+    events = [part for event in events for part in _listed(event, seen)]
+    if not events and len(seen) > MOST_GRADES:
+        raise InputError(
+            f"{column.name!r} holds {_values(seen)}. Give --outcome a column that says what happened to each "
+            "patient, such as yes or no, or name each value that counts with --event."
+        )
     if not events and not set(seen) <= {"0", "1"} and set(seen) != {"-1", "1"}:
         raise InputError(
             f"Which value of {column.name!r} is the event? It holds {_values(seen)}. "
@@ -45,7 +51,14 @@ def read_events(
             "class. A score needs patients with the event and without it."
         )
     states = [int(key in wanted) if key in seen else -1 for key in keys]
-    return np.array([*states, -1], np.int8)[codes], tuple(wanted.values())
+    others = sorted(text for key, text in seen.items() if key not in wanted)
+    return np.array([*states, -1], np.int8)[codes], tuple(wanted.values()), tuple(others)
+
+
+def _listed(event: str, seen: dict[str, str]) -> list[str]:
+    """Read "2,3" as two events, where the column holds each and never the whole."""
+    parts = [part.strip() for part in event.split(",")]
+    return parts if _key(event) not in seen and all(_key(part) in seen for part in parts) else [event]
 
 
 def read_grades(

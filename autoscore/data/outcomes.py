@@ -21,10 +21,11 @@ Kind = Literal["binary", "ordinal", "survival"]
 
 @dataclass(frozen=True, eq=False)
 class Binary:
-    """Whether each patient had the event."""
+    """Whether each patient had the event. `non_events` are the values that were read as not having it."""
 
     event: NDArray[np.bool_]
     outcome: Outcome = field(default_factory=Outcome)
+    non_events: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.event)
@@ -69,6 +70,7 @@ class Survival:
     time: Floats
     event: NDArray[np.bool_]
     outcome: Outcome
+    non_events: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.time)
@@ -105,10 +107,11 @@ def read_outcome(
     if kind == "ordinal":
         grade, grades = read_grades(column, outcome.grades, strict=strict)
         return Ordinal(grade[grade >= 0], named.replace(kind=kind, grades=grades)), grade >= 0
-    state, events = read_events(column, outcome.events, strict=strict, censored=bool(time))
+    state, events, others = read_events(column, outcome.events, strict=strict, censored=bool(time))
     if time:
-        return _survival(time[0], state, named.replace(events=events), strict)
-    return Binary(state[state >= 0] == 1, named.replace(events=events)), state >= 0
+        survival, known = _survival(time[0], state, named.replace(events=events), strict)
+        return replace(survival, non_events=others), known
+    return Binary(state[state >= 0] == 1, named.replace(events=events), others), state >= 0
 
 
 def outcome_in(

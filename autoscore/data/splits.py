@@ -52,7 +52,8 @@ def split_rows(
         if not _is_informative(observed, rows):
             raise InputError(
                 f"The {name} set would have {len(rows):,} rows and {observed.event[rows].sum():,} events: "
-                "too few to compare patients. Use more data, or another test share or period."
+                "too few to compare patients. A card needs some hundreds of patients, dozens of them with the "
+                "event. Use more data, or another test share or period."
             )
     return split
 

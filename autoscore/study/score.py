@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import read_numbers
 from autoscore.data.files.grid import Grid
+from autoscore.data.files.pressures import part_names, split_pressures
 from autoscore.data.files.reading import Source, grid_table, open_table
 from autoscore.data.files.rows import column_names
 from autoscore.data.files.writing import as_grid, side_by_side
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from autoscore.baselines.published import PublishedScore
 
 _NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".tsv", ".json", ".sav", ".dta")
+_NOT_CARDS = {".csv", ".pdf", ".html", ".toml", *_NOT_CSV} - {".json"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,38 +72,75 @@ def score_table(
     sheet: str | None = None,
 ) -> Scored:
     """Score every row. `columns` gives the table's name for a card's variable, and `units` its unit."""
-    loaded, opened, columns = load_card(card), open_table(data, sheet=sheet), columns or {}
-    names = column_names(opened.header) if isinstance(opened, Grid) else list(map(str, opened.columns))
+    loaded, opened, columns = load_card(_card_file(card)), open_table(data, sheet=sheet), columns or {}
+    offered = _offered(opened)
     if isinstance(loaded, Scorecard):
-        positions = list(source_columns(names, loaded, columns).values())
-        rows, table = _patients(opened, positions, coded_columns(loaded, columns))
+        found = source_columns([each.name for each in offered], loaded, columns)
+        rows, table = _patients(
+            opened, [offered[at] for at in found.values()], coded_columns(loaded, columns)
+        )
         table = map_columns(table, loaded, columns=columns, units=units)
         explained = loaded.explain(table)
         notes = _unit_hints(loaded, table, units or {}) if explained["total"].hasnans else []
     else:
         declared = declared_vitals({"columns": columns, "units": units})
         named = set(map(name_key, declared))
-        positions = [at for at, name in enumerate(names) if name_key(name) in named or candidates(name)]
-        rows, table = _patients(opened, positions or range(len(names)), ())
+        vitals = [each for each in offered if name_key(each.name) in named or candidates(each.name)]
+        rows, table = _patients(opened, vitals or offered, ())
         explained, notes = loaded.explain(table, declared=declared), []
     if explained["total"].hasnans:
         notes += [f"{variable} was read from the column {name!r}." for variable, name in columns.items()]
     if rows.notes:
-        notes.append(f"Left out as notes below the table: {listing(rows.notes, 3)}.")
+        notes.append(f"Left out as units, totals or notes: {listing(rows.notes, 3)}.")
     renamed = _new_names(list(explained.columns), rows.header)
     notes += [f"The table has its own {old!r}, so the new one is {new!r}." for old, new in renamed.items()]
     return Scored(rows, explained, tuple(notes))
 
 
+def _card_file(card: "Scorecard | PublishedScore | StrPath") -> "Scorecard | PublishedScore | StrPath":
+    """Take a folder of results for the card in it, and refuse a table or a printed card in its place."""
+    if not isinstance(card, str | Path):
+        return card
+    if (inside := Path(card, "card.json")).is_file():
+        return inside
+    if Path(card).suffix.lower() in _NOT_CARDS:
+        raise InputError(
+            f"{card} is not a card's file. Give the card.json that `build` wrote, and then the table."
+        )
+    return card
+
+
+class _Offered(NamedTuple):
+    """A name that a card can read, and the header and position of the column that it comes from."""
+
+    name: str
+    header: str
+    position: int
+
+
+def _offered(opened: Grid | pd.DataFrame) -> list[_Offered]:
+    """List the table's columns, and then the two pressures within any column such as BP."""
+    headers = column_names(opened.header) if isinstance(opened, Grid) else list(map(str, opened.columns))
+    taken = set(map(name_key, headers))
+    return [_Offered(header, header, at) for at, header in enumerate(headers)] + [
+        _Offered(part, header, at)
+        for at, header in enumerate(headers)
+        if taken.isdisjoint(map(name_key, part_names(header)))
+        for part in part_names(header)
+    ]
+
+
 def _patients(
-    opened: Grid | pd.DataFrame, positions: Sequence[int], text_columns: Sequence[str]
+    opened: Grid | pd.DataFrame, wanted: Sequence[_Offered], text_columns: Sequence[str]
 ) -> tuple[Grid, pd.DataFrame]:
     """Return the rows to write back, and the columns to score."""
+    positions = {each.position for each in wanted}
+    paired = {each.header for each in wanted if each.name != each.header}
     if isinstance(opened, pd.DataFrame):
-        return as_grid(opened), opened
+        return as_grid(opened), split_pressures(opened, paired)
     # Where a table has only the card's columns, an empty row is a patient with nothing recorded.
-    rows = opened if len(set(positions)) == len(opened.header) else opened.without_blank_rows()
-    return rows, grid_table(rows, positions, text_columns=text_columns)
+    rows = opened if len(positions) == len(opened.header) else opened.without_blank_rows()
+    return rows, split_pressures(grid_table(rows, list(positions), text_columns=text_columns), paired)
 
 
 def _unit_hints(card: Scorecard, table: pd.DataFrame, units: Mapping[str, str]) -> list[str]:

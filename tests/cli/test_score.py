@@ -129,3 +129,14 @@ def test_help_and_scoring_import_nothing_heavy(score, tmp_path):
 
     assert not imported("--help") & {"numpy", "pandas", "pydantic"}
     assert not imported("score", "card.json", "patients.csv") & {"scipy", "duckdb", "matplotlib", "numba"}
+
+
+def test_a_folder_of_results_stands_for_its_card(score, tmp_path):
+    assert score(TABLE, card=tmp_path) == score(TABLE)
+
+
+def test_rows_of_units_and_totals_are_left_out_and_named(score):
+    rows = "".join(f"{name},38,None\n" for name in ("Ann", "Bob", "Cy", "Di", "Ed"))
+    status, out, err = score(f"name,temp,oxygen\n,°C,\n{rows}Average,38,\n")
+    assert (status, out["total"]) == (0, ["2"] * 5)
+    assert "Left out as units, totals or notes: '°C', 'Average'." in err

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscore.card.errors import InputError
+from autoscore.card.risk import Outcome
 from autoscore.data.check.check import MOST_COLUMNS, check_columns, read_like
 from autoscore.data.columns import Declared, LevelColumn, NumericColumn
 from autoscore.data.outcomes import read_outcome
@@ -281,3 +282,15 @@ def test_real_tables_keep_their_predictors_and_nothing_else(real_data, name, out
     result = check_columns(table.drop(columns=outcome), read_outcome(table[outcome], kind=kind)[0])
     assert {column.name for column in result.columns} - set(result.comparators) == set(entry["predictors"])
     assert ("hospital_id" in result.subgroups) == ("hospital_id" in table)
+
+
+def test_another_word_for_the_event_is_not_passed_over_in_silence():
+    words = pd.Series(np.where(y, draw(["Died", "Deceased"]), "Survived"), name="result")
+    observed, _ = read_outcome(words, Outcome(events=("Died",)))
+    (finding,) = [each for each in check_columns(X, observed).findings if each.kind == "non_events"]
+    assert finding.concern
+    assert "'Deceased', 'Survived' count as no event" in finding.message
+
+
+def test_consciousness_runs_from_alert_to_unresponsive():
+    assert check_with("AVPU", draw(list("PUVA")))[0].levels == tuple("AVPU")

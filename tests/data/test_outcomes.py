@@ -46,7 +46,7 @@ def test_several_values_may_be_the_event():
         ([1, 1], None, "Every patient had the event"),
         ([None, None], None, "not recorded for any patient"),
         (["Died", "Survived"], Outcome(events=("dead",)), "never holds the event 'dead'"),
-        ([f"MRN{row}" for row in range(60)], None, "It holds 60 different values"),
+        ([f"MRN{row}" for row in range(60)], None, "holds 60 different values"),
         (["mild", "severe"], graded("mild", "moderate", "severe"), "No patient has grade 'moderate'"),
         (["mild", "severe", "grave"], graded("mild", "severe"), "'grave', which is not among the grades"),
     ],
@@ -105,3 +105,11 @@ def test_default_horizons_are_customary_and_within_follow_up():
 def test_mistakes_in_follow_up_are_named(times, events, outcome, message):
     with pytest.raises(InputError, match=message):
         followed(times, events, **outcome)
+
+
+@pytest.mark.parametrize(
+    ("cells", "event", "expected"),
+    [([1, 2, 3], "2,3", [0, 1, 1]), ([2, 2.3, 3], "2,3", [0, 1, 0]), (["a", "a, b", "b"], "a, b", [0, 1, 0])],
+)
+def test_events_may_be_listed_with_commas_unless_that_is_a_value(cells, event, expected):
+    assert read_outcome(cells, Outcome(events=(event,)))[0].event.tolist() == expected

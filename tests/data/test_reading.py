@@ -57,6 +57,7 @@ SAVED = {
     "group names": ",Vital signs,,Money\n" + CLEAN,
     "empty rows": CLEAN.replace("\n012", "\n\n,,,\n  \n012") + ",,,\n\n",
     "notes": CLEAN + "Total,,,3814.5\n\n(3 rows affected)\n",
+    "units": HEADER + "\n,(°C),,\n" + BODY,
     "joined files": CLEAN.replace("\n020", f"\n{HEADER}\n020"),
     "spaces": CLEAN.replace(",", " , "),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
@@ -94,6 +95,21 @@ def test_a_broken_file_is_refused_with_its_cause(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize(
+    ("firsts", "last", "patients"),
+    [
+        ("Ann Bob Cy Di Ed Flo", "Total,6,426", 6),
+        ("Ann Bob Cy Di Ed Flo", ",Average:,71", 6),
+        ("m f m f m f", "TOTAL,,426", 6),
+        ("half half half half half half", "total,left,71", 7),
+        ("half total half half half half", "total,,71", 7),
+    ],
+)
+def test_a_totals_row_is_told_from_a_patient(read, firsts, last, patients):
+    rows = [f"{first},left,71" for first in firsts.split()]
+    assert len(read("\n".join(["first,side,age", *rows, last]))) == patients
+
+
 @pytest.mark.parametrize("name", ["t.parquet", "t.sav", "t.dta", "t.sas7bdat", "t.xpt", "t.xlsx"])
 def test_a_damaged_or_absent_file_of_any_kind_is_named(read, tmp_path, name):
     with pytest.raises(InputError, match=name):
@@ -109,6 +125,7 @@ def test_a_damaged_or_absent_file_of_any_kind_is_named(read, tmp_path, name):
         ("temp\n37.5\n\n38\n\n", {"temp": [37.5, None, 38]}),
         ('temp\n""\n', {"temp": [None]}),
         ("oxygen\nNone\nMask, 15 L\nNone\n", {"oxygen": ["None", "Mask, 15 L", "None"]}),
+        ("a\nY\n1\n0\n", {"a": ["Y", "1", "0"]}),
         ("a,b\n,\n", {"a": [None], "b": [None]}),
         ("a,b\n", {"a": [], "b": []}),
         ("a,b,c\n1,,\n", {"a": [1], "b": [None], "c": [None]}),

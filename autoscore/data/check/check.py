@@ -14,7 +14,7 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.items import LevelItem
 from autoscore.card.names import find_columns
 from autoscore.card.tally import Mask
-from autoscore.card.values import distinct_cells, level_key, read_numbers
+from autoscore.card.values import distinct_cells, level_key, read_number, read_numbers
 from autoscore.data.check.kinds import Reading, read_column
 from autoscore.data.check.leaks import giveaway, targets_of
 from autoscore.data.check.ranges import within
@@ -22,9 +22,10 @@ from autoscore.data.check.repeats import count_repeated_rows, repeated_columns
 from autoscore.data.check.roles import Direction
 from autoscore.data.check.timing import timing_of
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
+from autoscore.data.endpoints import MOST_GRADES
 from autoscore.data.findings import Finding
 from autoscore.data.headers import parse_header
-from autoscore.data.outcomes import Observed
+from autoscore.data.outcomes import Observed, Ordinal
 from autoscore.data.vitals import declared_by_position
 
 MOST_COLUMNS = 5000
@@ -104,7 +105,7 @@ def check_columns(
     used = [each for each in readings if each.column and each.name not in held]
     findings += [finding for each in used for finding in each.findings]
     findings += _left_out({name: held[name] for name in names if name in held})
-    findings += _repeated_rows(readings, cells)
+    findings += _repeated_rows(readings, cells) + _non_events(observed)
     return DataCheck(
         columns=_labelled_apart([each.column for each in used if each.column]),
         findings=tuple(sorted(findings, key=lambda finding: not finding.concern)),
@@ -230,6 +231,19 @@ def _repeated_rows(readings: Sequence[Reading], cells: "Sequence[pd.Series[Any]]
     count = count_repeated_rows([cells[at] for at in order])
     message = f"{count:,} row(s) repeat an earlier row in every column. They were kept; remove any copies."
     return [Finding("duplicate_rows", "", message, count > 0.01 * len(cells[0]))] if count else []
+
+
+def _non_events(observed: Observed) -> list[Finding]:
+    """Name the values that count as no event, if there are several: "Deceased" may stand beside "Died"."""
+    if isinstance(observed, Ordinal) or len(others := observed.non_events) < 2:
+        return []
+    values = listing(others, 12) if len(others) <= MOST_GRADES else f"{len(others):,} other values"
+    message = (
+        f"Only {listing(observed.outcome.events)} counts as the event, and {values} count as no event. If one "
+        "of those means the event too, add it with --event (`event` in Python)."
+    )
+    worded = any(math.isinf(read_number(other)) for other in others)
+    return [Finding("non_events", observed.outcome.variable, message, concern=worded)]
 
 
 def _is_subgroup(reading: Reading, cells: "pd.Series[Any]") -> bool:

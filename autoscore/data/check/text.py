@@ -26,7 +26,7 @@ from autoscore.card.values import (
 from autoscore.data.check.roles import Role
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header
-from autoscore.data.vitals import candidates
+from autoscore.data.vitals import candidates, vital_signs
 
 # Text that stands for a gap: "??", "-", a spreadsheet's "#VALUE!", "not done".
 _PLACEHOLDER = re.compile(r"[?.\-–—_*/]+|#.*|unk(nown)?|missing|nd|nr|n\.a\.?|not \w+", re.I).fullmatch
@@ -125,7 +125,7 @@ class TextTally:
         for at in sorted(np.flatnonzero(self.counts), key=lambda at: (-self.counts[at], texts[at])):
             if keys[at] not in NOT_RECORDED:
                 spelling.setdefault(keys[at], texts[at][:500] if texts[at].lower() == keys[at] else keys[at])
-        ordered = sorted(spelling, key=_natural)
+        ordered = _in_order(list(spelling))
         positions = {key: at for at, key in enumerate(ordered)}
         return np.array([*(positions.get(key, -1) for key in keys), -1]), tuple(
             map(spelling.__getitem__, ordered)
@@ -173,6 +173,12 @@ def level_label(name: str, header: Header) -> str:
     """Return the printed name of a column of levels."""
     named = (each.label for each in candidates(name) if each.sign.key == "acvpu" and header.words != ("loc",))
     return next(named, header.label)
+
+
+def _in_order(keys: list[str]) -> list[str]:
+    """Order levels of consciousness as a chart does, from alert to unresponsive, and others naturally."""
+    chart = list(vital_signs()["acvpu"].levels)
+    return sorted(keys, key=chart.index) if set(keys) <= set(chart) else sorted(keys, key=_natural)
 
 
 def _natural(key: str) -> list[Any]:

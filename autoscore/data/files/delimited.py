@@ -69,7 +69,10 @@ def _decoded(raw: bytes, name: str) -> tuple[str, str]:
     match = from_bytes(raw, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False, threshold=1).best()
     text = str(match).lstrip("\ufeff").rstrip("\x1a")
     if match is None or len(_CONTROL.findall(text[:1000])) > 5 or "\0" * 256 in text:
-        raise InputError(f"{name} is not a table that can be read. Save it as CSV (UTF-8) or as Excel.")
+        raise InputError(
+            f"{name} is not a table that can be read, or its letters are in an old encoding. Open it in "
+            "Excel, and save it as an Excel workbook or as 'CSV UTF-8'."
+        )
     text = text.replace("\0", " ")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
 

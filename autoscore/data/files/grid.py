@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.tally import Mask
-from autoscore.data.files.rows import Row
+from autoscore.data.files.rows import SAMPLE_ROWS, Row, is_units_row
 
 _BLOCK = 1 << 20
 # Before 3.1, pandas may miss a number's last digit unless asked not to.
@@ -36,7 +36,7 @@ class IrregularError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A header, and a UTF-8 `body` in which each row ends with a newline. `notes` were found below it."""
+    """A header, and a UTF-8 `body` in which each row ends with a newline. `notes` were no patient's rows."""
 
     header: Row
     body: bytes
@@ -82,6 +82,14 @@ class Grid:
             return self
         kept = [line for line, empty in zip(self.lines(), blank.tolist(), strict=True) if not empty]
         return replace(self, body=b"\n".join([*kept, b""]))
+
+    def without_units_row(self) -> Self:
+        """Drop a row of units from beneath the header."""
+        first, *below = list(self.rows(0, SAMPLE_ROWS)) or [[]]
+        if not is_units_row(first, below):
+            return self
+        units = " ".join(" ".join(first).split())
+        return replace(self, body=self.body[self.survey.ends[0] + 1 :], notes=(units, *self.notes))
 
     def parse(self, positions: Sequence[int], *, text: Iterable[int], gaps: Sequence[str]) -> pd.DataFrame:
         """Return some columns under their positions: numbers, read exactly, or else text."""

@@ -3,6 +3,7 @@
 import gzip
 import zlib
 from collections.abc import Sequence
+from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from autoscore.card.names import name_key
 from autoscore.data.files.delimited import START_BYTES, TextStart, delimited_grid, text_start
 from autoscore.data.files.grid import Grid
 from autoscore.data.files.numerals import typed_columns
+from autoscore.data.files.pressures import paired_columns, split_pressures
 from autoscore.data.files.rows import column_names, mostly_figures
 from autoscore.data.files.typed_files import STATISTICS_READERS, read_parquet, read_statistics_file
 
@@ -26,14 +28,20 @@ _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x
 def read_table(source: Source, *, sheet: str | None = None, text_columns: Sequence[str] = ()) -> pd.DataFrame:
     """Read CSV or TSV (gzipped too), Excel, Parquet, SPSS, Stata or SAS. A DataFrame is returned as it is.
 
-    Codes such as 007, long identifiers and the `text_columns` of a text file or workbook stay text.
+    Codes such as 007, long identifiers and the `text_columns` of a text file or workbook stay text. A file's
+    column `BP` of values such as 120/80 becomes `Systolic BP` and `Diastolic BP`.
     """
+    if not isinstance(source, str | PathLike):
+        return _as_frame(source)
     opened = open_table(source, sheet=sheet)
-    if isinstance(opened, pd.DataFrame):
-        return opened
-    table = grid_table(opened.without_blank_rows(), text_columns=text_columns)
-    needless = [at for at in range(table.shape[1]) if _is_needless(table, at, opened.header[at])]
-    return table.iloc[:, [at for at in range(table.shape[1]) if at not in needless]] if needless else table
+    table = _whole_table(opened, text_columns) if isinstance(opened, Grid) else opened
+    return split_pressures(table, paired_columns(table))
+
+
+def _whole_table(grid: Grid, text_columns: Sequence[str]) -> pd.DataFrame:
+    table = grid_table(grid.without_blank_rows(), text_columns=text_columns)
+    needed = [at for at, header in enumerate(grid.header) if not _is_needless(table, at, header)]
+    return table.iloc[:, needed] if len(needed) < table.shape[1] else table
 
 
 def open_table(source: Source, *, sheet: str | None = None) -> Grid | pd.DataFrame:
@@ -92,7 +100,7 @@ def _read_bytes(path: Path, most: int) -> bytes:
         with path.open("rb") as file:
             raw = (gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file).read(most)
     except FileNotFoundError:
-        raise InputError(f"There is no file {path}. Check its name and folder.") from None
+        raise InputError(f"There is no file {path}. {_way_to(path)}") from None
     except IsADirectoryError:
         raise InputError(f"{path} is a folder. Give a file, such as a CSV or a workbook.") from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
@@ -104,6 +112,17 @@ def _read_bytes(path: Path, most: int) -> bytes:
     return raw
 
 
+def _way_to(absent: Path) -> str:
+    """Offer a file of nearly that name: Windows hides the endings of names."""
+    try:
+        names = sorted(each.name for each in absent.parent.iterdir() if each.is_file())
+    except OSError:
+        names = []
+    alike = [name for name in names if Path(name).stem.lower() in (absent.stem.lower(), absent.name.lower())]
+    alike = alike or get_close_matches(absent.name, names, n=1, cutoff=0.8)
+    return f"Did you mean {' or '.join(map(repr, alike[:3]))}?" if alike else "Check its name and folder."
+
+
 def _with_header(grid: Grid, path: Path) -> Grid:
     """Refuse a file that starts with a patient. Columns numbered 0, 1, 2 are a header."""
     names = [cell.strip() for cell in grid.header if cell.strip()]
@@ -113,7 +132,7 @@ def _with_header(grid: Grid, path: Path) -> Grid:
     )
     if 2 * len(figures) > len(names) and not counted:
         raise InputError(f"{path} starts with values, not the columns' names. Add a header row.")
-    return grid
+    return grid.without_units_row()
 
 
 def _is_needless(table: pd.DataFrame, at: int, header: str) -> bool:

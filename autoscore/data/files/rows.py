@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from unicodedata import normalize
 
+from autoscore.data.units import known_unit
+
 Row = Sequence[str]
 
 SAMPLE_ROWS = 100
@@ -14,7 +16,9 @@ _LOOKALIKES = {0xFF00 + at: 0x20 + at for at in range(1, 95)} | str.maketrans(
     "\xa0\u202f\u2009\u3000−", "    -", "\ufeff\u200b"
 )
 _is_figure = re.compile(r"\s*[+-]?[.,]?\d[\d.,;:/ -]*").fullmatch
-_is_summary = re.compile(r"\s*(grand |sub)?(totals?|sum|mean|average):?\s*", re.I).fullmatch
+_is_summary = re.compile(
+    r"\s*(grand |sub)?(totals?( patients| rows| records| visits)?|count|sum|mean|median|average):?\s*", re.I
+).fullmatch
 _is_phrase = re.compile(r"^#|^```|[^\W\d]:?\s+\S|\d\s+[^\W\d]").search
 
 
@@ -61,7 +65,8 @@ def notes_below(rows: Sequence[Row], width: int) -> int:
     3
     """
     # Words stand out from a first column of identifiers, but may be a level in any other.
-    firsts = [row[0] for row in rows if filled(row) > 1 and row[0].strip() and not _is_summary(row[0])]
+    patients = [row for row in rows if filled(row) > 1 and not _is_summary(_first_cell(row))]
+    firsts = [row[0] for row in patients if row[0].strip()]
     keyed = all(any(map(str.isdigit, cell)) for cell in firsts)
     terse = keyed and not any(map(_is_phrase, firsts))
     end = len(rows)
@@ -71,15 +76,53 @@ def notes_below(rows: Sequence[Row], width: int) -> int:
             continue
         apart = len(row) < width or not filled(rows[at - 1])
         remark = filled(row) == 1 and (apart or terse) and _is_phrase(row[0])
-        if width == 1 or not (remark or ((apart or keyed) and _is_summary(row[0]))):
+        summary = ((apart or keyed) and _is_summary(row[0])) or _sums_up(row, rows[:at], patients)
+        if width == 1 or not (remark or summary):
             break
         end = at
     # Rows that all look like notes are patients with little recorded.
     return len(rows) - end if any(filled(row) > 1 for row in rows[:end]) else 0
 
 
+def _sums_up(row: Row, above: Sequence[Row], patients: Sequence[Row]) -> bool:
+    """Tell a row that starts with "Total" from a patient whose hip replacement was total."""
+    word = _first_cell(row)
+    if not _is_summary(word) or len(patients) < 5:
+        return False
+    if any(_first_cell(other).lower() == word.lower() for other in above):
+        return False
+    columns = list(zip(*patients, strict=False))
+    named = 2 * len(set(map(_first_cell, patients))) > len(patients)
+    # A summary leaves empty what cannot be added up.
+    return named or any(
+        not cell.strip() and filled(column) == len(column) for cell, column in zip(row, columns, strict=False)
+    )
+
+
+def _first_cell(row: Row) -> str:
+    return next(filter(None, map(str.strip, row)), "")
+
+
+def is_units_row(row: Row, below: Sequence[Row]) -> bool:
+    """Say whether a row gives the units of the numbers below it.
+
+    >>> is_units_row(["", "years", "(°C)"], [["Ann", "71", "37.2"]]), is_units_row(["F", ""], [["M", "71"]])
+    (True, False)
+    """
+    if any(map(_is_figure, row)):
+        return False
+    columns = zip(row, zip(*below, strict=True), strict=False)
+    units = sum(_is_unit(cell.strip(" ()[]")) and mostly_figures(column) for cell, column in columns)
+    return units >= 2 or units == filled(row) == 1
+
+
+def _is_unit(text: str) -> bool:
+    """A lone letter, such as Y or F, is more likely a patient's value."""
+    return bool(known_unit(text)) and not (len(text) == 1 and text.isalpha())
+
+
 def note_texts(rows: Sequence[Row]) -> tuple[str, ...]:
-    return tuple(row[0].strip() for row in rows if filled(row))
+    return tuple(_first_cell(row) for row in rows if filled(row))
 
 
 def plain_text(text: str) -> str:
