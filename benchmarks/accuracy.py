@@ -88,14 +88,13 @@ def accuracy() -> None:
 
 
 def against_peers() -> None:
-    for names in (TASKS, FURTHER_TASKS):
-        rivals = ("imodels", "optbinning", "boosting")
-        show(
-            {
-                task.name: {"ours": ours(task)} | {peer: theirs(task, peer) for peer in rivals}
-                for task in tasks(names)
-            }
-        )
+    rivals = ("imodels", "optbinning", "boosting")
+    show(
+        {
+            task.name: {"ours": ours(task)} | {peer: theirs(task, peer) for peer in rivals}
+            for task in tasks(TASKS)
+        }
+    )
 
 
 def other_outcomes() -> None:

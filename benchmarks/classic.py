@@ -11,18 +11,10 @@ from sklearn.metrics import roc_auc_score
 
 from autoscore.fit.estimators import AutoScore
 from autoscore.study.steps import parsimony, rank_variables
+from benchmarks.accuracy import TASKS
 from benchmarks.timing import best_of, enlarged, real_table, report
 
 ROWS = 100_000
-TASKS = [
-    ("nhamcs_2010", "admitted"),
-    ("nhamcs_2010", "critical"),
-    ("ktas", "admitted"),
-    ("physionet2012", "hospital_death"),
-    ("sepsis2019", "sepsis"),
-    ("ist", "death_6m"),
-    ("diabetes130", "readmitted_30d"),
-]
 
 
 def as_numbers(X: pd.DataFrame) -> pd.DataFrame:

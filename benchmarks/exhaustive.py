@@ -5,11 +5,12 @@ Each has five measurements of four values. A card has at most three items, of up
 
 from itertools import combinations, product
 
+import numba
 import numpy as np
 
 from autoscore.data.columns import NumericColumn
 from autoscore.data.outcomes import Binary
-from autoscore.evaluate.discrimination import auroc_of, discrimination
+from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.constraints import Constraints
 from autoscore.fit.items import column_totals
 from autoscore.fit.search.search import search
@@ -19,26 +20,35 @@ LIMITS = Constraints(n_variables=3, max_bands=3, max_points=3)
 ITEMS = np.array(
     [each for each in product(range(4), repeat=4) if not min(each) and np.count_nonzero(np.diff(each)) < 3]
 )
-CELLS = np.array(list(product(range(4), repeat=3)))
+
+
+@numba.njit
+def best_of_three(counts: np.ndarray, items: np.ndarray) -> float:
+    """Return the highest AUROC of any points for three measurements; `counts` is by their values, then event."""
+    best, two, totals = 0.0, np.zeros((4, 7, 2)), np.zeros((10, 2))
+    for first in items:
+        for second in items:
+            two[:] = 0
+            for a, b, c, event in np.ndindex(4, 4, 4, 2):
+                two[c, first[a] + second[b], event] += counts[a, b, c, event]
+            for third in range(len(items)):
+                totals[:] = 0
+                for c in range(4):
+                    for total in range(7):
+                        totals[total + items[third, c], 0] += two[c, total, 0]
+                        totals[total + items[third, c], 1] += two[c, total, 1]
+                beaten, pairs = 0.0, 0.0
+                for total in range(10):
+                    pairs += totals[total, 1] * (beaten + totals[total, 0] / 2)
+                    beaten += totals[total, 0]
+                best = max(best, pairs)
+    return best / (counts[..., 0].sum() * counts[..., 1].sum())
 
 
 def best_auroc(values: np.ndarray, event: np.ndarray) -> float:
     """Return the highest AUROC that any card reaches on these rows."""
-    best = 0.0
-    scores = (ITEMS[:, :, None] == np.arange(4)).astype(np.float32)
-    for three in combinations(values, 3):
-        counts = np.bincount(event * 64 + np.ravel_multi_index(three, (4, 4, 4)), minlength=128).reshape(
-            2, 4, 4, 4
-        )
-        for first in scores:
-            joint = np.einsum(
-                "eabc,ax,jby,kcz->xyzjke", counts.astype(np.float32), first, scores, scores, optimize=True
-            )
-            totals = np.zeros((10, len(ITEMS), len(ITEMS), 2), np.float32)
-            for points in CELLS:
-                totals[points.sum()] += joint[tuple(points)]
-            best = max(best, float(auroc_of(np.moveaxis(totals, 0, -1).astype(float)).max()))
-    return best
+    cells = (np.ravel_multi_index((*three, event), (4, 4, 4, 2)) for three in combinations(values, 3))
+    return max(best_of_three(np.bincount(each, minlength=128).reshape(4, 4, 4, 2), ITEMS) for each in cells)
 
 
 def exhaustive(problems: int = 20, rows: int = 5000) -> None:

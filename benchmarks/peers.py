@@ -7,7 +7,6 @@ import sys
 import tempfile
 import time
 import venv
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +28,11 @@ def ask(job: str, predictors: pd.DataFrame, event: "pd.Series[int]", fold: "pd.S
     with tempfile.TemporaryDirectory() as folder:
         task, answer = Path(folder, "task"), Path(folder, "answer")
         task.write_bytes(pickle.dumps((columns, event.to_numpy(), None if fold is None else fold.to_numpy())))
-        subprocess.run([python, "-P", __file__, job, task, answer], check=True, stdout=subprocess.DEVNULL)
+        done = subprocess.run(
+            [python, "-P", __file__, job, task, answer], capture_output=True, text=True, check=False
+        )
+        if done.returncode:
+            sys.exit(f"{job} failed:\n{done.stderr[-2000:]}")
         return json.loads(answer.read_text())
 
 
@@ -60,7 +63,7 @@ def optbinning(train, event, test):
     scale = {"scaling_method": "min_max", "scaling_method_params": {"min": 0, "max": 100}}
     card = Scorecard(bins, LogisticRegression(), **scale, rounding=True, reverse_scorecard=True)
     card.fit(train, event, metric_missing="empirical")
-    table = card.table().query("Count > 0")
+    table = card.table(style="detailed").query("Count > 0")
     lines = (table["Points"] > table.groupby("Variable")["Points"].transform("min")).sum()
     return card.score(test), int(lines)
 
@@ -105,6 +108,5 @@ def _answer(job, predictors, event, fold):
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")
     columns, *rest = pickle.loads(Path(sys.argv[2]).read_bytes())
     Path(sys.argv[3]).write_text(json.dumps(_answer(sys.argv[1], pd.DataFrame(columns), *rest)))

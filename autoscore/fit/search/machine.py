@@ -16,7 +16,10 @@ _MOST_THREADS = 8
 
 
 def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Compile a loop on first use. It releases the interpreter's lock and keeps no state."""
+    """Compile a loop on first use. It releases the interpreter's lock and keeps no state.
+
+    Numba's cache watches only a kernel's own file: after editing one, touch the files whose kernels call it.
+    """
     compiled: Callable[..., Result] = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     return compiled
 
