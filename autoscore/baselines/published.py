@@ -113,7 +113,7 @@ class PublishedScore:
         lacks = lacking(self.chart, bedside)
         possible = _mostly_there(self.chart, lacks)
         if lacks and not (partial and possible):
-            way_out = " With `partial=True` it is scored without, and labelled so." if possible else ""
+            way_out = " In Python, `partial=True` scores without it, and says so." if possible else ""
             raise InputError(
                 f"{self.title} needs {words(lacks)}, for which the table has no column. Name such a column "
                 f"{' or '.join(map(repr, lacks))}.{way_out}"
