@@ -32,7 +32,7 @@ def growing_sets(sets: Mapping[str, Sequence[str]], columns: Sequence[Column]) -
             raise InputError(f"The feature set {name!r} is empty. List its columns.")
         source = f"For the feature set {name!r}, the list of usable predictors"
         chosen = chosen | {names[at] for at in find_columns(names, members, source)}
-        yield Variant(f"_{name_key(name)}", f", up to {name}", partial(_only, chosen))
+        yield Variant(f"_{name_key(name)}", f" (up to {name})", partial(_only, chosen))
 
 
 def _only(names: set[str], columns: Sequence[Column]) -> list[Column]:
@@ -57,4 +57,4 @@ def news2_points(columns: Sequence[Column], table: pd.DataFrame, declared: Mappi
         bands = item.locate_numbers(convert(column.values, unit, vital_signs()[item.variable].unit))
         return NumericColumn(column.name, np.array([*item.points, np.nan]).take(bands), column.label)
 
-    return Variant("_news2_points", ", vital signs as NEWS2 points", lambda given: list(map(coded, given)))
+    return Variant("_news2_points", " (vital signs as NEWS2 points)", lambda given: list(map(coded, given)))

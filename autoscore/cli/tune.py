@@ -29,10 +29,9 @@ def tune(edits: Path, /, *, out: Path, data: Path | None = None) -> None:
         results = job.tune(edits, out=out, data=data, progress=step)
     costs = report_grids(results)["tuning_table"]
     say(
-        results.card,
+        *summary(results),
         "What each edit cost, on the development rows\n"
         + _lay_out([costs.headings, *([cell.text for cell in row.cells] for row in costs.rows)]),
-        *summary(results, with_card=False),
         f"Wrote {out / 'report.html'}, with the card and the rest beside it.",
     )
 

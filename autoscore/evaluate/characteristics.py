@@ -97,10 +97,7 @@ def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample)
 def _summaries(values: Floats, places: int) -> tuple[str, str]:
     if len(values) < FEWEST_DESCRIBED:
         return "too few", "too few"
-    ordered = np.sort(values)
-    below, part = np.divmod(np.array([0.25, 0.5, 0.75]) * (len(values) - 1), 1)
-    quartiles = (1 - part) * ordered[below.astype(int)] + part * ordered[below.astype(int) + 1]
-    low, median, high = (f"{each:z.{places}f}" for each in quartiles)
+    low, median, high = (f"{each:z.{places}f}" for each in np.quantile(values, [0.25, 0.5, 0.75]))
     return f"{values.mean():z.{places}f} ({values.std(ddof=1):.{places}f})", f"{median} ({low} to {high})"
 
 
@@ -177,10 +174,8 @@ def _independence(by_block: Floats, sample: Sample) -> Record:
     counts = by_block.sum(axis=0)
     margins = counts.sum(axis=1), counts.sum(axis=0)
     expected = np.outer(*margins) / counts.sum()
-    statistic, freedom = (
-        ((counts - expected) ** 2 / expected).sum(),
-        (len(counts) - 1) * (counts.shape[1] - 1),
-    )
+    statistic = ((counts - expected) ** 2 / expected).sum()
+    freedom = (len(counts) - 1) * (counts.shape[1] - 1)
     if sample.patients is not None:
         return {
             "p_value": chdtrc(freedom, statistic / _design_effect(by_block)),

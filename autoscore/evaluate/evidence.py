@@ -137,21 +137,6 @@ def _rows_per_day(days: Rows, rows: Rows) -> float:
 
 def _stacked(records: list[Record]) -> pd.DataFrame:
     """Build one table from records, repeating each plain value along that record's arrays."""
-    sizes = [
-        max(np.size(value) if isinstance(value, np.ndarray) else 1 for value in each.values())
-        for each in records
-    ]
-    if max(sizes) == 1 and not any(isinstance(value, np.ndarray) for value in records[0].values()):
+    if not any(isinstance(value, np.ndarray) for value in records[0].values()):
         return pd.DataFrame(records)
-    columns = dict.fromkeys(key for record in records for key in record)
-    return pd.DataFrame(
-        {
-            key: np.concatenate(
-                [
-                    np.broadcast_to(each.get(key, math.nan), size)
-                    for each, size in zip(records, sizes, strict=True)
-                ]
-            )
-            for key in columns
-        }
-    )
+    return pd.concat(map(pd.DataFrame, records), ignore_index=True)

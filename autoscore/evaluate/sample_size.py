@@ -8,10 +8,8 @@ import pandas as pd
 
 from autoscore.card.values import Floats
 from autoscore.data.findings import Finding
-from autoscore.data.outcomes import Observed
-from autoscore.evaluate.intervals import Sample
-from autoscore.evaluate.prediction import Prediction
-from autoscore.evaluate.scored import Cohort, Scored
+from autoscore.data.outcomes import Binary
+from autoscore.evaluate.discrimination import discrimination
 
 COLUMNS = ["criterion", "rows_needed", "events_needed", "n", "events", "met"]
 
@@ -45,23 +43,17 @@ def _entropy(rate: float) -> float:
 
 
 def sample_size(
-    observed: Observed, score: Floats, *, parameters: int
+    observed: Binary, score: Floats, *, parameters: int
 ) -> tuple[pd.DataFrame, tuple[Finding, ...]]:
     """Set the development rows against the number needed to consider so many candidate `parameters`.
 
-    The fit to expect is taken from the score's AUROC on those rows. Grades and survival are judged as the
-    yes/no question of the worst grade or the last horizon.
+    The fit to expect is taken from the score's AUROC on those rows.
     """
-    scored = Scored.on(
-        Prediction("", "", np.asarray(score, np.float64)), Cohort("", observed, Sample(len(observed)))
-    )
-    cohort = scored.cohort
-    target, size = cohort.target, cohort.counts["n"]
-    area = scored.aurocs[cohort.targets.index(target)].value
+    size, events = len(observed), int(observed.event.sum())
+    area = discrimination(observed, score)
     if not area > 0.501:
         message = "No minimum sample size is given, as the score does not tell the development rows apart."
         return pd.DataFrame(columns=COLUMNS), (Finding("gap", "", message),)
-    events = int(target.event.sum())
     needed = rows_needed(events / size, r_squared_of(area, events / size), parameters)
     lines = [
         (name, rows, math.ceil(rows * events / size), size, events, size >= rows)

@@ -14,7 +14,7 @@ from autoscore.data.outcomes import Observed, Ordinal, Survival
 from autoscore.evaluate import areas, resampling
 from autoscore.evaluate.groups import Grouping
 from autoscore.evaluate.intervals import Estimate, Linear, Sample, weighted_mean
-from autoscore.evaluate.names import MAIN_METRIC, cohort_phrase  # noqa: F401
+from autoscore.evaluate.names import cohort_phrase
 from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.ranks import Ranks, rank
 from autoscore.evaluate.targets import Target, grade_targets, ranking_targets

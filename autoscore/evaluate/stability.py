@@ -44,9 +44,8 @@ def performance(card: Scorecard, totals: Totals, observed: Observed) -> dict[str
     found = {MAIN_METRIC[observed.outcome.kind]: discrimination(observed, totals)}
     risks = card.risk_of(totals)
     for target in _cohort(observed).risk_targets:
-        found[f"calibration_slope{target.suffix}"] = calibration_line(rank(target.risk(risks)), target)[
-            1
-        ].value
+        _, slope = calibration_line(rank(target.risk(risks)), target)
+        found[f"calibration_slope{target.suffix}"] = slope.value
     return found
 
 
@@ -72,10 +71,8 @@ class Rebuilt:
     ) -> "Rebuilt":
         """Summarise a card that was made on `rows`, given every original row's total on both cards."""
         others = np.bincount(rows, minlength=len(totals)) == 0
-        own, everyone = (
-            performance(card, totals[rows], observed.take(rows)),
-            performance(card, totals, observed),
-        )
+        own = performance(card, totals[rows], observed.take(rows))
+        everyone = performance(card, totals, observed)
         left_out = performance(card, totals[others], observed.take(others)) if others.any() else {}
         before = np.unique(original, return_inverse=True)[1]
         held, after = np.unique(totals, return_inverse=True)
@@ -142,10 +139,8 @@ def instability_table(card: Scorecard, totals: Totals, rebuilt: Sequence[Rebuilt
     scorings that fell on the other side of the alert threshold.
     """
     moves = np.hstack([each.moves for each in rebuilt])
-    risks, alerts = (
-        np.concatenate([each.risks for each in rebuilt]),
-        np.concatenate([each.alerts for each in rebuilt]),
-    )
+    risks = np.concatenate([each.risks for each in rebuilt])
+    alerts = np.concatenate([each.alerts for each in rebuilt])
     order, lines = np.argsort(risks, kind="stable"), []
     held, sizes = np.unique(totals, return_counts=True)
     for total, size, moved, risk, alert in zip(

@@ -13,7 +13,6 @@ from autoscore.evaluate.names import (
     MAIN_LABEL,
     MAIN_METRIC,
     cohort_phrase,
-    cohort_title,  # noqa: F401
     counted,
     in_words,
     whole_cohorts,
@@ -65,7 +64,11 @@ def _discrimination(mains: Sequence[Any], optimism: pd.DataFrame | None, measure
 
 def _standing(differences: pd.DataFrame, ours: Any) -> Iterator[str]:
     """Say which rivals the card beat, matched and trailed, and which wins do not hold on complete cases."""
-    rivals = differences[differences["rival"].notna()].sort_values("rival", ascending=False, kind="stable")
+    # NEWS2, which most readers use, comes first, and then the strongest.
+    rivals = differences.dropna(subset="rival").assign(
+        usual=lambda rows: rows["model"].str.startswith("news2")
+    )
+    rivals = rivals.sort_values(["usual", "rival"], ascending=False)
     rarer = np.minimum(rivals["events"], rivals["n"] - rivals["events"])
     scant = (rarer < FEWEST_EVENTS) & (rivals["metric"] != MAIN_METRIC["ordinal"])
     sides = [rivals["lower"].isna() | scant, rivals["lower"] > 0, rivals["upper"] < 0]

@@ -11,7 +11,7 @@ from autoscore.card.items import Bands, Item, LevelItem
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.fit.design import Positions
-from autoscore.fit.items import column_bands, make_item
+from autoscore.fit.items import blank_cuts, column_bands, make_item, per_level
 from autoscore.fit.likelihood import Derivatives, Likelihood
 from autoscore.fit.recipe import Recipe
 
@@ -57,12 +57,10 @@ def band_column(column: Column, recipe: Recipe, null: Derivatives, weights: Floa
     """Band a column as a recipe says."""
     pooled_with = None
     if isinstance(column, NumericColumn):
-        cuts = (
-            sorted(set(recipe.cuts[column.name]))
-            if column.name in recipe.cuts
-            else choose_cuts(column, recipe, weights)
+        given = recipe.cuts.get(column.name)
+        blank = blank_cuts(
+            column, choose_cuts(column, recipe, weights) if given is None else sorted(set(given))
         )
-        blank = make_item(column, cuts=cuts, points=[0] * (len(cuts) + 1), missing=0, missing_rule="given")
     elif column.name in recipe.groups:
         blank = given_groups(column, recipe.groups[column.name])
     else:
@@ -91,7 +89,7 @@ def tie_bands(
     if len(held := np.flatnonzero(counts[:-1])):
         empty = np.flatnonzero(counts[:-1] == 0)
         if isinstance(blank, LevelItem) and isinstance(column, LevelColumn):
-            commonest = _per_level(column, weights).argmax()
+            commonest = per_level(column, weights).argmax()
             typical = ties[empty] = min(blank.locate_levels(column.levels)[commonest], blank.n_bands)
         else:
             running = np.bincount(codes, weights, len(ties))[:-1].cumsum()
@@ -100,7 +98,9 @@ def tie_bands(
             ties[empty] = held[np.searchsorted(held, empty) - (empty > typical)]
         if pooled_with is not None:
             ties[-2] = pooled_with
-        if not (counts[-1] >= ENOUGH if learn_gaps is None else learn_gaps and counts[-1]):
+        if learn_gaps is None:
+            learn_gaps = counts[-1] >= ENOUGH
+        if not (learn_gaps and counts[-1]):
             ties[-1] = ties[typical]
     return Banding(blank, ties, ties.astype(np.uint8).take(codes))
 
@@ -169,7 +169,7 @@ def ungrouped_levels(column: LevelColumn, groups: Sequence[Sequence[str]]) -> di
     """Return the number of patients with each level that no group holds."""
     closed = _grouped(column, groups, pooled=False)
     assert isinstance(closed, LevelItem)
-    counts = _per_level(column, None) * (closed.locate_levels(column.levels)[:-1] > closed.n_bands)
+    counts = per_level(column) * (closed.locate_levels(column.levels)[:-1] > closed.n_bands)
     return {level: int(count) for level, count in zip(column.levels, counts, strict=True) if count}
 
 
@@ -177,14 +177,14 @@ def group_levels(
     column: LevelColumn, null: Derivatives, most: int | None = None
 ) -> tuple[list[list[str]], int | None]:
     """Return groups of levels, and the band that rare levels are pooled with if there are any."""
-    counts = _per_level(column, None)
+    counts = per_level(column)
     held = np.flatnonzero(counts)
     if len(held) <= (most or _MOST_SINGLE_LEVELS):
         return [[column.levels[level]] for level in held] or [[column.levels[0]]], None
     frequent = np.argsort(-counts, kind="stable")[:_MOST_LISTED]
     members = [[int(level)] for level in frequent if counts[level] >= _rare_below(column)]
     rare = np.setdiff1d(held, members).tolist()
-    gradient, curvature = (_per_level(column, each) for each in (null.gradient, null.curvature))
+    gradient, curvature = (per_level(column, each) for each in (null.gradient, null.curvature))
     merged = _merge_by_risk([*members, rare] if rare else members, gradient, curvature, most or _GROUPS)
     listed = [sorted(set(group) - set(rare)) for group in merged]
     groups = [[column.levels[level] for level in group] for group in listed if group]
@@ -222,10 +222,6 @@ def _merge_by_risk(
 def _grouped(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool) -> Item:
     zeros, other = [0] * len(groups), 0 if pooled else None
     return make_item(column, groups=groups, points=zeros, missing=0, missing_rule="given", other=other)
-
-
-def _per_level(column: LevelColumn, values: Floats | None) -> Floats:
-    return np.bincount(column.codes + 1, values, len(column.levels) + 1)[1:].astype(np.float64)
 
 
 def _rare_below(column: LevelColumn) -> float:

@@ -11,7 +11,7 @@ from autoscore.data.columns import Column, NumericColumn
 from autoscore.fit.binning import Banding, given_groups, tie_bands, ungrouped_levels
 from autoscore.fit.design import Positions
 from autoscore.fit.edits import ItemEdits
-from autoscore.fit.items import column_bands, make_item
+from autoscore.fit.items import blank_cuts, column_bands
 from autoscore.fit.repoint import Draft
 
 
@@ -34,11 +34,8 @@ class Change:
         points = np.where(self.kept >= 0, self.kept, fitted[banding.ties])
         item = replace(banding, ties=np.arange(banding.size)).scored(points)
         if self.kept[-1] >= 0:
-            return item.replace(
-                missing_rule="given"
-                if not earlier or earlier.missing != item.missing
-                else earlier.missing_rule
-            )
+            rule = earlier.missing_rule if earlier and earlier.missing == item.missing else "given"
+            return item.replace(missing_rule=rule)
         if earlier and earlier.missing is None:
             return item.replace(missing=None, missing_rule="given")
         return item.replace(missing_rule="learned" if banding.ties[-1] == item.n_bands else "typical")
@@ -57,13 +54,13 @@ def read_change(
     )
     banding = tie_bands(blank, column, weights, learn_gaps=learn_gaps)
     edits = tuple(_in_words(blank, earlier, kept, rebanded))
-    if (
-        earlier
-        and not edits
-        and (wanted.points is None or (wanted.not_recorded is None and earlier.missing is not None))
-    ):
+    if earlier and not edits and _points_deleted(wanted, earlier):
         edits = ("points refitted",)
     return Change(_draft(banding, kept, None if rebanded else earlier, bool(edits)), kept, earlier, edits)
+
+
+def _points_deleted(wanted: ItemEdits, earlier: Item) -> bool:
+    return wanted.points is None or (wanted.not_recorded is None and earlier.missing is not None)
 
 
 def _bands(item: Item) -> object:
@@ -76,8 +73,7 @@ def _blank(wanted: ItemEdits, earlier: Item | None, column: Column, chosen: Item
         held, key = ("numbers", "cuts") if numeric else ("levels", "groups")
         raise InputError(f"{column.name!r} holds {held}, so its bands are given as `{key}`.")
     if isinstance(column, NumericColumn):
-        cuts = chosen.cuts if isinstance(chosen, NumericItem) else wanted.cuts or ()
-        blank = make_item(column, cuts=cuts, points=[0] * (len(cuts) + 1), missing=0, missing_rule="given")
+        blank = blank_cuts(column, chosen.cuts if isinstance(chosen, NumericItem) else wanted.cuts or ())
     elif chosen:
         assert isinstance(chosen, LevelItem)
         blank = chosen.replace(

@@ -12,7 +12,7 @@ from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.fit.binning import Banding, band_column, null_derivatives
 from autoscore.fit.design import Positions
-from autoscore.fit.items import column_named
+from autoscore.fit.items import column_named, printed_lines
 from autoscore.fit.likelihood import Likelihood, likelihood_of
 from autoscore.fit.newton import BandFit, fit_bands
 from autoscore.fit.ranking import rank
@@ -113,7 +113,7 @@ def _scored(bandings: Sequence[Banding], fit: BandFit, recipe: Recipe) -> tuple[
 
 
 def _restrained(item: Item, ridge: Floats) -> Finding:
-    texts = [*(band.text for band in item.bands), "not recorded"]
+    texts = [text for text, _ in printed_lines(item)]
     message = (
         f"The data cannot settle the points of {item.variable!r} for {listing(np.array(texts)[ridge > 0])}: "
         "those patients all had one outcome, or also share a band of another item. The points were drawn "

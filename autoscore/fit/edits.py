@@ -7,13 +7,14 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from autoscore.card.errors import listing
+from autoscore.card.errors import InputError, listing, suggestion
 from autoscore.card.items import Item, LevelItem, Measurement, Points
 from autoscore.card.origin import ItemSummary
-from autoscore.card.risk import ActionBand
+from autoscore.card.risk import ActionBand, check_actions
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import number_text
+from autoscore.fit.items import printed_lines
 
 _HEADER = """\
 # Edit this file in any text editor, save it, and run
@@ -93,6 +94,7 @@ class Edits(Frozen):
             raise ValueError("a card needs at least one [[item]]")
         if repeated := sorted({name for name in variables if variables.count(name) > 1}):
             raise ValueError(f"{listing(repeated)} has two [[item]] sections; delete one")
+        check_actions(self.action, 0)
         return self
 
     @classmethod
@@ -116,8 +118,19 @@ class Edits(Frozen):
         sections = fields.get("item")
         for section in sections if isinstance(sections, list) else ():
             if isinstance(section, dict):
-                parse(ItemEdits, section, f"{path}, item {section.get('variable', 'without a variable')!r}")
+                _check_item(section, f"{path}, item {section.get('variable', 'without a variable')!r}")
         return parse(cls, fields, path)
+
+
+def _check_item(section: dict[str, Any], place: str) -> None:
+    for key in section:
+        if key in ActionBand.model_fields:
+            raise InputError(
+                f"{place}: `{key}` is part of an action band. Put [[action]] above that band's lines."
+            )
+        if key not in ItemEdits.model_fields:
+            raise InputError(f"{place}: there is no key `{key}`. {suggestion(key, ItemEdits.model_fields)}")
+    parse(ItemEdits, section, place)
 
 
 def edits_text(card: Scorecard) -> str:
@@ -146,7 +159,7 @@ def _item_lines(item: Item, edits: ItemEdits, summary: ItemSummary | None) -> It
     if isinstance(item, LevelItem) and (item.level_labels or _is_coded(item)):
         labels = (f"{_toml(level)} = {_toml(item.level_labels.get(level, ''))}" for level in item.levels)
         yield f"level_labels = {{ {', '.join(labels)} }}\n"
-    bands = [*item.bands, ("not recorded", item.missing)]
+    bands = printed_lines(item)
     texts = [_toml(text)[1:-1] if len(text) <= 40 else _toml(text[:37])[1:-1] + "..." for text, _ in bands]
     for at, (text, (_, points)) in enumerate(zip(texts, bands, strict=True)):
         scores = "no total" if points is None else f"{points:>3} point" + ("s" if points != 1 else " ")

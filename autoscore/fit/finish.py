@@ -1,7 +1,7 @@
 """From items to a whole card: its risk table, its threshold and a summary of its development data."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,11 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Binary, Observed
-from autoscore.evaluate.thresholds import choose_threshold
+from autoscore.evaluate.thresholds import Rule, choose_threshold
 from autoscore.fit.design import Codes, Positions
-from autoscore.fit.items import add_points, column_named, item_bands
+from autoscore.fit.items import add_points, column_named, item_bands, per_level
 from autoscore.fit.likelihood import likelihood_of
 from autoscore.fit.newton import fit_bands
-
-ThresholdRule = Literal["corner", "youden"] | float
 
 # A level or a measurement held by fewer patients is not described, as that could point to one of them.
 _FEWEST_DESCRIBED = 10
@@ -35,7 +33,7 @@ def finish_card(
     observed: Observed,
     *,
     weights: Floats | None = None,
-    threshold: ThresholdRule = "corner",
+    threshold: Rule = "corner",
     origin: Origin,
     searched_terms: int = 0,
 ) -> Scorecard:
@@ -128,7 +126,7 @@ def _summary(
 
 
 def _levels(column: LevelColumn) -> dict[str, Any]:
-    counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:].tolist()
+    counts = per_level(column).astype(int).tolist()
     pairs = zip(column.levels, counts, strict=True)
     return {"levels": {level: count for level, count in pairs if count >= _FEWEST_DESCRIBED}}
 

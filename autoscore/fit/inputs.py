@@ -40,9 +40,12 @@ class Inputs:
 
     @property
     def findings(self) -> tuple[Finding, ...]:
-        unknown = len(self.known) - len(self.observed)
-        message = f"{unknown:,} row(s) without a known outcome were left out."
-        return (*[Finding("unknown_outcome", "", message)] * bool(unknown), *self.check.findings)
+        return (*unknown_outcomes(self.known), *self.check.findings)
+
+
+def unknown_outcomes(known: Mask) -> list[Finding]:
+    message = f"{(~known).sum():,} of {len(known):,} rows have no known outcome, and are left out."
+    return [] if known.all() else [Finding("unknown_outcome", "", message)]
 
 
 def read_inputs(

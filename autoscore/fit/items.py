@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.items import Bands, Item, LevelItem, NumericItem
 from autoscore.card.schema import parse
-from autoscore.card.values import level_key
+from autoscore.card.values import Floats, level_key
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 
 MissingRule = Literal["given", "learned", "typical"]
@@ -50,6 +50,21 @@ def make_item(
         },
     }
     return parse(LevelItem, fields)
+
+
+def blank_cuts(column: NumericColumn, cuts: Sequence[float]) -> Item:
+    """Return an item with these cut-offs, and no points yet."""
+    return make_item(column, cuts=cuts, points=[0] * (len(cuts) + 1), missing=0, missing_rule="given")
+
+
+def printed_lines(item: Item) -> list[tuple[str, int | None]]:
+    """Return the text and points of each value of `column_bands`: the bands, and then "not recorded"."""
+    return [*item.bands, ("not recorded", item.missing)]
+
+
+def per_level(column: LevelColumn, values: Floats | None = None) -> Floats:
+    """Count the rows of each level, or add up their `values`."""
+    return np.bincount(column.codes + 1, values, len(column.levels) + 1)[1:].astype(np.float64)
 
 
 def column_bands(item: Item, column: Column) -> Bands:

@@ -79,12 +79,8 @@ def refit_points(
 def _quadratic(drafts: Sequence[Draft], fit: BandFit) -> tuple[Floats, Floats]:
     """Return `pull` and `stiffness`: effects e of all bands have log-likelihood pull'e - e'(stiffness)e/2."""
     size = len(fit.baseline)
-    own, cross, rest = (
-        fit.information[:size, :size],
-        fit.information[:size, size:],
-        fit.information[size:, size:],
-    )
-    information = rest - cross.T @ np.linalg.solve(own, cross)
+    own, cross = fit.information[:size, :size], fit.information[:size, size:]
+    information = fit.information[size:, size:] - cross.T @ np.linalg.solve(own, cross)
     blocks = []
     for draft, slots in zip(drafts, fit.design.slots, strict=True):
         slots = slots[: draft.banding.size]

@@ -12,7 +12,8 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.card.values import NO, YES, level_key
 from autoscore.data.columns import Column, LevelColumn, Rows
 from autoscore.data.findings import Finding
-from autoscore.fit.items import column_named, item_bands, points_by_band
+from autoscore.evaluate.names import counted
+from autoscore.fit.items import column_named, item_bands, per_level, points_by_band, printed_lines
 
 _THIN_PATIENTS = 20
 _THIN_EVENTS = 5
@@ -36,8 +37,9 @@ def review_card(
     findings: list[Finding] = []
     for item, summary, held in zip(card.items, card.development.items, counts, strict=True):
         findings += [*_weak_bands(item, summary, held, card.outcome.kind), *_heavy_gaps(item, summary)]
-        findings += _rare_levels(item, column_named(columns, item.variable))
-        findings += _unseen_levels(item, column_named(columns, item.variable))
+        column = column_named(columns, item.variable)
+        if isinstance(item, LevelItem) and isinstance(column, LevelColumn):
+            findings += [*_rare_levels(item, column), *_unseen_levels(item, column)]
         if not item.max_points:
             message = f"{item.variable!r} scores 0 in every band, so the card is the same without it."
             findings.append(Finding("no_points", item.variable, message))
@@ -50,7 +52,7 @@ def review_card(
 
 
 def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind: str) -> Iterator[Finding]:
-    texts = [band.text for band in item.bands] + ["not recorded"] * (item.missing_rule == "learned")
+    texts = [text for text, _ in (printed_lines(item) if item.missing_rule == "learned" else item.bands)]
     advice = (
         "Consider moving or removing a cut-off" if isinstance(item, NumericItem) else "Consider regrouping"
     )
@@ -66,20 +68,18 @@ def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind:
             )
             yield Finding("empty_band", item.variable, message, concern=True)
         elif count < _THIN_PATIENTS or few_events:
-            held = f"{count:,} patient(s)" + ("" if kind == "ordinal" else f" and {events:,} event(s)")
+            held = counted(count, "patient") + (
+                "" if kind == "ordinal" else f" and {counted(events, 'event')}"
+            )
             message = f"{band} is thin: it holds {held}, so its points are uncertain. {advice}."
             yield Finding("thin_band", item.variable, message, concern=count < _THIN_PATIENTS)
 
 
-def _rare_levels(item: Item, column: Column) -> Iterator[Finding]:
+def _rare_levels(item: LevelItem, column: LevelColumn) -> Iterator[Finding]:
     """A rare level can hide in the zero band, as "unresponsive" beside "alert". Long lists always have some."""
-    if (
-        not isinstance(item, LevelItem)
-        or not isinstance(column, LevelColumn)
-        or len(column.levels) > _SHORT_LIST
-    ):
+    if len(column.levels) > _SHORT_LIST:
         return
-    counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+    counts = per_level(column)
     points = points_by_band(item)[item.locate_levels(column.levels)[:-1].clip(max=item.n_bands)]
     rare = np.flatnonzero((counts > 0) & (counts < _THIN_PATIENTS) & (points == 0))
     if len(rare) and item.max_points:
@@ -90,9 +90,7 @@ def _rare_levels(item: Item, column: Column) -> Iterator[Finding]:
         yield Finding("rare_level", item.variable, message, concern=True)
 
 
-def _unseen_levels(item: Item, column: Column) -> Iterator[Finding]:
-    if not isinstance(item, LevelItem) or not isinstance(column, LevelColumn):
-        return
+def _unseen_levels(item: LevelItem, column: LevelColumn) -> Iterator[Finding]:
     known = {*map(level_key, column.levels), *YES, *NO}
     if unseen := [level for level in item.levels if level_key(level) not in known]:
         message = f"{item.variable!r} lists {listing(unseen)}, which no patient has. Check the spelling."

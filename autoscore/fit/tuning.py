@@ -64,7 +64,10 @@ class Tuner:
                 "Edit the tune.toml that was written with this card."
             )
         changes = self.changes(edits)
-        items = [_labelled(*pair) for pair in zip(self._items(changes), edits.item, strict=True)]
+        items = [
+            _labelled(item if self._classic else _joined(item, wanted), wanted)
+            for item, wanted in zip(self._items(changes), edits.item, strict=True)
+        ]
         card = finish_card(
             items,
             self.columns,
@@ -98,6 +101,11 @@ class Tuner:
 
     def cautions(self, card: Scorecard) -> Iterator[Finding]:
         """Name what the edits may have upset without meaning to."""
+        if card.replace(origin=self.parent.origin) == self.parent:
+            message = (
+                "Nothing was changed. Lines that start with # are notes: edit the `cuts` and `points` lines."
+            )
+            yield Finding("unchanged", "", message, concern=True)
         earlier = {item.variable: item for item in self.parent.items}
         for item in card.items:
             if (unit := earlier.get(item.variable, item).unit) and item.unit not in ("", unit):
@@ -214,6 +222,16 @@ class Tuner:
                 f"`alert_from` is {edits.alert_from}, but the highest total is {card.max_total}."
             )
         return Threshold(total=edits.alert_from, rule=_GIVEN_ALERT)
+
+
+def _joined(item: Item, edits: ItemEdits) -> Item:
+    """Drop a cut-off between bands of equal points, unless the clinician gave the cut-offs or the points."""
+    if not isinstance(item, NumericItem) or edits.cuts is not None or edits.points is not None:
+        return item
+    steps = np.flatnonzero(np.diff(item.points))
+    return item.replace(
+        cuts=[item.cuts[at] for at in steps], points=[item.points[0], *(item.points[at + 1] for at in steps)]
+    )
 
 
 def _labelled(item: Item, edits: ItemEdits) -> Item:

@@ -37,11 +37,8 @@ def weighted_rows(
     values = read_weights(weights, len(observed))
     kept = values > 0
     if not kept.all():
-        columns, observed, values = (
-            [column.take(kept) for column in columns],
-            observed.take(kept),
-            values[kept],
-        )
+        columns = [column.take(kept) for column in columns]
+        observed, values = observed.take(kept), values[kept]
         if not (observed.event.any() if isinstance(observed, Survival) else np.ptp(observed.strata)):
             raise InputError(
                 "The rows that have any weight are all of one class, so there is nothing to predict."

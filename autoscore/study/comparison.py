@@ -21,7 +21,7 @@ from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary, Observed, Survival, outcome_in, read_outcome
 from autoscore.evaluate.evidence import Evidence, assess
 from autoscore.evaluate.prediction import Prediction, card_prediction
-from autoscore.fit.inputs import level_texts, listed
+from autoscore.fit.inputs import level_texts, listed, unknown_outcomes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,15 +94,10 @@ def compare(
         seed=options.get("seed", 0),
     )
     notes = evidence.tables["models"].query("note != ''")[["model", "label", "note"]].to_numpy()
-    findings = [
-        *evidence.findings,
-        *(Finding("note", name, f"{label}: {note}") for name, label, note in notes),
-    ]
-    if not known.all():
-        findings.append(
-            Finding("unknown_outcome", "", f"{(~known).sum():,} row(s) with no outcome were left out.")
-        )
-    return Comparison(evidence.metrics, evidence.tables, tuple(findings))
+    noted = (Finding("note", name, f"{label}: {note}") for name, label, note in notes)
+    return Comparison(
+        evidence.metrics, evidence.tables, (*evidence.findings, *noted, *unknown_outcomes(known))
+    )
 
 
 def _outcome(table: pd.DataFrame, y: Any, outcome: Outcome, options: Options) -> tuple[Observed, Any]:

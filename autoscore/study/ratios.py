@@ -17,6 +17,7 @@ from autoscore.data.outcomes import Observed, Ordinal, Survival
 from autoscore.evaluate.intervals import Linear, Sample, Z
 from autoscore.evaluate.ranks import at_or_above, rank
 from autoscore.evaluate.scored import Record
+from autoscore.fit.items import printed_lines
 from autoscore.fit.likelihood import Likelihood, expit, likelihood_of
 from autoscore.fit.newton import fit_bands
 
@@ -43,15 +44,11 @@ def band_ratios(
     if len(np.unique(observed.strata)) > 1 or (isinstance(observed, Survival) and observed.event.any()):
         likelihood, sample = likelihood_of(observed), Sample(len(observed), patients)
         sizes = [item.n_bands + 1 for item in card.items]
-        everything = list(range(len(bands)))
-        for name, items in [*(("single", [at]) for at in everything), ("adjusted", everything)]:
-            chosen = (
-                [bands[at] for at in items],
-                [sizes[at] for at in items],
-                [references[at] for at in items],
-            )
-            for at, band, figures in _contrasts(*chosen, observed, likelihood, sample):
-                lines[items[at]][band] |= {name + end: each for end, each in zip(_ENDS, figures, strict=True)}
+        singly = [("single", slice(at, at + 1)) for at in range(len(bands))]
+        for name, items in [*singly, ("adjusted", slice(None))]:
+            found = _contrasts(bands[items], sizes[items], references[items], observed, likelihood, sample)
+            for at, band, figures in found:
+                lines[items][at][band] |= {name + end: each for end, each in zip(_ENDS, figures, strict=True)}
     for each, reference in zip(lines, references, strict=True):
         each[reference] |= {"single": 1.0, "adjusted": 1.0, "note": "reference"}
     ratios = pd.DataFrame([line for each in lines for line in each if line["n"]], columns=list(lines[0][0]))
@@ -67,7 +64,7 @@ def band_ratios(
 def _band_lines(card: Scorecard, position: int, codes: Bands, observed: Observed) -> Iterator[Record]:
     item = card.items[position]
     rows, events = (np.bincount(each, minlength=item.n_bands + 1) for each in (codes, codes[observed.event]))
-    for band, (text, points) in enumerate([*item.bands, ("not recorded", item.missing)]):
+    for band, (text, points) in enumerate(printed_lines(item)):
         yield {
             "variable": item.variable,
             "label": item.heading,

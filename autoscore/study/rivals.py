@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 from pydantic import Field
@@ -22,9 +22,6 @@ from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.prediction import Prediction
 from autoscore.study.progress import Progress, silent
-
-if TYPE_CHECKING:
-    from autoscore.baselines.black_boxes import BlackBox
 
 _SHAP_MODELS = ("lightgbm", "xgboost")
 
@@ -109,6 +106,7 @@ def run_rivals(
     Published scores read `vitals`, if given: the rows of `table` as `standard_vitals` names them.
     `estimators` are further models, as scikit-learn classifiers.
     """
+    from autoscore.baselines.attribution import attribution_table
     from autoscore.baselines.black_boxes import fit_black_box
     from autoscore.baselines.training import TooFewPatients
     from autoscore.data.check.check import read_like
@@ -144,15 +142,9 @@ def run_rivals(
         if box.held_out is not None and not variant.name:
             results.cross_validated[box.label] = discrimination(observed, box.held_out, weights)
         if rivals.shap and box.name in _SHAP_MODELS and "attribution" not in results.tables:
-            results.tables["attribution"] = _attribution(box, columns, seed)
+            results.tables["attribution"] = attribution_table(box, columns, seed=seed)
     results.predictions = _named_apart(results.predictions)
     return results
-
-
-def _attribution(box: "BlackBox", columns: Sequence[Column], seed: int) -> pd.DataFrame:
-    from autoscore.baselines.attribution import attribution_table
-
-    return attribution_table(box, columns, seed=seed)
 
 
 def _named_apart(predictions: Sequence[Prediction]) -> list[Prediction]:

@@ -28,15 +28,19 @@ def build_statements(
     """Return the statements that only a build can make; the report derives the rest from the results."""
     study, development = prepared.study, prepared.development
     left_out = prepared.check.left_out
-    labels = [column.label or column.name for column in prepared.columns]
+    labels = [
+        column.label or column.name for column in prepared.columns if column.name not in study.card.exclude
+    ]
     weighted = (
         f"Fitting was weighted by {study.weight}; the measures are unweighted. " if study.weight else ""
     )
+    excluded = [*study.ignore, *study.card.exclude]
     statements = {
         "objective": "We developed a point score, and tested it on rows that took no part in its development.",
         "preparation": (
             f"An automatic check of the development rows left out {counted(len(left_out), 'column')}, "
             "and treated impossible or unreadable values as not recorded."
+            + (f" The authors excluded {in_words(excluded)}." if excluded else "")
         ),
         "candidates": f"We considered {counted(len(labels), 'candidate predictor')}"
         + (f": {in_words(labels)}." if len(labels) <= 30 else "; the data check lists them."),
@@ -51,11 +55,8 @@ def build_statements(
         "differences": "The card's variables are compared between development and test rows under Data.",
     }
     if prepared.patients is not None:
-        apart = ", but for the returning patients" if "test_returning" in prepared.split.tests else ""
-        statements["clusters"] = (
-            f"The rows came from {len(np.unique(prepared.patients)):,} patients. "
-            f"No patient was both fitted and tested{apart}, and folds kept each patient whole."
-        )
+        count = len(np.unique(prepared.patients))
+        statements["clusters"] = f"The rows came from {count:,} patients, and folds kept each patient whole."
     if prepared.dates is not None:
         days = pd.Series(prepared.dates).dropna()
         statements["dates"] = f"The rows date from {days.min():%Y-%m-%d} to {days.max():%Y-%m-%d}."
@@ -65,7 +66,10 @@ def build_statements(
 def _method(recipe: Recipe, card: Scorecard) -> str:
     model = _MODELS[card.outcome.kind]
     fixed = f" The authors required or fixed {in_words(recipe.required)}." if recipe.required else ""
-    table = f" The risk for each total came from {model} on the development rows, and was then frozen."
+    shrunk = ", with its slope shrunk to allow for the search" if recipe.searched_terms(card.items) else ""
+    table = (
+        f" The risk for each total came from {model} on the development rows{shrunk}, and was then frozen."
+    )
     if recipe.method == "classic":
         percentiles = in_words([f"{100 * share:g}" for share in recipe.quantiles])
         banding = "k-means" if recipe.binning == "kmeans" else f"percentiles {percentiles}"

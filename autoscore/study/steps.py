@@ -30,7 +30,7 @@ from autoscore.fit.inputs import (
     recipe_from,
     warn_of_concerns,
 )
-from autoscore.fit.items import item_bands
+from autoscore.fit.items import item_bands, printed_lines
 from autoscore.fit.likelihood import likelihood_of
 from autoscore.fit.parsimony import parsimony_table
 from autoscore.fit.ranking import rank
@@ -225,9 +225,7 @@ def band_table(items: Sequence[Item], summaries: Sequence[ItemSummary]) -> pd.Da
     rows = [
         (item.variable, *band, patients, events)
         for item, summary in zip(items, summaries, strict=True)
-        for band, patients, events in zip(
-            [*item.bands, ("not recorded", item.missing)], summary.patients, summary.events, strict=True
-        )
+        for band, patients, events in zip(printed_lines(item), summary.patients, summary.events, strict=True)
     ]
     table = pd.DataFrame(rows, columns=["variable", "band", "points", "patients", "events"])
     return table.assign(event_rate=table["events"] / table["patients"])

@@ -79,7 +79,7 @@ def test_the_methods_own_up_to_returning_patients_given_cuts_and_unknown_outcome
     table.loc[:9, "died"] = np.nan
     results = build(table, **QUICK, patient="who", date="when", method="classic", cuts={"age": [65]})
     methods = statements(results)
-    assert "but for the returning patients" in methods["clusters"]
+    assert "by development patients were tested apart" in methods["split"]
     assert "where no cut-offs were given" in methods["method"]
     assert methods["counts"].startswith("10 of 900 rows have no known outcome")
     assert "Where patients repeated" in methods["measures"]

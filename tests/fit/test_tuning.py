@@ -46,6 +46,13 @@ def test_an_unedited_file_gives_the_same_card(card, tune):
     tuned = tune(card)
     assert tuned.card.version == tuned.card.origin.parent == card.version
     assert tuned.table["change"].tolist() == [0, 0]
+    assert "unchanged" in {finding.kind for finding in tuned.findings}
+
+
+def test_an_added_item_has_no_cut_off_that_changes_nothing(card):
+    tuned = fine_tune(card, X, DIED, add=["pulse", "lactate"])
+    assert all(a != b for name in ("pulse", "lactate") for a, b in pairwise(tuned.card.item(name).points))
+    assert "unchanged" not in {finding.kind for finding in tuned.findings}
 
 
 def test_words_change_no_points(card, tune):
@@ -164,6 +171,9 @@ def test_graded_and_survival_cards_are_tuned_alike(estimator, outcome):
         ({"age": "label = Age"}, "not valid TOML"),
         ({"arrival": 'groups = [["walk_in"], ["ambulanse", "referral"]]'}, "leave out 'ambulance'"),
         ({"top": 'card = "0ther"'}, "are for card 0ther"),
+        ({"end": "lowest = 0"}, r"Put \[\[action\]\] above"),
+        ({"end": "Points = [0, 1]"}, "Did you mean 'points'"),
+        ({"end": '[[action]]\nlowest = 0\nname = "a"\n' * 2}, "tune.toml: action bands"),
         ({"top": "alert_from = 99"}, "highest total"),
         ({"end": '[[item]]\nvariable = "puls"'}, "Did you mean 'pulse'"),
         ({"end": '[[item]]\nvariable = "age"'}, "'age' has two"),

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from autoscore import InputError, published, simulate_visits, validate
-from autoscore.evaluate.scored import MAIN_METRIC
+from autoscore.evaluate.names import MAIN_METRIC
 from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, stream, with_outcomes
 
 VISITS = stream(4)
