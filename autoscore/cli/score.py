@@ -6,6 +6,7 @@ from pathlib import Path
 from autoscore.cli.terminal import bullets
 
 SHOWN_REFUSALS = 5
+_WAY_OUT = "Row 1 is the first patient. Correct each value, or empty its cell if nothing was recorded."
 
 
 def score(
@@ -52,6 +53,7 @@ def score(
     first = f" The first {SHOWN_REFUSALS}:" if unscored > SHOWN_REFUSALS else ""
     messages = [
         bullets(f"{unscored:,} of {rows:,} row(s) got no total.{first}", scored.refusals(SHOWN_REFUSALS)),
+        _WAY_OUT if unscored else "",
         *scored.notes,
         f"Wrote {rows:,} row(s) to {out}" if out else "",
     ]

@@ -40,7 +40,7 @@ def bullets(heading: str, lines: Iterable[str]) -> str:
     return "\n".join([heading, *body]) if body else ""
 
 
-def summary(results: "Results", *, with_card: bool = True) -> list[str]:
+def summary(results: "Results") -> list[str]:
     """Return the paragraphs that close a build or a validation: the card, the verdict and the concerns."""
-    card = str(results.card or results.title) if with_card else ""
+    card = str(results.card or results.title)
     return [card, bullets("Verdict", results.verdict), bullets("Before you rely on it", results.concerns)]

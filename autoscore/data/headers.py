@@ -16,20 +16,8 @@ _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+|%")
 _PERIODS = {"h": "hour", "d": "day", "y": "year"}
 # As a name's last word these are units. Others, such as "min", "in" and "days", may well not be.
-_SUFFIX_UNITS = {
-    "kg",
-    "lb",
-    "cm",
-    "mmHg",
-    "kPa",
-    "/min",
-    "%",
-    "fraction",
-    "g/dL",
-    "mg/dL",
-    "mmol/L",
-    "µmol/L",
-}
+_SUFFIX_UNITS = {"kg", "lb", "cm", "mmHg", "kPa", "/min", "%", "fraction"}
+_SUFFIX_UNITS |= {"g/dL", "mg/dL", "mmol/L", "µmol/L"}
 
 
 @cache

@@ -101,7 +101,7 @@ def read_outcome(
     """
     outcome = outcome or Outcome()
     kind = _kind(outcome, kind)
-    *time, column = _columns(y, [outcome.follow_up, outcome.variable][kind != "survival" :])
+    *time, column = _columns(y, _names(outcome, kind))
     named = outcome.replace(variable=str(column.name)) if column.name else outcome
     column = column.rename(str(column.name or "the outcome"))
     if kind == "ordinal":
@@ -118,12 +118,13 @@ def outcome_in(
     table: pd.DataFrame, outcome: Outcome, *, kind: Kind | None = None, strict: bool = True
 ) -> tuple[Observed, Mask]:
     """Read the outcome from the columns of `table` that `outcome` names, as `read_outcome` does."""
-    survival = _kind(outcome, kind) == "survival"
+    kind = _kind(outcome, kind)
+    survival = kind == "survival"
     if not outcome.variable:
         raise InputError("Name the column that holds the outcome (--outcome).")
     if survival and not outcome.follow_up:
         raise InputError("Name the column that holds the follow-up time (--follow-up).")
-    positions = find_columns(table.columns, [outcome.follow_up, outcome.variable][not survival :])
+    positions = find_columns(table.columns, _names(outcome, kind))
     y = table.iloc[:, positions].rename(columns=str)
     found = outcome.replace(variable=y.columns[-1], follow_up=y.columns[0] if survival else "")
     return read_outcome(y, found, kind=kind, strict=strict)
@@ -131,6 +132,10 @@ def outcome_in(
 
 def _kind(outcome: Outcome, kind: Kind | None) -> Kind:
     return kind or ("survival" if outcome.follow_up else outcome.kind)
+
+
+def _names(outcome: Outcome, kind: Kind) -> list[str]:
+    return [outcome.follow_up, outcome.variable] if kind == "survival" else [outcome.variable]
 
 
 def _columns(y: Any, names: list[str]) -> "list[pd.Series[Any]]":
@@ -142,7 +147,7 @@ def _columns(y: Any, names: list[str]) -> "list[pd.Series[Any]]":
     except (ValueError, TypeError):
         frame = pd.DataFrame()
     if frame.shape[1] != len(names):
-        wanted = "two columns: the follow-up time, then the event" if names[1:] else "one column"
+        wanted = "two columns: the follow-up time, then the event" if len(names) > 1 else "one column"
         raise InputError(f"The outcome must be {wanted}. It has {frame.shape[1]}.")
     if set(frame.columns) == set(names):
         frame = frame[names]

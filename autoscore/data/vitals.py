@@ -98,10 +98,11 @@ def find_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = N
         own = said.get(at, Declared())
         for candidate in candidates(str(name), own.vital):
             exact = name_key(name) == candidate.sign.key
-            options.append(((not own.vital, not exact, candidate.rank, at), candidate.sign, own))
+            precedence = (not own.vital, not exact, candidate.rank, at)
+            options.append((precedence, at, candidate.sign, own, not (own.vital or exact)))
     found: dict[str, FoundVital] = {}
-    for (undeclared, inexact, _, at), sign, own in sorted(options, key=lambda option: option[0]):
-        if sign.key not in found and (vital := _match(table.iloc[:, at], sign, own, undeclared and inexact)):
+    for _, at, sign, own, doubted in sorted(options, key=lambda option: option[0]):
+        if sign.key not in found and (vital := _match(table.iloc[:, at], sign, own, doubted)):
             found[sign.key] = vital
     return {key: found[key] for key in vital_signs() if key in found}
 
@@ -117,11 +118,9 @@ def standard_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None
 
 
 def declared_by_position(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[int, Declared]:
-    return (
-        dict(zip(find_columns(table.columns, list(declared)), declared.values(), strict=True))
-        if declared
-        else {}
-    )
+    if not declared:
+        return {}
+    return dict(zip(find_columns(table.columns, list(declared)), declared.values(), strict=True))
 
 
 @lru_cache(maxsize=4096)

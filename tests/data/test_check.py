@@ -294,3 +294,7 @@ def test_another_word_for_the_event_is_not_passed_over_in_silence():
 
 def test_consciousness_runs_from_alert_to_unresponsive():
     assert check_with("AVPU", draw(list("PUVA")))[0].levels == tuple("AVPU")
+
+
+def test_the_name_of_a_consultant_is_no_predictor():
+    assert "bookkeeping" in check_with("Consultant", draw(["Dr Li", "Dr Khan", "Dr Wood"]))[1]

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,13 +39,20 @@ _REASONS = {
     "identifier": "it is an identifier",
     "date": "it is a date, or part of one",
     "free_text": "it is free text, which must first be grouped into categories",
-    "bookkeeping": "it describes the study, not the patient",
+    "bookkeeping": "it describes the study or the staff, not the patient",
     "subgroup": "race, ethnicity, payer and site serve only to compare subgroups",
     "outcome": "its name is that of an outcome, which is known only afterwards",
     "unreadable": "it needs one plain number per cell, not text such as '70 bpm', '120/80' or '1,234'",
     "empty": "it has no usable values",
     "constant": "it is the same for every patient",
 }
+
+
+class _Held(NamedTuple):
+    """Why a column is held out: the kind of finding, and the reason in words."""
+
+    kind: str
+    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,15 +103,11 @@ def check_columns(
     usable = [each.column for each in readings if each.column and each.name not in held]
     leaks, findings = _leaks_and_gaps(usable, observed, kept)
     held |= leaks
-    ranked = sorted(
-        (each for each in usable if each.name not in held), key=lambda each: each.name not in kept
-    )
-    for name, original in repeated_columns(ranked).items():
-        if name not in kept:
-            held[name] = ("duplicate", f"it repeats {original!r}")
+    held |= _duplicates([each for each in usable if each.name not in held], kept)
+    held = {name: held[name] for name in names if name in held}  # In the table's order.
     used = [each for each in readings if each.column and each.name not in held]
     findings += [finding for each in used for finding in each.findings]
-    findings += _left_out({name: held[name] for name in names if name in held})
+    findings += _left_out(held)
     findings += _repeated_rows(readings, cells) + _non_events(observed)
     return DataCheck(
         columns=_labelled_apart([each.column for each in used if each.column]),
@@ -112,7 +115,7 @@ def check_columns(
         subgroups=tuple(
             each.name for each, own in zip(readings, cells, strict=True) if _is_subgroup(each, own)
         ),
-        left_out={name: held[name][1] for name in names if name in held},
+        left_out={name: why.reason for name, why in held.items()},
         comparators={each.name: each.comparator for each in used if each.comparator},
         _readings=tuple(readings),
     )
@@ -154,17 +157,33 @@ def _checked_names(table: pd.DataFrame, observed: Observed) -> list[str]:
     return names
 
 
-def _unusable(reading: Reading, kept: bool) -> tuple[str, str] | None:
-    column = reading.column
-    kind: str | None = reading.role if column is None or not kept else None
-    if kind is None and column is None:
-        kind = "empty"
-    elif kind is None and column is not None and reading.distinct == 1:
-        if isinstance(column, LevelColumn):
-            kind = None if column.codes.min() < 0 else "constant"  # A box that is ticked or left blank.
-        elif np.nanmin(column.values) == np.nanmax(column.values):
-            kind = "constant"
-    return (kind, _REASONS[kind]) if kind else None
+def _unusable(reading: Reading, kept: bool) -> _Held | None:
+    kind: str
+    if reading.column is None:
+        kind = reading.role or "empty"
+    elif reading.role and not kept:
+        kind = reading.role
+    elif reading.distinct == 1 and _is_constant(reading.column):
+        kind = "constant"
+    else:
+        return None
+    return _Held(kind, _REASONS[kind])
+
+
+def _is_constant(column: Column) -> bool:
+    """Judge a column that showed one value. With gaps, one level is a box that is ticked or left blank."""
+    if isinstance(column, LevelColumn):
+        return not _gaps(column).any()
+    return bool(np.nanmin(column.values) == np.nanmax(column.values))
+
+
+def _duplicates(columns: Sequence[Column], kept: set[str]) -> dict[str, _Held]:
+    kept_first = sorted(columns, key=lambda column: column.name not in kept)
+    return {
+        name: _Held("duplicate", f"it repeats {original!r}")
+        for name, original in repeated_columns(kept_first).items()
+        if name not in kept
+    }
 
 
 def _gaps(column: Column) -> Mask:
@@ -173,7 +192,7 @@ def _gaps(column: Column) -> Mask:
 
 def _leaks_and_gaps(
     columns: Sequence[Column], observed: Observed, kept: set[str]
-) -> tuple[dict[str, tuple[str, str]], list[Finding]]:
+) -> tuple[dict[str, _Held], list[Finding]]:
     targets, leaks, findings = targets_of(observed), {}, []
     for column in columns:
         name, gaps = column.name, _gaps(column)
@@ -196,11 +215,11 @@ def _leaks_and_gaps(
             message = f"{name!r} may give the outcome away, since {how}. It can still be chosen. {_WAY_OUT}"
             findings.append(Finding("leak", name, message, concern=True))
         else:
-            held[name] = ("leak", f"it gives the outcome away, since {how}")
+            held[name] = _Held("leak", f"it gives the outcome away, since {how}")
     return held, findings
 
 
-def _left_out(held: dict[str, tuple[str, str]]) -> list[Finding]:
+def _left_out(held: dict[str, _Held]) -> list[Finding]:
     """Name each column that is left out, and raise one concern for all that give the outcome away."""
     doubtful = [
         name
@@ -214,7 +233,7 @@ def _left_out(held: dict[str, tuple[str, str]]) -> list[Finding]:
         findings.append(
             Finding(kind, name, f"{name!r} is left out: {reason}.{way_in}", alone or kind == "unreadable")
         )
-    if doubtful[1:]:
+    if len(doubtful) > 1:
         message = f"{listing(doubtful, 20)} are left out: each is an outcome, or gives the outcome away."
         findings.append(Finding("leak", "", f"{message} {_WAY_IN.format('one')}", concern=True))
     return findings

@@ -43,11 +43,8 @@ def borne_out(name: str, column: Column | None, glance: Glance | None) -> Role |
     role, header = role_by_name(name), parse_header(name)
     levels = column.levels if isinstance(column, LevelColumn) else ()
     if role is None:
-        return (
-            "bookkeeping"
-            if levels[1:] and vocabulary("study_sets").issuperset(map(str.lower, levels))
-            else None
-        )
+        names_sets = len(levels) > 1 and vocabulary("study_sets").issuperset(map(str.lower, levels))
+        return "bookkeeping" if names_sets else None
     if role in ("outcome", "bookkeeping"):
         return role
     if column is None or (glance and not glance.whole):

@@ -67,9 +67,7 @@ class TextTally:
 
     def is_numeric(self, header: Header) -> bool:
         """Say whether this is a column of numbers, perhaps with some text among them."""
-        if not self.plain.any() or self._flag_words():
-            return False
-        if self._is_coded(header):
+        if not self.plain.any() or self._flag_words() or self._is_coded(header):
             return False
         numbers, words = self.counts[self.plain].sum(), self.counts[self.wordy].sum()
         varied = len(np.unique(self.numbers[self.plain][:1000]))
@@ -84,9 +82,9 @@ class TextTally:
         )
 
     def is_mixed(self, header: Header) -> bool:
-        return bool(self.plain.sum() > 1 and self.wordy.any()) and not (
-            self._flag_words() or self._is_coded(header)
-        )
+        """Say whether numbers and words share a column that is neither a flag nor codes."""
+        both = self.plain.sum() > 1 and self.wordy.any()
+        return bool(both and not self._flag_words() and not self._is_coded(header))
 
     def examples(self) -> list[str]:
         """The commonest cells that are not numbers. Long runs of digits, which may identify, are masked."""
@@ -127,9 +125,8 @@ class TextTally:
                 spelling.setdefault(keys[at], texts[at][:500] if texts[at].lower() == keys[at] else keys[at])
         ordered = _in_order(list(spelling))
         positions = {key: at for at, key in enumerate(ordered)}
-        return np.array([*(positions.get(key, -1) for key in keys), -1]), tuple(
-            map(spelling.__getitem__, ordered)
-        )
+        codes = np.array([*(positions.get(key, -1) for key in keys), -1])
+        return codes, tuple(spelling[key] for key in ordered)
 
     @cached_property
     def _keys(self) -> list[str]:

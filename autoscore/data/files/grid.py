@@ -95,7 +95,7 @@ class Grid:
         """Return some columns under their positions: numbers, read exactly, or else text."""
         if not len(self):
             return pd.DataFrame(columns=list(positions), dtype=object)
-        options: dict[str, Any] = {"names": range(len(self.header)), "usecols": positions, "index_col": False}
+        options: dict[str, Any] = {"names": range(len(self.header)), "usecols": positions, **_EXACT}
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             table: pd.DataFrame = pd.read_csv(
                 io.BytesIO(self.body),
@@ -105,7 +105,7 @@ class Grid:
                 keep_default_na=False,
                 na_values=gaps,
                 skip_blank_lines=False,
-                **_EXACT,
+                index_col=False,
                 **options,
             )
         return table

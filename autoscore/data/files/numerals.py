@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,21 @@ _NUMBER = re.compile(NUMBER, re.I).fullmatch
 _GUARDED = re.compile(r"""'([+-]?[0-9][0-9.,]*)|="([^"]*)\"""").fullmatch
 
 
+class _FileMarks(NamedTuple):
+    """The `decimal` marks in a file's first rows. It is `pointed` if 1.234 can be taken for a decimal."""
+
+    decimal: set[str]
+    pointed: bool
+
+
+class _ColumnMarks(NamedTuple):
+    """A column's `decimal` marks, and whether it has values such as 987 (`hundreds`) or 1,234.5 (`grouped`)."""
+
+    decimal: set[str]
+    hundreds: bool
+    grouped: bool
+
+
 def typed_columns(grid: Grid, positions: Sequence[int], text: Collection[int] = ()) -> list["pd.Series[Any]"]:
     """Return each column as numbers if it holds nothing else. Codes, and the columns in `text`, stay text."""
     sample = list(zip(*grid.rows(0, SAMPLE_ROWS), strict=True)) or [()] * len(grid.header)
@@ -42,15 +57,17 @@ def typed_columns(grid: Grid, positions: Sequence[int], text: Collection[int] = 
     columns = {at: table[at] for at in positions}
     # Where commas do not part the cells, or are decimal marks, 1.234 may be over a thousand.
     in_file = set().union(*marks)
-    pointed = grid.delimiter == "," and in_file != {","}
+    file = _FileMarks(in_file, pointed=grid.delimiter == "," and in_file != {","})
     again = [
-        at for at in positions if at not in as_text and _doubted(columns[at], pointed or "." in marks[at])
+        at
+        for at in positions
+        if at not in as_text and _doubted(columns[at], file.pointed or "." in marks[at])
     ]
     if again:
         table = grid.parse(again, text=again, gaps=_GAPS)
         columns |= {at: table[at] for at in again}
     return [
-        column if column.dtype.kind in "biuf" else _from_text(column, in_file, pointed, at in text)
+        column if column.dtype.kind in "biuf" else _from_text(column, file, keep=at in text)
         for at, column in columns.items()
     ]
 
@@ -79,7 +96,7 @@ def _doubted(column: "pd.Series[Any]", pointed: bool) -> bool:
     return column.dtype == object and pd.api.types.infer_dtype(column) != "string"
 
 
-def _from_text(column: "pd.Series[Any]", in_file: set[str], pointed: bool, keep: bool) -> "pd.Series[Any]":
+def _from_text(column: "pd.Series[Any]", file: _FileMarks, *, keep: bool) -> "pd.Series[Any]":
     values = column.to_numpy(object)
     typed = {cell for cell in values[:: len(values) // 1000 + 1] if isinstance(cell, str)}
     some = set(map(_bare, typed))
@@ -89,7 +106,7 @@ def _from_text(column: "pd.Series[Any]", in_file: set[str], pointed: bool, keep:
     codes, distinct = pd.factorize(values)
     cells = [_bare(cell) for cell in distinct]
     if not (keep or wordy) and not any(map(_CODE, filter(_NUMBER, cells))):
-        cells = _plainly_written(cells, in_file, pointed)
+        cells = _plainly_written(cells, file)
         numbers = numbers_in([cell if _EITHER(cell) else cell.replace(",", ".") for cell in cells])
         if not np.isinf(numbers).any():
             whole = len(codes) and codes.min() >= 0 and all(cell.lstrip("+-").isdigit() for cell in cells)
@@ -105,32 +122,38 @@ def _bare(cell: str) -> str:
     return guarded[1] or guarded[2] if guarded else cell
 
 
-def _plainly_written(cells: list[str], in_file: set[str], pointed: bool) -> list[str]:
+def _plainly_written(cells: list[str], file: _FileMarks) -> list[str]:
     """Take out thousands separators, and settle each 1,234 and 1.234 by the cells around it."""
-    in_column, hundreds = decimal_marks(cells), any(map(_HUNDREDS, cells))
-    known = in_column or in_file
-    grouping = any(grouped(cell) and not _EITHER(cell) for grouped in _GROUPED.values() for cell in cells)
+    column = _ColumnMarks(
+        decimal=decimal_marks(cells),
+        hundreds=any(map(_HUNDREDS, cells)),
+        grouped=any(grouped(cell) and not _EITHER(cell) for grouped in _GROUPED.values() for cell in cells),
+    )
 
     def plain(cell: str) -> str:
         if either := _EITHER(cell):
-            return settled(cell, either[1])
+            return _settled(cell, either[1], column, file)
         if _SPACED(cell):
             return re.sub(r"[^0-9.,+-]", "", cell).replace(",", ".")
         mark = next((mark for mark, grouped in _GROUPED.items() if grouped(cell)), None)
         return re.sub(rf"[^0-9{mark}+-]", "", cell).replace(",", ".") if mark else cell
 
-    def settled(cell: str, mark: str) -> str:
-        decimal, thousands = cell.replace(",", "."), cell.replace(mark, "")
-        if mark == "." and ("." in in_column or (pointed and not in_column)):
-            return decimal
-        if known == {mark} and (in_column or not hundreds):
-            return decimal
-        large = hundreds or grouping or (in_column and mark == ",")
-        if mark not in known and large and (grouping or mark not in in_file) and (known or pointed):
-            return thousands
-        if mark == "." and "," not in known and not hundreds:
-            return decimal
-        # As text it is refused or counted wherever the column is used, and harms nothing where it is not.
-        return f"{decimal} or {thousands}"
-
     return [cell if cell.isdigit() else plain(cell) for cell in cells]
+
+
+def _settled(cell: str, mark: str, column: _ColumnMarks, file: _FileMarks) -> str:
+    """Decide whether the `mark` in 1,234 or 1.234 sets off decimals or thousands."""
+    decimal, thousands = cell.replace(",", "."), cell.replace(mark, "")
+    known = column.decimal or file.decimal
+    if mark == "." and ("." in column.decimal or (file.pointed and not column.decimal)):
+        return decimal
+    if known == {mark} and (column.decimal or not column.hundreds):
+        return decimal
+    may_be_large = column.hundreds or column.grouped or (column.decimal and mark == ",")
+    never_decimal = mark not in known and (column.grouped or mark not in file.decimal)
+    if may_be_large and never_decimal and (known or file.pointed):
+        return thousands
+    if mark == "." and "," not in known and not column.hundreds:
+        return decimal
+    # As text it is refused or counted wherever the column is used, and harms nothing where it is not.
+    return f"{decimal} or {thousands}"

@@ -113,7 +113,7 @@ def is_units_row(row: Row, below: Sequence[Row]) -> bool:
         return False
     columns = zip(row, zip(*below, strict=True), strict=False)
     units = sum(_is_unit(cell.strip(" ()[]")) and mostly_figures(column) for cell, column in columns)
-    return units >= 2 or units == filled(row) == 1
+    return units >= 2 or units == sum(bool(cell.strip(" -–")) for cell in row) == 1
 
 
 def _is_unit(text: str) -> bool:
