@@ -2,6 +2,7 @@
 
 import datetime
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -148,7 +149,10 @@ class Study(Frozen):
             if value is not None:
                 *within, key = places[name]
                 (fields.setdefault(within[0], {}) if within else fields)[key] = _as_setting(key, value)
-        return parse(cls, fields)
+        try:
+            return parse(cls, fields)
+        except InputError as error:
+            raise InputError(_by_keyword(str(error), {name: places[name] for name in options})) from None
 
 
 _TABLES: dict[str, type[Frozen]] = {
@@ -173,6 +177,13 @@ def _as_setting(key: str, value: Any) -> Any:
         return value
     values = list(value) if is_list_like(value) else [value]
     return values if key == "test_from" else [cell_text(each) for each in values]
+
+
+def _by_keyword(message: str, places: Mapping[str, tuple[str, ...]]) -> str:
+    """Name a faulty setting as the user gave it, and not by its place in a study file."""
+    for name, place in places.items():
+        message = re.sub(rf"(^|; ){re.escape('.'.join(place))}[.\d]*:", rf"\g<1>{name}:", message)
+    return re.sub(r"^(outcome|card|split|rivals|report): ", "", message)
 
 
 def _written(record: Frozen) -> dict[str, Any]:
