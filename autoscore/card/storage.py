@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from autoscore.card.errors import InputError
+from autoscore.card.errors import InputError, listing
 from autoscore.card.schema import Record, parse, read_document
 
 FORMAT_VERSION = 1
@@ -37,7 +37,7 @@ def save(card: BaseModel, path: str | PathLike[str]) -> None:
     target = Path(path)
     if target.exists() and not (target.is_file() and target.stat().st_size == 0):
         try:
-            load(type(card), target)
+            parse(type(card), _read_fields(target))
         except InputError:
             raise InputError(f"{path} exists and is not a card. Choose another name, or move it.") from None
     draft = target.with_name(f".{target.name}.{token_hex(4)}")
@@ -52,12 +52,31 @@ def save(card: BaseModel, path: str | PathLike[str]) -> None:
 
 
 def load(model: type[Record], path: str | PathLike[str]) -> Record:
+    fields = _read_fields(path)
+    card = parse(model, fields, path)
+    if unbounded := [
+        item["variable"] for item in fields["items"] if "cuts" in item and "accepted" not in item
+    ]:
+        raise InputError(
+            f"{path}: `accepted` is not stated for {listing(unbounded)}, so -999 or a value in another unit would "
+            'be scored. Give each its lowest and highest possible value, as in "accepted": [0, 350], or '
+            '"accepted": [null, null] if any number will do.'
+        )
+    return card
+
+
+def _read_fields(path: str | PathLike[str]) -> dict[str, Any]:
     content = read_document(path)
     try:
         fields = json.loads(content, object_pairs_hook=_without_repeats)
         _check_depth(fields)
     except RecursionError:
         raise InputError(f"{path} is not a card: it is nested over {MOST_DEPTH} levels deep.") from None
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path} is not a card, which is JSON in UTF-8. Give the card.json that `build` wrote, or save yours "
+            "as UTF-8."
+        ) from None
     except ValueError as error:
         raise InputError(f"{path} is not a card, which is JSON in UTF-8: {error}.") from None
     if not isinstance(fields, dict) or "items" not in fields:
@@ -67,7 +86,7 @@ def load(model: type[Record], path: str | PathLike[str]) -> Record:
         raise InputError(
             f"{path} has card format {version}, newer than this release reads. Upgrade autoscore."
         )
-    return parse(model, fields, path)
+    return fields
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

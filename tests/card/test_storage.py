@@ -9,7 +9,7 @@ from autoscore import InputError, Scorecard
 from tests.card.strategies import cards
 from tests.damage import damaged
 
-BY_HAND = '{"items": [{"variable": "pulse", "cuts": [91], "points": [0, 2]}]}'
+BY_HAND = '{"items": [{"variable": "pulse", "cuts": [91], "points": [0, 2], "accepted": [0, 350]}]}'
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -28,15 +28,31 @@ def test_a_card_written_by_hand_loads_as_notepad_saves_it(tmp_path, encoding):
         (BY_HAND.replace("91", "NaN"), "finite"),
         (BY_HAND.replace("[0, 2]", "[0, 1.5]"), "valid integer"),
         (BY_HAND.replace('{"items"', '{"format_version": 2, "items"'), "Upgrade autoscore"),
+        (BY_HAND.replace("[0, 350]", "null"), "accepted"),
         ("[" * 100_000, "nested over 20 levels"),
         (" " * 5_000_001, "over 5 MB"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_faulty_file_is_refused_by_name(tmp_path, text, message):
     (tmp_path / "card.json").write_text(text)
     with pytest.raises(InputError, match=f"card.json.*{message}"):
         Scorecard.load(tmp_path / "card.json")
+
+
+def test_a_measurement_in_a_file_must_state_what_it_accepts(tmp_path):
+    path = tmp_path / "card.json"
+    path.write_text(BY_HAND.replace(', "accepted": [0, 350]', ""))
+    with pytest.raises(InputError, match=r"not stated for 'pulse'.*\[null, null\]"):
+        Scorecard.load(path)
+    path.write_text(BY_HAND.replace("[0, 350]", "[null, null]"))
+    assert Scorecard.load(path).total({"pulse": 999}).item() == 2
+
+
+def test_a_printed_card_is_not_taken_for_its_file(tmp_path):
+    (tmp_path / "card.pdf").write_bytes(b"%PDF-1.7\n%\x80\x80\x80\x80")
+    with pytest.raises(InputError, match=r"Give the card\.json"):
+        Scorecard.load(tmp_path / "card.pdf")
 
 
 def test_saving_replaces_a_card_but_no_other_file(tmp_path):
