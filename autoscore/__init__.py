@@ -27,6 +27,7 @@ _MODULES = {
     "validate": "study.validate",
     "recalibrate": "study.recalibrate",
     "monitor": "study.monitor",
+    "boosted_model": "study.boosted",
     "build_cohort": "study.cohort",
     "simulate_visits": "study.cohort",
     "sert": "study.sert",

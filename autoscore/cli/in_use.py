@@ -31,6 +31,8 @@ class Reading:
         Use the rows from this year, month or day: 2024, 2024-03 or 2024-03-31. Needs --date.
     end
         Use the rows up to and including this year, month or day.
+    day_first
+        How to read dates such as 01/02/2024.
     column
         VARIABLE=COLUMN, where the table has another name for one of the card's variables.
     unit
@@ -44,6 +46,7 @@ class Reading:
     patient: str | None = None
     start: Annotated[str | None, Parameter(name="--from")] = None
     end: Annotated[str | None, Parameter(name="--to")] = None
+    day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
     column: list[str] = field(default_factory=list)
     unit: list[str] = field(default_factory=list)
     sheet: str | None = None
@@ -57,6 +60,7 @@ class Reading:
             "patient": self.patient,
             "start": self.start,
             "end": self.end,
+            "day_first": self.day_first,
             "columns": read_pairs(self.column, "--column"),
             "units": read_pairs(self.unit, "--unit"),
             "sheet": self.sheet,

@@ -22,7 +22,7 @@ from autoscore.data.columns import Declared
 from autoscore.data.dates import read_dates
 from autoscore.data.files.reading import read_table
 from autoscore.data.findings import Finding
-from autoscore.data.mapping import map_columns
+from autoscore.data.mapping import coded_columns, map_columns
 from autoscore.data.outcomes import Observed, outcome_in
 from autoscore.data.patients import repeating_patient
 from autoscore.data.splits import Positions, patient_codes
@@ -45,6 +45,7 @@ class TableOptions(TypedDict, total=False):
     patient: str | None
     start: Day | None
     end: Day | None
+    day_first: bool | None
     columns: Mapping[str, str] | None
     units: Mapping[str, str] | None
     event: Any
@@ -93,20 +94,25 @@ def read_visits(
     patient, start, end = options.get("patient"), options.get("start"), options.get("end")
     if date is None and (start or end):
         raise InputError("--from and --to need the column of dates: name it with --date.")
-    table = read_table(data, sheet=options.get("sheet"), text_columns=[patient] if patient else ())
+    on_card = card.origin.settings.get("patient") if isinstance(card, Scorecard) else None
+    coded = coded_columns(card, options.get("columns") or {}) if isinstance(card, Scorecard) else []
+    as_text = [name for name in (patient, on_card, *coded) if isinstance(name, str)]
+    table = read_table(data, sheet=options.get("sheet"), text_columns=as_text)
     if not len(table):
         raise InputError("The table has no rows.")
     dictionary = Described() if isinstance(data, pd.DataFrame) else described(data)
     if date and name_key(date) in map(name_key, dictionary.shifted):
         raise InputError(f"{date!r} is shifted for each patient, so it does not say when visits took place.")
-    findings, on_card = [], card.origin.settings.get("patient") if isinstance(card, Scorecard) else None
+    findings = []
     named = (name for name in (on_card, dictionary.patient) if isinstance(name, str) and name in table)
     if not patient and (patient := next(named, None) or repeating_patient(table)):
         findings.append(
             Finding("patient", patient, f"Visits with the same {patient!r} count as one patient's.")
         )
     patients = patient_codes(_column(table, patient)) if patient else None
-    days = read_dates(_column(table, date)).to_numpy().astype("M8[D]") if date else None
+    days = None
+    if date:
+        days = read_dates(_column(table, date), day_first=options.get("day_first")).to_numpy().astype("M8[D]")
     name = "the table" if isinstance(data, pd.DataFrame) else Path(data).name
     visits = Visits(table, days, patients, name + _range_text(start, end), tuple(findings))
     return _between(visits, days, start, end) if days is not None and (start or end) else visits

@@ -15,7 +15,6 @@ from autoscore.card.values import distinct_cells, level_key
 from autoscore.data.endpoints import UNKNOWN
 from autoscore.data.files.writing import write_csv
 from autoscore.data.findings import Finding
-from autoscore.data.mapping import map_columns
 from autoscore.evaluate.drift.events import events_of
 from autoscore.evaluate.drift.periods import Calendar, Unit, calendar_of
 from autoscore.evaluate.drift.review import Drift, review
@@ -83,14 +82,12 @@ def _read(
     date: str,
     options: TableOptions,
 ) -> tuple[Watched, Visits]:
-    loaded = card if isinstance(card, Watched) else load_card(card)
-    visits = dated(read_visits(data, date, loaded, options))
-    if isinstance(loaded, Watched):
-        reader = Scorecard.model_construct(items=tuple(loaded.items))
-        table = map_columns(visits.table, reader, columns=options.get("columns"), units=options.get("units"))
-        return loaded, replace(visits, table=table)
-    scorecard, visits = for_card(loaded, visits, options)
-    return watch_card(scorecard), visits
+    # A model's table is read as for a card of its variables.
+    loaded = (
+        Scorecard.model_construct(items=tuple(card.items)) if isinstance(card, Watched) else load_card(card)
+    )
+    scorecard, visits = for_card(loaded, dated(read_visits(data, date, loaded, options)), options)
+    return card if isinstance(card, Watched) else watch_card(scorecard), visits
 
 
 def _baseline(asked: int | None, watched: Watched, calendar: Calendar) -> int:

@@ -18,9 +18,7 @@ from autoscore.study.cohort import build_cohort
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, silent
 from autoscore.study.sert_cards import TRIAGE, Designer, Destination, make_cards
-from autoscore.study.sert_plan import (
-    Plan,
-)
+from autoscore.study.sert_plan import Plan
 from autoscore.study.sert_stages import ARRIVAL, PATIENT
 from autoscore.study.settings import Study
 

@@ -76,6 +76,24 @@ def test_a_card_written_by_hand_is_recalibrated_and_never_replaces_its_parent(fo
     assert (status, "another --out" in error) == (2, True)
 
 
+@pytest.mark.parametrize("command", ["validate", "recalibrate", "monitor"])
+def test_codes_and_dates_are_read_as_typed(folder, cli, command):
+    visits = pd.read_csv("visits.csv")
+    visits["code"] = (visits["age"] > 60).map({False: "250.1", True: "250.10"})
+    visits["arrival"] = [f"0{1 + row % 4}/02/2024" for row in visits.index]
+    visits.to_csv("coded.csv", index=False)
+    item = {"variable": "code", "groups": [["250.1"], ["250.10"]], "points": [0, 2]}
+    Scorecard(items=[item]).save("coded.json")
+    words = f"{command} coded.json coded.csv --outcome admitted --date arrival --from 2024-02 --to 2024-02"
+    assert "--day-first" in cli(*words.split(), "--out", "out")[2]
+    status, _, error = cli(*words.split(), "--day-first", "--out", "out")
+    assert status == 0, error
+    if command == "monitor":
+        assert pd.read_csv("out/tables/periods.csv")["visits"].tolist() == [600] * 4
+    else:
+        assert pd.read_csv("out/metrics.csv")["estimate"][0] > 0.52
+
+
 @pytest.mark.parametrize(
     ("command", "words"),
     [

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoscore import InputError, monitor
+from autoscore import InputError, boosted_model, monitor
 from benchmarks import drift_alerts
 from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, stream, with_outcomes
 
@@ -237,7 +237,6 @@ def test_a_card_without_a_summary_needs_two_periods():
 
 def test_a_boosted_model_is_watched_through_its_shap_values():
     pytest.importorskip("lightgbm")
-    from autoscore.study.boosted import boosted_model
 
     model = boosted_model(stream(8, seed=5), outcome="admitted", variables=BY_HAND.variables)
     visits = patients(4000)
