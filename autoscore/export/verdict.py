@@ -58,7 +58,8 @@ def _discrimination(mains: Sequence[Any], optimism: pd.DataFrame | None, measure
         f"corrected for optimism in {corrected.resamples} bootstraps"
     )
     if min(mains[0].events, mains[0].n - mains[0].events) < ENOUGH_EVENTS:
-        return f"{measure} is {developed}. Few rows were held out, so their figure is rougher: {tested}."
+        few = f"With under {ENOUGH_EVENTS} events or non-events held out, the test figure is rougher"
+        return f"{measure} is {developed}. {few}: {tested}."
     return f"{measure} is {tested}. It is {developed}."
 
 
