@@ -31,6 +31,7 @@ _LEVEL_COST = 0.06
 # An item must gain this share of the guide's gain, or else this much per log of the number of columns.
 _ITEM_SHARE, _ITEM_LUCK = 0.01, 1.2
 _FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND = 5, 0.003
+_FEWEST_IN_REQUIRED_BAND = 30
 _SHAPES = {"any": banding.ANY, "rising": banding.RISING, "falling": banding.FALLING, "u": banding.VALLEY}
 
 
@@ -71,6 +72,10 @@ class Problem:
         shape = _shape(binned, request.shape)
         given = request.n_bands is not None
         fewest = max(_FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND * self.table.codes.shape[1])
+        if (
+            request.required
+        ):  # It must score even without evidence, so it must not do so on a handful of patients.
+            fewest = max(fewest, min(_FEWEST_IN_REQUIRED_BAND, self.table.codes.shape[1] / 10))
         return (
             start,
             binned.size,

@@ -193,3 +193,10 @@ def test_a_small_tables_risks_hold_up_in_new_patients():
         risks = made.risk_of(column_totals(made.items, later_columns))
         slopes.append(LogisticRegression(C=1e6).fit(np.log(risks / (1 - risks)), later.event).coef_.item())
     assert 0.9 < np.mean(slopes) < 1.1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_required_measurement_of_noise_never_scores_on_a_handful_of_patients(seed):
+    columns, log_odds = patients(500, seed=seed)
+    item = card(columns, outcome(log_odds, seed=seed + 9), require=["noise"])["noise"]
+    assert np.bincount(item.locate_numbers(columns[5].values)).min() >= 30
