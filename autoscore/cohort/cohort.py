@@ -13,7 +13,7 @@ from autoscore.card.errors import InputError, listing
 from autoscore.cohort.database import Database, listed, quoted
 from autoscore.cohort.dictionary import COLUMNS, declarations
 from autoscore.cohort.events import add_treatments, link_events
-from autoscore.cohort.extract import Extract, Variable
+from autoscore.cohort.extract import Extract, Moment, Variable
 from autoscore.cohort.history import add_comorbidity, add_past_use
 from autoscore.cohort.layout import Layout
 from autoscore.cohort.measurements import link_measurements
@@ -27,8 +27,13 @@ from autoscore.cohort.visits import link_visits
 from autoscore.data.files.writing import inert
 from autoscore.data.findings import Finding
 
-STAGES = ("triage", "ed", "ward")
-_NEEDS = {"ed": "the visits' `disposition` or `admission`", "ward": "[admissions]"}
+STAGES: tuple[Moment, ...] = ("triage", "ed", "ward")
+_NEEDS = {
+    "ed": "the visits' `disposition` or `admission`, and their `decision` or `departure`",
+    "ward": "[admissions]",
+}
+# No variable has a space in its name, so this keeps the latest vital signs apart from the predictors.
+_LATEST = "latest "
 
 
 class Cohort:
@@ -66,7 +71,7 @@ class Cohort:
         add_presentation(extract)
         progress("Reading vital signs and results")
         self._measured = link_measurements(extract)
-        for stage in ("triage", "ed", "ward"):
+        for stage in STAGES:
             add_summaries(extract, self._measured, stage)
         progress("Reading moves, treatments and diagnoses")
         link_events(extract)
@@ -120,24 +125,25 @@ class Cohort:
     def stage(self, stage: str) -> Stage:
         """Return what is needed to build and test a card at one stage."""
         self._check(stage, STAGES)
-        variables = self._variables(stage)
-        vitals = self._latest_vitals(stage)
+        variables, vitals = self._variables(stage), self._latest_vitals(stage)
         table = self._frame(select(self._extract, [*variables, *vitals], stage))
+        predictors = [each.name for each in variables if each.role == "predictor"]
+        outcomes = [each.name for each in variables if each.role == "outcome"]
+        others = [
+            each.name for each in variables if each.name not in {*predictors, *outcomes} - {"triage_level"}
+        ]
 
-        def columns(chosen: Iterable[Variable]) -> pd.DataFrame:
-            return pd.DataFrame(
-                {each.name.removeprefix(" "): table[each.name] for each in chosen}, table.index, copy=False
-            )
+        def columns(names: Iterable[str]) -> pd.DataFrame:
+            chosen = {name.removeprefix(_LATEST): table[name] for name in names}
+            return pd.DataFrame(chosen, table.index, copy=False)
 
         return Stage(
             stage,
-            columns(
-                v for v in variables if v.role not in ("predictor", "outcome") or v.name == "triage_level"
-            ),
-            columns(v for v in variables if v.role == "predictor"),
-            columns(vitals),
-            columns(v for v in variables if v.role == "outcome"),
-            declarations(self.variables(stage).itertuples()),
+            visits=columns(others),
+            predictors=columns(predictors),
+            vitals=columns(each.name for each in vitals),
+            outcomes=columns(outcomes),
+            declared=declarations(self.variables(stage).itertuples()),
         )
 
     def sequences(self, stage: str, *, steps: int = 12, rows: NDArray[np.intp] | None = None) -> Sequences:
@@ -170,6 +176,7 @@ class Cohort:
             )
 
     def _observations(self) -> tuple[list[Variable], str]:
+        self._check("observations", ["observations"])
         self._sets = self._sets or observation_sets(self._extract, self._measured)
         return self._sets
 
@@ -193,32 +200,36 @@ class Cohort:
         ]
 
     def _query(self, stage: str) -> str:
-        return (
-            self._observations()[1]
-            if stage == "observations"
-            else select(self._extract, self._variables(stage), stage)
-        )
+        if stage == "observations":
+            return self._observations()[1]
+        return select(self._extract, self._variables(stage), stage)
 
     def _latest_vitals(self, stage: str) -> list[Variable]:
-        """Name each with a leading space, which keeps it apart from the predictors."""
-        known, latest = self._extract.variables, []
-        if "age" in known:
-            latest.append(replace(known["age"], name=" age"))
-        later = reversed(STAGES[1 : STAGES.index(stage) + 1])
-        forms = [*(f"{each}_{{}}_last" for each in later), "{}"]
-        for each in (each for each in self._measured if each.vital):
-            sources = [known[name] for name in (form.format(each.name) for form in forms) if name in known]
-            sql = f"coalesce({', '.join(source.sql for source in sources)})"
-            latest.append(
-                replace(sources[0], name=f" {each.vital}", sql=sql, parts=sum((s.parts for s in sources), ()))
-            )
+        """Return age, and for each vital sign its last value on the ward, in the ED or at triage."""
+        known = {each.name: each for each in self._variables(stage)}
+        sources = {"age": ["age"]} | {
+            each.vital: [f"ward_{each.name}_last", f"ed_{each.name}_last", each.name]
+            for each in self._measured
+            if each.vital
+        }
+        latest = []
+        for vital, names in sources.items():
+            if found := [known[name] for name in names if name in known]:
+                sql = f"coalesce({', '.join(each.sql for each in found)})"
+                parts = tuple(part for each in found for part in each.parts)
+                latest.append(Variable(_LATEST + vital, vital, found[0].known, sql, parts))
         return latest
 
     def _frame(self, query: str) -> pd.DataFrame:
         """Fetch rows, with NaN for gaps in whole numbers too."""
         table = self._extract.database.frame(query)
-        masked = [name for name in table if isinstance(table[name].array, pd.arrays.IntegerArray)]
-        return table.astype(dict.fromkeys(masked, float))
+        columns = {
+            name: column.to_numpy(float, na_value=np.nan)
+            if isinstance(column.array, pd.arrays.IntegerArray)
+            else column
+            for name, column in table.items()
+        }
+        return pd.DataFrame(columns, copy=False)
 
     def _without_formulas(self, query: str, stage: str) -> str:
         """Put an apostrophe before text that a spreadsheet would run."""

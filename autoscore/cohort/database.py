@@ -10,10 +10,15 @@ import pandas as pd
 
 from autoscore.card.errors import InputError
 
-MOST_MEMORY_GIB = 5
+MOST_MEMORY_GIB = 6
 
 # Every time in the database is a whole number of seconds.
 MINUTE, HOUR, DAY = 60, 3600, 86_400
+# A date without a time is held as the last second of its day.
+END_OF_DAY = DAY - 1
+NEVER = 2**60
+# A visit that was never closed is taken to be over after this long.
+LONGEST_ED_STAY = 24 * HOUR
 
 
 def literal(text: str) -> str:

@@ -4,8 +4,8 @@ from autoscore.card.errors import InputError, listing
 from autoscore.cohort.database import HOUR, literal
 from autoscore.cohort.extract import Extract, Moment, Variable
 from autoscore.cohort.keys import during_visits, load_linked, with_owners
-from autoscore.cohort.layout import Linked, Moves, Treatments, choice_key, column_of
-from autoscore.cohort.loading import Fields, can_wait, translated
+from autoscore.cohort.layout import Linked, Moves, Treatments
+from autoscore.cohort.loading import Fields, can_wait, is_one_of
 from autoscore.cohort.summaries import PLACES
 from autoscore.cohort.words import mentions, sentence, spaced
 
@@ -28,7 +28,7 @@ def link_events(extract: Extract) -> None:
             )
         if _load(extract, table, table.time, table.name, listing(table.kinds)):
             for kind, values in table.kinds.items():
-                chosen = _is_one_of(extract, values, kind)
+                chosen = _chosen(extract, values, kind)
                 _record(extract, table, kind, f"FROM raw WHERE {chosen}", round(table.hours_early * HOUR))
     database.drop("raw")
 
@@ -39,9 +39,9 @@ def add_treatments(extract: Extract) -> None:
     database.run("CREATE TABLE given (kind VARCHAR, visit INTEGER, ed BOOLEAN, ward BOOLEAN)")
     stages: dict[str, set[Moment]] = {}
     for table in extract.layout.treatments:
-        if not can_wait(extract, table) and _load(
-            extract, table, table.time, table.name, listing(table.kinds)
-        ):
+        if can_wait(extract, table):
+            continue
+        if _load(extract, table, table.time, table.name, listing(table.kinds)):
             _record_treatments(extract, table)
             for kind in table.kinds:
                 stages.setdefault(kind, {"ward"}).update(["ed"] if table.visit or table.patient else [])
@@ -60,7 +60,7 @@ def add_treatments(extract: Extract) -> None:
             extract.add(Variable(f"ward_{kind}", label, "ward", sql, (f"first_{kind}",)))
 
 
-def _load(extract: Extract, table: Linked | None, time: str | None, name: str | None, lacking: str) -> bool:
+def _load(extract: Extract, table: Linked, time: str, name: str | None, lacking: str) -> bool:
     fields: Fields = {"time": (time, "time"), "name": (name, "text")}
     if not load_linked(extract, "raw", table, fields, lacking):
         return False
@@ -68,9 +68,8 @@ def _load(extract: Extract, table: Linked | None, time: str | None, name: str | 
     return True
 
 
-def _is_one_of(extract: Extract, values: tuple[str, ...], kind: str) -> str:
-    wanted = set(map(choice_key, values))
-    chosen = translated(extract.database, "raw", "name", lambda text: choice_key(text) in wanted, "BOOLEAN")
+def _chosen(extract: Extract, values: tuple[str, ...], kind: str) -> str:
+    chosen = is_one_of(extract.database, "raw", "name", values)
     if not extract.database.value(f"SELECT bool_or({chosen}) FROM raw"):
         file = extract.flow[-1].table
         message = f"No row of {file} says {listing(values)}, so nobody has {kind!r}. Check the layout."
@@ -79,16 +78,16 @@ def _is_one_of(extract: Extract, values: tuple[str, ...], kind: str) -> str:
 
 
 def _link_moves(extract: Extract, table: Moves | None) -> None:
-    if (
-        not _load(extract, table, column_of(table, "time"), column_of(table, "ward"), "ICU transfers")
-        or not table
-    ):
+    if not table:
+        extract.unnamed.append("ICU transfers")
+        return
+    if not _load(extract, table, table.time, table.ward, "ICU transfers"):
         return
     if not table.ward:
         _record(extract, table, "icu", "FROM raw")
         return
     # A move from one ICU to another continues the stay. By patient alone, the last move may be years old.
-    entries = f"""SELECT *, {_is_one_of(extract, table.icu, "icu")} AS icu FROM raw
+    entries = f"""SELECT *, {_chosen(extract, table.icu, "icu")} AS icu FROM raw
         QUALIFY icu AND (coalesce(visit, admission) IS NULL
             OR NOT lag(icu, 1, false) OVER (PARTITION BY visit, admission ORDER BY time, icu))"""
     _record(extract, table, "icu", entries)

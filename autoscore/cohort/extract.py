@@ -54,19 +54,21 @@ class Extract:
     parts: dict[str, str] = field(default_factory=dict)
     # The kinds of table, and of event, that the extract turned out to hold.
     holds: set[str] = field(default_factory=set)
-
     # What is lost for want of tables that the layout does not name.
     unnamed: list[str] = field(default_factory=list)
 
     @property
     def stages(self) -> set[Moment]:
         """The moments at which these visits can be scored."""
-        needs: dict[Moment, set[str]] = {"triage": set(), "ed": {"disposition"}, "ward": {"admissions"}}
-        return (
-            {"triage"}
-            if self.triage_only
-            else {stage for stage, tables in needs.items() if tables <= self.holds}
-        )
+        stages: set[Moment] = {"triage"}
+        if self.triage_only:
+            return stages
+        # Without either time only the admitted would have a moment of decision.
+        if "disposition" in self.holds and (self.layout.visits.decision or self.layout.visits.departure):
+            stages.add("ed")
+        if "admissions" in self.holds:
+            stages.add("ward")
+        return stages
 
     def add(self, variable: Variable) -> None:
         if variable.name in self.variables:
@@ -85,11 +87,11 @@ class Extract:
     def begin(self, table: str, rows: int, step: str = "Rows read") -> None:
         self.flow.append(Step(table, step, 0, rows))
 
-    def remove(self, step: str, rows: int, *, concern_from: float = 1.1) -> None:
+    def remove(self, step: str, rows: int, *, concern_from: float | None = None) -> None:
         """Record what a step took from the table last begun. A share of `concern_from` or more is a concern."""
         last = self.flow[-1]
         self.flow.append(Step(last.table, step, rows, last.remaining - rows))
-        if rows and rows >= concern_from * last.remaining:
+        if rows and concern_from is not None and rows >= concern_from * last.remaining:
             message = f"{last.table}: {rows:,} of {last.remaining:,} rows were left out. {step}."
             self.note("removed", last.table, message, concern=True)
 

@@ -2,11 +2,14 @@
 
 import glob
 import gzip
+import re
 import shutil
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import TextIOWrapper
 from pathlib import Path
+from typing import IO, cast
 
 import duckdb
 import numpy as np
@@ -28,6 +31,7 @@ UNPARSED = (
     zlib.error,
 )
 ENDINGS = (".csv", ".csv.gz", ".parquet", ".tsv", ".txt", ".xlsx")
+_UTC_TIME = re.compile(rb":\d\d(\.\d+)? ?(Z|UTC|\+00(:?00)?)\b")
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Source:
     sql: str
     columns: dict[str, tuple[str, str]]
     delimiter: str
+    # Clock times are taken as written, which misleads if only some tables are in UTC.
+    in_utc: bool
 
 
 def find_file(folder: Path, name: str) -> Path | None:
@@ -80,14 +86,18 @@ def _is_text(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
 
 
+def _opened(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def _place(path: Path) -> str:
     return f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
 
 
 def _body(path: Path, start: TextStart, folder: str) -> Path:
     """Copy the rows below the header to a temporary file in UTF-8, which is all that DuckDB reads."""
-    copy, opener = Path(folder, "body.csv"), gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=start.encoding) as source, copy.open("w", encoding="utf-8") as target:
+    copy = Path(folder, "body.csv")
+    with TextIOWrapper(_opened(path), start.encoding) as source, copy.open("w", encoding="utf-8") as target:
         for _ in range(start.skip + start.header_lines):
             source.readline()
         shutil.copyfileobj(source, target)
@@ -119,6 +129,9 @@ def _source(
 ) -> Source:
     names = ", ".join(f"c{position}" for position in range(len(headers)))
     positions = zip(columns, find_columns(headers, columns, path.name), strict=True)
-    return Source(
-        f"{reader} AS file({names})", {name: (f"c{at}", types[at]) for name, at in positions}, delimiter
-    )
+    found = {name: (f"c{at}", types[at]) for name, at in positions}
+    in_utc = any("TIME ZONE" in kind for _, kind in found.values())
+    if _is_text(path):
+        with _opened(path) as file:
+            in_utc = bool(_UTC_TIME.search(file.read(2**16)))
+    return Source(f"{reader} AS file({names})", found, delimiter, in_utc)

@@ -7,10 +7,10 @@ from importlib.resources import files
 
 import pandas as pd
 
-from autoscore.cohort.database import DAY
+from autoscore.cohort.database import DAY, END_OF_DAY, LONGEST_ED_STAY
 from autoscore.cohort.extract import Extract, Variable
 from autoscore.cohort.keys import load_linked, with_owners
-from autoscore.cohort.layout import Diagnoses, column_of
+from autoscore.cohort.layout import Diagnoses
 from autoscore.cohort.loading import Fields
 from autoscore.cohort.words import sentence
 
@@ -24,6 +24,10 @@ _OUTRANKS = {
     "metastatic_cancer": "solid_tumour_without_metastasis",
     "hypertension_complicated": "hypertension_uncomplicated",
 }
+# A cell may list several codes. Spaces, dots and a decimal comma are no part of one.
+_CODES_IN_CELL = r"""regexp_split_to_array(regexp_replace(
+    regexp_replace(regexp_replace(upper(code), ',([0-9]{1,2})\b', '\1', 'g'), '\s([A-Z][0-9]{2})', ';\1', 'g'),
+    '[. ]', '', 'g'), '[,;|]')"""
 # A visit's own records are never its history, even when a wrong clock puts them first.
 _NOT_OWN = "p.visit IS DISTINCT FROM v.visit AND (p.admission = v.stay) IS NOT true"
 
@@ -44,7 +48,9 @@ def add_past_use(extract: Extract) -> None:
         "visits": ("ED visits", "SELECT patient, visit, NULL AS admission, arrival AS time FROM visits")
     }
     if "admissions" in extract.holds:
-        sources["admissions"] = ("Admissions", "SELECT patient, NULL, rowid, began FROM stays")
+        # Counted from midnight, an admission would be the history of that morning's visit.
+        began = f"began + {END_OF_DAY}" if "undated:began" in extract.holds else "began"
+        sources["admissions"] = ("Admissions", f"SELECT patient, NULL, rowid, {began} FROM stays")
     for kind, name, label in (("surgery", "surgeries", "Operations"), ("icu", "icu_stays", "ICU stays")):
         if f"event:{kind}" in extract.holds:
             sources[name] = (
@@ -93,7 +99,9 @@ def add_comorbidity(extract: Extract) -> None:
     database.run(
         "CREATE TABLE coded (patient INTEGER, visit INTEGER, admission INTEGER, time BIGINT, bits BIGINT)"
     )
-    linked = [_link_diagnoses(extract, table) for table in extract.layout.diagnoses or [None]]
+    if not extract.layout.diagnoses:
+        extract.unnamed.append("Charlson and Elixhauser conditions")
+    linked = [_link_diagnoses(extract, table) for table in extract.layout.diagnoses]
     if not any(linked):
         return
     graver = {(each.index, _OUTRANKS[each.name]): each.bit for each in conditions if each.name in _OUTRANKS}
@@ -118,31 +126,18 @@ def add_comorbidity(extract: Extract) -> None:
         extract.add(Variable(f"{each.index}_{each.name}", label, "triage", flag, ("conditions",)))
 
 
-def _link_diagnoses(extract: Extract, table: Diagnoses | None) -> bool:
+def _link_diagnoses(extract: Extract, table: Diagnoses) -> bool:
     database = extract.database
     fields: Fields = {
-        "code": (column_of(table, "code"), "code"),
-        "version": (column_of(table, "version"), "text"),
-        "recorded": (column_of(table, "time"), "time"),
+        "code": (table.code, "code"),
+        "version": (table.version, "text"),
+        "recorded": (table.time, "time"),
     }
-    if (
-        not load_linked(
-            extract,
-            "raw",
-            table,
-            fields,
-            "the Charlson and Elixhauser conditions coded there"
-            if table
-            else "Charlson and Elixhauser conditions",
-        )
-        or not table
-    ):
+    if not load_linked(extract, "raw", table, fields, "the Charlson and Elixhauser conditions coded there"):
         return False
     icd = f"'{table.icd}'" if table.icd else "regexp_extract(coalesce(version, ''), '[0-9]+')"
     database.create(
-        "codes",
-        f"""SELECT code, version, count(*) AS n, {icd} AS icd, regexp_replace(upper(code), '[. ]', '', 'g') AS plain
-            FROM raw GROUP BY code, version""",
+        "codes", f"SELECT code, version, count(*) AS n, {icd} AS icd FROM raw GROUP BY code, version"
     )
     unread = database.value(
         "SELECT coalesce(sum(n), 0) FROM codes WHERE code IS NULL OR icd NOT IN ('9', '10')"
@@ -151,17 +146,19 @@ def _link_diagnoses(extract: Extract, table: Diagnoses | None) -> bool:
     _doubt_codes(extract)
     database.create(
         "marked",
-        """SELECT visit, patient, admission, recorded, bit_or(bit) AS bits
-           FROM raw JOIN (SELECT code, version, bit_or(bit) AS bit
-                          FROM codes CROSS JOIN range(3, 7) lengths(n)
-                          JOIN prefixes ON prefixes.icd = codes.icd AND prefix = left(plain, lengths.n)
-                          GROUP BY ALL) c
-           ON c.code = raw.code AND c.version IS NOT DISTINCT FROM raw.version GROUP BY ALL""",
+        f"""WITH singly AS (SELECT code, version, icd, unnest({_CODES_IN_CELL}) AS plain FROM codes),
+            marks AS (
+                SELECT code, version, bit_or(bit) AS bit FROM singly CROSS JOIN range(3, 7) lengths(n)
+                JOIN prefixes ON prefixes.icd = singly.icd AND prefix = left(plain, lengths.n) GROUP BY ALL)
+            SELECT visit, patient, admission, recorded, bit_or(bit) AS bits
+            FROM raw JOIN marks ON marks.code = raw.code AND marks.version IS NOT DISTINCT FROM raw.version
+            GROUP BY ALL""",
     )
     # Codes are given after discharge. A visit's codes wait for the end of any admission that followed it.
     database.run(
         f"""INSERT INTO coded SELECT r.patient, r.visit, r.admission, greatest(recorded, over), bits
-            FROM (SELECT r.*, CASE WHEN r.visit IS NOT NULL THEN v.left_hospital
+            FROM (SELECT r.*, CASE WHEN r.visit IS NOT NULL AND v.began IS NOT NULL THEN v.left_hospital
+                                   WHEN r.visit IS NOT NULL THEN coalesce(v.departed, v.arrival + {LONGEST_ED_STAY})
                                    WHEN r.admission IS NOT NULL THEN s.ended ELSE recorded END AS over
                   FROM ({with_owners("marked")}) r
                   LEFT JOIN visits v ON v.visit = r.visit LEFT JOIN stays s ON s.rowid = r.admission) r

@@ -1,7 +1,5 @@
 """Linking records by their identifiers, and counting those that cannot be linked."""
 
-from typing import Literal
-
 from autoscore.card.errors import InputError, listing
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.layout import Linked
@@ -16,12 +14,7 @@ _LINKS = {
 
 
 def one_row_each(
-    extract: Extract,
-    table: str,
-    key: str,
-    *,
-    among: str = "",
-    conflicts: Literal["drop", "earliest"] = "drop",
+    extract: Extract, table: str, key: str, *, among: str = "", keep_earliest: bool = False
 ) -> None:
     """Leave one row for each key. Rows that share a key and disagree all go, since none can be trusted."""
     database, file, what = extract.database, extract.flow[-1].table, key.removesuffix("_id")
@@ -32,10 +25,10 @@ def one_row_each(
     extract.remove(
         "Repeated row", database.value(f"DELETE FROM {table} WHERE {key} IN (FROM repeated)") - versions
     )
-    keep = "count(*) OVER (PARTITION BY {}) = 1"
-    if conflicts == "earliest":
-        keep = "row_number() OVER (PARTITION BY {} ORDER BY earliest) = 1"
-    clashes = versions - database.value(f"INSERT INTO {table} FROM versions QUALIFY {keep.format(key)}")
+    rank = f"count(*) OVER (PARTITION BY {key})"
+    if keep_earliest:
+        rank = f"row_number() OVER (PARTITION BY {key} ORDER BY earliest)"
+    clashes = versions - database.value(f"INSERT INTO {table} FROM versions QUALIFY {rank} = 1")
     if clashes > max(10, extract.flow[-1].remaining / 2):
         example = database.column(
             f"SELECT {key} FROM versions GROUP BY 1 HAVING count(*) > 1 ORDER BY 1 LIMIT 3"
@@ -63,15 +56,9 @@ def _count_orphans(extract: Extract, orphans: int, *, by_visit: bool) -> None:
     extract.remove("No such visit, patient or admission", orphans, concern_from=concern_from)
 
 
-def load_linked(
-    extract: Extract,
-    name: str,
-    table: Linked | None,
-    fields: Fields,
-    lacking: str,
-) -> bool:
+def load_linked(extract: Extract, name: str, table: Linked, fields: Fields, lacking: str) -> bool:
     """Load records with the numbers of their `visit`, `patient` and `admission`. Orphans go, and are counted."""
-    links = [link for link in _LINKS if table and getattr(table, link)]
+    links = [link for link in _LINKS if getattr(table, link)]
     identifiers: Fields = {f"{link}_text": (getattr(table, link), "text") for link in links}
     numbers = [
         f"{known}.{number}::INTEGER AS {link}" if link in links else f"NULL::INTEGER AS {link}"
@@ -79,9 +66,7 @@ def load_linked(
     ]
     joins = [f"LEFT JOIN {_LINKS[link][0]} ON {link}_text = {'.'.join(_LINKS[link][:2])}" for link in links]
     query = f"SELECT {', '.join(numbers)}, cells.* EXCLUDE ({', '.join(identifiers)}) FROM cells {' '.join(joins)}"
-    if not load(
-        extract, name, table, {**identifiers, **fields}, lacking=lacking, query=query if links else ""
-    ):
+    if not load(extract, name, table, {**identifiers, **fields}, lacking=lacking, query=query):
         return False
     orphans = extract.database.value(f"DELETE FROM {name} WHERE coalesce({', '.join(links)}) IS NULL")
     _count_orphans(extract, orphans, by_visit=links == ["visit"])

@@ -18,6 +18,7 @@ SHIPPED = ("mimic-iv-ed", "simulated")
 # A name that becomes part of a column's name in the result.
 Key = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9_]{0,59}$")]
 Hours = Annotated[float, Field(ge=0, le=10_000)]
+Horizon = Annotated[int, Field(gt=0, le=10_000)]
 
 
 def choice_key(text: str) -> str:
@@ -224,12 +225,7 @@ class Diagnoses(Linked):
 
 class Observations(Frozen):
     events: Annotated[tuple[Key, ...], Field(min_length=1, max_length=10)] = ("icu", "inpatient_death")
-    hours: Annotated[tuple[Annotated[int, Field(gt=0, le=10_000)], ...], Field(min_length=1)] = (
-        6,
-        12,
-        24,
-        36,
-    )
+    hours: Annotated[tuple[Horizon, ...], Field(min_length=1)] = (6, 12, 24, 36)
     carry_hours: Hours = 0
     most_missing: Annotated[int, Field(ge=0, le=100)] = 2
 

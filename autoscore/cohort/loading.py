@@ -5,7 +5,7 @@ autoscore follows, so a file means here what it means to `build` and `score`.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Literal
 
@@ -14,10 +14,10 @@ import pandas as pd
 
 from autoscore.card.errors import InputError, listing
 from autoscore.card.values import NOT_RECORDED, Floats, number_text, numbers_in, read_numbers
-from autoscore.cohort.database import DAY, HOUR, Database, listed, literal
+from autoscore.cohort.database import DAY, END_OF_DAY, HOUR, Database, listed, literal
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.files import UNPARSED, Source, find_file, in_memory, streamed
-from autoscore.cohort.layout import Table
+from autoscore.cohort.layout import Table, choice_key
 from autoscore.data.dates import read_dates
 from autoscore.data.files.grid import Grid
 from autoscore.data.files.numerals import typed_columns
@@ -60,6 +60,9 @@ def load(
         source = in_memory(extract.database, path, wanted)
         rows = _read(extract, name, source, fields, query)
     extract.begin(file, rows)
+    if source.in_utc:
+        message = f"{file} has times in UTC. Unless the hospital keeps UTC, export them in local time."
+        extract.note("dates", file, message, concern=True)
     for field, (column, cell) in fields.items():
         if not column or cell not in _TYPES:
             continue
@@ -105,15 +108,13 @@ def _read(extract: Extract, name: str, source: Source, fields: Fields, query: st
         if cell not in _TYPES:
             second.append(f"{_text(raw, kind, cell)} AS {field}")
             continue
-        if "TIME ZONE" in kind:
-            extract.note("dates", column, f"{column!r} has a time zone, so it is read in UTC.", concern=True)
         reading, sound = _quick(raw, kind, cell, extract.layout.times == "hours")
         sound = sound.format(value=f"read_{field}")
         if cell == "number" and source.delimiter != ",":
             sound += f" AND {raw} NOT LIKE '%.___'"
         first.append(f"{reading} AS read_{field}")
         second.append(
-            f"if({sound}, read_{field}, NULL) AS {field}, if({sound}, NULL, nullif({raw}::VARCHAR, '')) AS odd_{field}"
+            f"read_{field} AS {field}, if({sound}, NULL, nullif({raw}::VARCHAR, '')) AS odd_{field}"
         )
     cells = f"SELECT {', '.join(second)} FROM (SELECT {', '.join(first)} FROM {source.sql})"
     return extract.database.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}")
@@ -148,7 +149,8 @@ def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> tuple[str, str]:
     if kind == "DATE" or kind.startswith("TIMESTAMP"):
         return f"epoch_ms(TRY_CAST({raw} AS TIMESTAMP)) // 1000", sound
     sound += f" AND NOT (contains({text}, 'M') OR contains({text}, 'm'))"
-    return f"epoch_ms(TRY_CAST({text} AS TIMESTAMP)) // 1000", sound
+    late = f" + {END_OF_DAY} * (strlen({text}) <= 10)::INTEGER" if cell == "time" else ""
+    return f"epoch_ms(TRY_CAST({text} AS TIMESTAMP)) // 1000{late}", sound
 
 
 def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str, delimiter: str) -> None:
@@ -157,6 +159,8 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
     # Dates repeat far more than moments do, so a plain time of day is set aside, and added afterwards.
     spelling = f"regexp_replace({odd}, {_CLOCK}, '\\1')" if dated else odd
     clock = f"coalesce(epoch(nullif(regexp_extract({odd}, {_CLOCK}, 2), '')::TIME), 0)" if dated else "0"
+    if dated and cell == "time":
+        clock += f" + if(reading % {DAY} = 0 AND NOT contains({odd}, ':'), {END_OF_DAY}, 0)"
     found = database.rows(
         f"SELECT {spelling}, count(*) FROM {name} WHERE {odd} IS NOT NULL GROUP BY 1 ORDER BY 1"
     )
@@ -166,7 +170,7 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
     texts, counts = map(list, zip(*found, strict=True))
     if cell == "number":
         usual = database.column(
-            f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL ORDER BY 1 LIMIT 5000"
+            f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL AND {odd} IS NULL ORDER BY 1 LIMIT 5000"
         )
         values = _numbers([*texts, *map(number_text, usual)], delimiter)[: len(texts)]
     else:
@@ -176,7 +180,8 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
     )
     database.create(
         name,
-        f"""SELECT {name}.* EXCLUDE ({odd}) REPLACE (coalesce({field}, (reading + {clock})::{_TYPES[cell]}) AS {field})
+        f"""SELECT {name}.* EXCLUDE ({odd})
+                REPLACE (if({odd} IS NULL, {field}, (reading + {clock})::{_TYPES[cell]}) AS {field})
             FROM {name} LEFT JOIN readings ON {spelling} = spelling""",
     )
     if dated and (read := np.isfinite(values) @ np.array(counts)):
@@ -212,18 +217,24 @@ def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:
 
 
 def _note_bare_dates(extract: Extract, name: str, field: str, cell: Cell, what: str) -> None:
+    """Take a column that holds nothing but midnights for one of dates."""
     database = extract.database
-    if database.rows(f"SELECT 1 FROM {name} WHERE {field} % {DAY} != 0 LIMIT 1"):
+    timed = database.rows(f"SELECT 1 FROM {name} WHERE {field} % {DAY} NOT IN (0, {END_OF_DAY}) LIMIT 1")
+    if timed or not database.value(f"SELECT count({field}) FROM {name}"):
         return
-    if cell == "time" and database.value(
-        f"UPDATE {name} SET {field} = {field} + {DAY - 1} WHERE {field} IS NOT NULL"
-    ):
-        extract.note(
-            "dates", what, f"{what}, so each counts from the end of its day.", concern=field == "departure"
-        )
+    extract.holds.add(f"undated:{field}")
+    if cell == "time":
+        database.run(f"UPDATE {name} SET {field} = {field} + {END_OF_DAY} WHERE {field} % {DAY} = 0")
+        message = f"{what}, so each counts from the end of its day."
+        extract.note("dates", what, message, concern=field == "departure")
     elif field == "arrival":
-        extract.holds.add("undated:arrival")
         extract.note("dates", what, f"{what}, so each visit counts from midnight.", concern=True)
+
+
+def is_one_of(database: Database, rows: str, column: str, values: Iterable[str]) -> str:
+    """Return SQL for whether a cell is among the values that a layout lists."""
+    wanted = set(map(choice_key, values))
+    return translated(database, rows, column, lambda text: choice_key(text) in wanted, "BOOLEAN")
 
 
 def translated(

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from autoscore.card.errors import InputError, listing
 from autoscore.card.values import NOT_RECORDED, level_key
-from autoscore.cohort.database import MINUTE, literal
+from autoscore.cohort.database import MINUTE, Database, literal
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.keys import during_visits, load_linked
 from autoscore.cohort.layout import Measurements, choice_key
@@ -82,7 +82,7 @@ def _load(extract: Extract, table: Measurements, wanted: list[Quantity]) -> bool
     else:
         for each in wanted:
             fields[each.column] = (table.measures[each.name].name[0], "name" if each.levels else "number")
-    return load_linked(extract, "raw", table, fields, listing(table.measures))
+    return load_linked(extract, "raw", table, fields, f"its values of {listing(table.measures)}")
 
 
 def _place(extract: Extract, table: Measurements, wanted: list[Quantity], name: str) -> None:
@@ -97,23 +97,39 @@ def _place(extract: Extract, table: Measurements, wanted: list[Quantity], name: 
     _count_impossible(extract, wanted, values)
     taken = "r.time" if table.time else "v.triage"
     cleaned = [
-        f"if({each.accepts(values[each.name])}, ({values[each.name]}) * {SCALE}, NULL)::BIGINT AS {each.column}"
+        f"if({each.accepts(values[each.name])}, ({values[each.name]}) * {SCALE}, NULL)::{each.held_as} AS {each.column}"
         for each in wanted
     ]
     times = f"{taken} AS taken, greatest({taken}, r.available, {{earliest}}) AS known, v.arrival, v.triage"
-    placed = during_visits("raw", table, f"v.visit, r.rowid AS r, {times}", ", ".join(cleaned))
+    placed = during_visits("raw", table, f"v.visit, {times}", ", ".join(cleaned))
     placed = f"FROM ({placed}) WHERE taken >= arrival"
-    needed = f"known <= triage + {_JUST_AFTER}" if extract.triage_only else "true"
-    # One admission may follow two visits, and then its rows go to both.
-    row = "DISTINCT r" if table.admission else "*"
-    during, rows = database.rows(f"SELECT count({row}), count({row}) FILTER ({needed}) {placed}")[0]
-    outside = extract.flow[-1].remaining - during
-    extract.remove("Not during a visit", outside, concern_from=1.1 if table.patient else 0.2)
-    if extract.triage_only:
-        extract.remove("Well after triage, so not needed", during - rows)
-    kept = database.create(name, f"SELECT DISTINCT * EXCLUDE (arrival, triage, r) {placed} AND {needed}")
-    extract.remove("Repeated row", max(rows - kept, 0))
+    soon = f"known <= triage + {_JUST_AFTER}"
+    late = database.value(f"SELECT count(*) {placed} AND NOT {soon}") if extract.triage_only else 0
+    kept = database.create(
+        name, f"SELECT * EXCLUDE (arrival, triage) {placed} {f'AND {soon}' if extract.triage_only else ''}"
+    )
     database.drop("raw")
+    # One admission may follow two visits, and then its rows go to both.
+    outside = max(extract.flow[-1].remaining - late - kept, 0)
+    extract.remove("Not during a visit", outside, concern_from=None if table.patient else 0.2)
+    if extract.triage_only:
+        extract.remove("Well after triage, so not needed", late)
+    measures = [each.column for each in wanted]
+    extract.remove("Repeated row", _delete_repeats(database, name, measures))
+    if table.at_triage:
+        most = f"greatest({', '.join(f'count({column})' for column in measures)})"
+        twice = f"SELECT visit FROM {name} GROUP BY visit HAVING {most} > 1"
+        clashes = database.value(f"DELETE FROM {name} WHERE visit IN ({twice})")
+        extract.remove("Same visit as a row that says otherwise", clashes, concern_from=0)
+
+
+def _delete_repeats(database: Database, table: str, measures: list[str]) -> int:
+    """Compare in full only the rows that share a hash, which is far quicker than DISTINCT."""
+    row = ", ".join(["visit", "taken", "known", *measures])
+    shared = f"SELECT hash({row}) FROM {table} GROUP BY 1 HAVING count(*) > 1"
+    repeats = f"""SELECT rowid FROM {table} WHERE hash({row}) IN ({shared})
+                  QUALIFY row_number() OVER (PARTITION BY {row}) > 1"""
+    return int(database.value(f"DELETE FROM {table} WHERE rowid IN ({repeats})"))
 
 
 def _wide_values(extract: Extract, table: Measurements, wanted: list[Quantity]) -> dict[str, str]:
@@ -144,6 +160,14 @@ def _long_values(extract: Extract, table: Measurements, wanted: list[Quantity]) 
         if not spellings[each.name]:
             message = f"No row of {extract.flow[-1].table} is named {listing(stated.name)}, so it gives no {each.name}."
             extract.note("unmatched", each.name, message, concern=True)
+        units = {level_key(unit) for units in spellings[each.name].values() for unit in units} - {
+            *NOT_RECORDED
+        }
+        if len(units) > 1 and not each.unit and not each.vital:
+            raise InputError(
+                f"{extract.flow[-1].table} gives {each.name} in {listing(sorted(units))}. "
+                "Give the `unit` to keep in the layout."
+            )
         cases = "".join(
             f" WHEN r.name = {literal(name)} AND r.unit {'IS NULL' if unit is None else f'= {literal(unit)}'} "
             f"THEN {_in_unit(extract, each, stated.unit if level_key(unit) in NOT_RECORDED else str(unit), name)}"

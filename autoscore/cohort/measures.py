@@ -42,6 +42,10 @@ class Quantity:
         return "vitals" if self.vital else "results"
 
     @property
+    def held_as(self) -> str:
+        return "INTEGER" if max(map(abs, self.accepted)) * SCALE < 2**31 else "BIGINT"
+
+    @property
     def possible(self) -> str:
         if self.levels:
             return f"one of {listing(self._order)}"
@@ -64,6 +68,11 @@ class Quantity:
 
     def converted(self, value: str, unit: str) -> str:
         """Return SQL for a value in the standard unit, rounded as it would be charted."""
+        if not unit and set(self.factors.values()) - {1}:
+            raise InputError(
+                f"{self.name} is recorded in more than one unit, so give its `unit` in the layout, "
+                f"such as {self.unit!r}."
+            )
         if not unit or not self.unit or _plain(unit) == _plain(self.unit):
             return value
         offset, factor = 0.0, self.factors.get(_plain(unit))
@@ -100,7 +109,8 @@ def quantities(layout: Layout) -> dict[str, Quantity]:
             low, high = measure.accepted or quantity.accepted
             accepted = (max(low, -LARGEST), min(high, LARGEST))
             found[name] = replace(quantity, label=measure.label or quantity.label, accepted=accepted)
-            found[name].converted("value", measure.unit)
+            if measure.unit or not table.unit:  # Refuse a wrong unit before any file is read.
+                found[name].converted("value", measure.unit)
     signs = [each.vital for each in found.values() if each.vital]
     if len(set(signs)) < len(signs):
         raise InputError("The layout gives temperature two names. Call it temperature_c in every table.")

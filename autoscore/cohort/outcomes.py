@@ -5,15 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import DAY, HOUR
+from autoscore.cohort.database import DAY, END_OF_DAY, HOUR, NEVER
 from autoscore.cohort.extract import Extract, Variable
-from autoscore.cohort.visits import NEVER
 
 PREFIX = "outcome_"
 LONG_STAY = 21 * DAY
 USUAL = ("death_2d", "death_7d", "death_30d", "revisit_72h", "readmission_30d")
 _WITHIN = re.compile(r"(.+)_([1-9][0-9]{0,4})([hd])")
-_LABELS = {"icu": "ICU transfer", "inpatient_death": "death in hospital"}
 
 
 @dataclass(frozen=True)
@@ -24,11 +22,12 @@ class Event:
     time: str
     watched: str
     parts: tuple[str, ...] = ()
+    fatal: bool = False
 
     @property
     def before(self) -> str:
         """SQL for whether it came before `{moment}`. The dead are not scored, even at that very moment."""
-        return f"{self.time} {'<=' if 'death' in self.label else '<'} {{moment}}"
+        return f"{self.time} {'<=' if self.fatal else '<'} {{moment}}"
 
 
 @dataclass(frozen=True)
@@ -43,16 +42,17 @@ def known_events(extract: Extract) -> dict[str, Event]:
     """Return the events that the extract can show."""
     holds, events = extract.holds, {}
     if "deaths" in holds:
-        events["death"] = Event("death", "death", "followed")
+        events["death"] = Event("death", "death", f"if(death = {NEVER}, departed, followed)", fatal=True)
     # With admitted patients but no admissions, only the discharged would have a known outcome.
     if "disposition" in holds and "admissions" not in holds:
         return events
     table = extract.layout.admissions
     if "deaths" in holds or ("admissions" in holds and table and table.status):
         time = "CASE WHEN died_in_hospital THEN death END"
-        events["inpatient_death"] = Event(_LABELS["inpatient_death"], time, "watched")
+        watched = f"if(death = {NEVER}, departed, watched)"
+        events["inpatient_death"] = Event("death in hospital", time, watched, fatal=True)
     for kind in sorted(name.removeprefix("event:") for name in holds if name.startswith("event:")):
-        label = _LABELS.get(kind, kind.replace("_", " "))
+        label = "ICU transfer" if kind == "icu" else kind.replace("_", " ")
         events[kind] = Event(label, f"first_{kind}", "watched", (f"first_{kind}",))
     return events
 
@@ -71,11 +71,18 @@ def any_of(names: Iterable[str], events: dict[str, Event], wanted_for: str) -> l
     return [events[name] for name in names]
 
 
-def happens_by(events: list[Event], deadline: str) -> str:
-    """Return SQL for whether any event came by `deadline`: 1, 0, or NULL if follow-up ended too soon."""
-    first = f"least({', '.join(event.time for event in events)})"
+def happens_by(events: list[Event], deadline: str, *, by_calendar: bool = False) -> str:
+    """Return SQL for whether any event came by `deadline`: 1, 0, or NULL if follow-up ended too soon.
+
+    An event known only to be on the deadline's day counts `by_calendar`, and otherwise leaves the answer unknown.
+    """
+    times = [event.time for event in events]
+    that_day = " OR ".join(
+        f"({time} % {DAY} = {END_OF_DAY} AND {time} - {DAY} < {deadline})" for time in times
+    )
     watched = " AND ".join(f"{event.watched} >= {deadline}" for event in events)
-    return f"CASE WHEN {first} <= {deadline} THEN 1 WHEN {watched} THEN 0 END::TINYINT"
+    return f"""CASE WHEN least({", ".join(times)}) <= {deadline} THEN 1
+                    WHEN {that_day} THEN {1 if by_calendar else "NULL"} WHEN {watched} THEN 0 END::TINYINT"""
 
 
 def either(events: list[Event]) -> str:
@@ -102,9 +109,9 @@ def derive_outcomes(extract: Extract, more: Iterable[str] = ()) -> dict[str, Out
         outcomes.append(_outcome("long_stay", "Hospital stay of 21 days or more", long, "false"))
     asked = [name.removeprefix(PREFIX) for name in more]
     made = {outcome.variable.name.removeprefix(PREFIX) for outcome in outcomes}
-    for name in (
-        name for name in dict.fromkeys([*USUAL, *extract.layout.outcomes, *asked]) if name not in made
-    ):
+    for name in dict.fromkeys([*USUAL, *extract.layout.outcomes, *asked]):
+        if name in made:
+            continue
         try:
             outcomes.append(_within(extract, name, events))
         except InputError as error:
@@ -134,21 +141,27 @@ def _within(extract: Extract, name: str, known: dict[str, Event]) -> Outcome:
     deadline = f"arrival + {span}"
     settled = " OR ".join([*(event.before for event in events), f"{deadline} <= {{moment}}"])
     parts = tuple(part for event in events for part in event.parts)
-    return _outcome(name, f"{either(events)} {words}", happens_by(events, deadline), settled, parts)
+    value = happens_by(events, deadline, by_calendar=unit == "day")
+    return _outcome(name, f"{either(events)} {words}", value, settled, parts)
 
 
 def _return_within(extract: Extract, name: str, kind: str, span: int, words: str) -> Outcome:
     """Count from leaving hospital alive. Patients who did not, and for readmission the unadmitted, have no value."""
-    needed = "admissions" if kind == "readmission" else "disposition"
-    if needed not in extract.holds or extract.layout.times == "hours":
-        raise InputError(f"The outcome {name!r} needs dates, and the visits' {needed}.")
-    returns = "SELECT patient, arrival AS time FROM visits"
-    label, among = "Return to the ED", "disposition != 'transferred'"
     if kind == "readmission":
-        returns, label, among = "SELECT patient, began AS time FROM stays", "Readmission", "admitted"
+        label, among, table, began = "Readmission", "admitted", "stays", "began"
+        possible, needs = "admissions" in extract.holds, "[admissions]"
+    else:
+        label, among, table, began = "Return to the ED", "disposition != 'transferred'", "visits", "arrival"
+        possible = "disposition" in extract.holds and extract.layout.visits.departure is not None
+        needs = "the visits' `disposition` and `departure`"
+    if not possible or extract.layout.times == "hours":
+        raise InputError(f"The outcome {name!r} needs dates, and {needs}.")
+    # Where only dates are given, a return on the day of leaving counts.
+    slack = DAY if f"undated:{began}" in extract.holds else 0
     extract.parts[kind] = f"""
-        SELECT visit, min(r.time) AS next_{kind}
-        FROM visits v JOIN ({returns}) r ON r.patient = v.patient AND r.time > v.left_hospital GROUP BY visit"""
+        SELECT v.visit, min(r.{began}) AS next_{kind} FROM visits v JOIN {table} r
+        ON r.patient = v.patient AND r.{began} > v.{began} AND r.{began} + {slack} > v.left_hospital
+        GROUP BY v.visit"""
     value = happens_by([Event(label, f"next_{kind}", "followed")], f"left_hospital + {span}")
     sql = f"CASE WHEN {among} AND NOT died_in_hospital THEN {value} END"
     return _outcome(name, f"{label} {words} of leaving", sql, "false", (kind,))

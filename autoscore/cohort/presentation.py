@@ -1,20 +1,19 @@
 """Who the patient is, how they arrived, and how their time in the department went."""
 
-from autoscore.cohort.database import DAY, HOUR, MINUTE
+from autoscore.cohort.database import DAY, HOUR, LONGEST_ED_STAY, MINUTE
 from autoscore.cohort.extract import Extract, Variable
 from autoscore.cohort.words import mentions, sentence, spaced
 from autoscore.data.headers import score_data
 
 # A complaint is named once it has been seen this often, and in this share of all visits, on earlier days.
 COMMON_COUNT, COMMON_SHARE = 3, 0.005
-# A visit that was never closed stops counting towards the load after this long.
-LONGEST_ED_STAY = 24 * HOUR
 
 
 def add_identity(extract: Extract) -> None:
     """Add the columns by which rows are found and split."""
-    extract.add(Variable("visit_id", "Visit", "triage", "visit_id", role="identifier"))
-    extract.add(Variable("patient_id", "Patient", "triage", "patient_id", role="patient"))
+    table = extract.layout.visits
+    extract.add(Variable("visit_id", f"Visit ({table.visit})", "triage", "visit_id", role="identifier"))
+    extract.add(Variable("patient_id", f"Patient ({table.patient})", "triage", "patient_id", role="patient"))
     arrival = "make_timestamp(arrival * 1000000)"
     if extract.layout.times == "dates":
         extract.add(Variable("arrival", "Arrival", "triage", arrival, role="date"))

@@ -1,10 +1,11 @@
 """The tables with one row for each visit, patient, admission or death."""
 
 from autoscore.card.errors import InputError, listing
+from autoscore.cohort.database import DAY, END_OF_DAY
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.keys import one_row_each
-from autoscore.cohort.layout import Described, choice_key, column_of
-from autoscore.cohort.loading import Cell, Fields, load, translated
+from autoscore.cohort.layout import Described, column_of
+from autoscore.cohort.loading import Cell, Fields, is_one_of, load
 
 _DESCRIBED: dict[str, Cell] = {
     "birth_date": "start",
@@ -106,15 +107,15 @@ def _load_stays(extract: Extract) -> None:
         if backwards := database.value("SELECT count(*) FROM raw_stays WHERE ended < began"):
             message = f"{backwards:,} admissions end before they begin, so their end counts as unknown."
             extract.note("backwards", "admissions", message)
-        fatal = set(map(choice_key, table.died))
-        died = translated(database, "raw_stays", "status", lambda text: choice_key(text) in fatal, "BOOLEAN")
+        died = is_one_of(database, "raw_stays", "status", table.died)
         if table.status and not database.value(f"SELECT bool_or({died}) FROM raw_stays"):
             message = f"No admission has the status {listing(table.died)}. Check `died` in the layout."
             extract.note("unmatched", "admissions", message, concern=True)
     database.create(
         "stays",
         f"""SELECT admission_id, people.rowid::INTEGER AS patient, visit_id, began, {died} AS died,
-                CASE WHEN ended >= began THEN ended END AS ended, began IS NOT NULL AND ended IS NULL AS ongoing
+                CASE WHEN ended >= began THEN ended END AS ended,
+                began IS NOT NULL AND ended IS NULL AND died IS NOT true AS ongoing
             FROM raw_stays JOIN people USING (patient_id)
             UNION ALL BY NAME
             SELECT admission_id, arg_min(people.rowid, (arrival, visit_id))::INTEGER AS patient
@@ -128,17 +129,26 @@ def _load_deaths(extract: Extract) -> None:
     table, database = extract.layout.deaths, extract.database
     fields: Fields = {
         "patient_id": (column_of(table, "patient"), "text"),
-        "latest": (column_of(table, "time"), "time"),
         "earliest": (column_of(table, "time"), "start"),
     }
     if load(extract, "raw_deaths", table, fields, lacking="deaths within a number of days"):
         extract.holds.add("deaths")
-        extract.remove("No date of death", database.value("DELETE FROM raw_deaths WHERE latest IS NULL"))
-        one_row_each(extract, "raw_deaths", "patient_id", among="people", conflicts="earliest")
+        extract.remove("No date of death", database.value("DELETE FROM raw_deaths WHERE earliest IS NULL"))
+        one_row_each(extract, "raw_deaths", "patient_id", among="people", keep_earliest=True)
+    # Registers mix dates with times, and often write a date as its midnight.
+    undated = "false" if extract.layout.times == "hours" else f"earliest % {DAY} = 0"
+    in_ed = is_one_of(database, "raw_visits", "disposition", extract.layout.visits.died)
     database.create(
         "deaths",
-        """SELECT patient, coalesce(in_hospital, latest) AS death, earliest
-           FROM (SELECT people.rowid AS patient, latest, earliest FROM raw_deaths JOIN people USING (patient_id))
-           FULL JOIN (SELECT patient, min(ended) AS in_hospital FROM stays WHERE died GROUP BY patient)
-           USING (patient)""",
+        f"""WITH register AS (
+                SELECT people.rowid AS patient, earliest, earliest + if({undated}, {END_OF_DAY}, 0) AS latest
+                FROM raw_deaths JOIN people USING (patient_id)),
+            witnessed AS (
+                SELECT patient, ended FROM stays WHERE died
+                UNION ALL SELECT people.rowid, greatest(arrival, departure)
+                FROM (FROM raw_visits WHERE {in_ed}) JOIN people USING (patient_id))
+            SELECT patient, earliest,
+                if(ended // {DAY} = latest // {DAY}, least(ended, latest), coalesce(ended, latest)) AS death
+            FROM register FULL JOIN (SELECT patient, min(ended) AS ended FROM witnessed GROUP BY patient)
+            USING (patient)""",
     )

@@ -27,6 +27,5 @@ def joined(extract: Extract, parts: Iterable[str], stage: str = "") -> str:
 def select(extract: Extract, variables: Sequence[Variable], stage: str) -> str:
     """Return a query for a stage's rows, in order of arrival."""
     rows = joined(extract, (part for each in variables for part in each.parts), stage)
-    columns = ", ".join(f"{each.sql} AS c{position}" for position, each in enumerate(variables))
-    names = ", ".join(f"c{position} AS {quoted(each.name)}" for position, each in enumerate(variables))
-    return f"SELECT {names} FROM (SELECT {columns} FROM {rows} ORDER BY arrival, visit_id)"
+    columns = ", ".join(f"{each.sql} AS {quoted(each.name)}" for each in variables)
+    return f"SELECT {columns} FROM (FROM {rows} ORDER BY arrival, visit_id)"

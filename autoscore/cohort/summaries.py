@@ -35,42 +35,37 @@ def add_summaries(extract: Extract, measured: list[Quantity], stage: Moment) -> 
         if stage == "triage":
             members = [each for each in members if family == "vitals" or each.name in at_triage]
         if members and stage in extract.stages:
-            part = f"{stage}_{family}"
-            extract.parts[part] = _summary(family, members, stage)
-            for each in members:
-                _add_variables(extract, each, stage, (part,))
+            _summarise(extract, family, members, stage)
 
 
-def _summary(family: str, members: list[Quantity], stage: Moment) -> str:
-    columns = []
+def _summarise(extract: Extract, family: str, members: list[Quantity], stage: Moment) -> None:
+    part, columns = f"{stage}_{family}", []
     for each in members:
-        key, name = packed("taken - arrival", each.column), f"{stage}_{each.column}"
-        columns.append(f"{unpacked(f'max({key})')} AS {name}_last")
-        if stage != "triage":
-            columns.append(f"{unpacked(f'min({key})')} AS {name}_first")
-            columns.append(f"count({each.column})::INTEGER AS {name}_count")
-            columns.append(f"sum({each.column}::DOUBLE) AS {name}_sum")
-    return f"""SELECT visit, {", ".join(columns)} FROM {family} JOIN visits USING (visit)
-               WHERE {_PERIODS[stage]} GROUP BY visit"""
+        for summary, sql in _summaries(each, stage).items():
+            column = f"{stage}_{each.column}_{summary}"
+            columns.append(f"{sql} AS {column}")
+            name, label = f"{stage}_{each.name}_{summary}", f"{each.label}, {summary} {PLACES.get(stage)}"
+            if stage == "triage":
+                name, label = each.name, each.label
+            if summary == "count":
+                count = f"CASE WHEN {stage} IS NOT NULL THEN coalesce({column}, 0) END"
+                extract.add(
+                    Variable(name, f"{each.label}, times measured {PLACES[stage]}", stage, count, (part,))
+                )
+            else:
+                extract.add(Variable(name, label, stage, column, (part,), each.unit, vital=each.vital))
+    # A view, since these are the widest parts and each result reads them only once.
+    extract.database.run(
+        f"""CREATE VIEW part_{part} AS SELECT visit, {", ".join(columns)}
+            FROM {family} JOIN visits USING (visit) WHERE {_PERIODS[stage]} GROUP BY visit"""
+    )
 
 
-def _add_variables(extract: Extract, each: Quantity, stage: Moment, parts: tuple[str, ...]) -> None:
-    held = f"{stage}_{each.column}"
+def _summaries(each: Quantity, stage: Moment) -> dict[str, str]:
+    key = packed("taken - arrival", each.column)
+    first, last = (each.shown(unpacked(f"{end}({key})")) for end in ("min", "max"))
     if stage == "triage":
-        extract.add(
-            Variable(
-                each.name, each.label, stage, each.shown(f"{held}_last"), parts, each.unit, vital=each.vital
-            )
-        )
-        return
-    summaries = {end: (each.shown(f"{held}_{end}"), each.unit, each.vital) for end in ("first", "last")}
-    if not each.levels:
-        summaries["mean"] = (
-            f"round({held}_sum / {held}_count / {SCALE}, {min(each.decimals + 1, 4)})",
-            each.unit,
-            each.vital,
-        )
-    summaries["count"] = (f"CASE WHEN {stage} IS NOT NULL THEN coalesce({held}_count, 0) END", "", "")
-    for summary, (sql, unit, vital) in summaries.items():
-        label = f"{each.label}, {'times measured' if summary == 'count' else summary} {PLACES[stage]}"
-        extract.add(Variable(f"{stage}_{each.name}_{summary}", label, stage, sql, parts, unit, vital=vital))
+        return {"last": last}
+    count = f"count({each.column})::INTEGER"
+    mean = f"round(sum({each.column}::DOUBLE) / {count} / {SCALE}, {min(each.decimals + 1, 4)})"
+    return {"first": first, "last": last} | ({} if each.levels else {"mean": mean}) | {"count": count}

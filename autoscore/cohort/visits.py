@@ -6,13 +6,12 @@ Visits that cleaning removes stay in the table, marked `removed`, since they are
 from datetime import date
 
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import DAY, HOUR, MINUTE
+from autoscore.cohort.database import DAY, HOUR, MINUTE, NEVER
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.layout import choice_key
 from autoscore.cohort.loading import translated
 from autoscore.cohort.registers import load_registers
 
-NEVER = 2**60
 OLDEST = 120
 
 _REMOVALS = {
@@ -106,7 +105,8 @@ def _join(extract: Extract, described: dict[str, list[str]]) -> None:
             SELECT v.rowid::INTEGER AS visit, v.visit_id, v.patient_id, people.rowid::INTEGER AS patient, s.stay,
                 {details} {_age(described)} AS stated_age, {_disposition(extract)} AS disposition,
                 arrival, v.triage AS stated_triage, seen, decision AS decided, departure,
-                began, ended, died, ongoing, death AS registered, earliest, last_discharge
+                began, coalesce(s.ended, CASE WHEN died AND death >= began THEN death END) AS ended,
+                died, ongoing, death AS registered, earliest, last_discharge
             FROM raw_visits v JOIN people USING (patient_id)
             LEFT JOIN raw_triage t ON t.visit_id = v.visit_id
             LEFT JOIN raw_patients p ON p.patient_id = v.patient_id
@@ -127,8 +127,10 @@ def _join(extract: Extract, described: dict[str, list[str]]) -> None:
                      WHEN NOT admitted AND ongoing IS NOT true THEN departed END AS left_hospital,
                 disposition = 'died' OR coalesce(died, earliest <= left_hospital
                     AND (began IS NOT NULL OR disposition = 'unstated'), false) AS died_in_hospital,
-                CASE WHEN died_in_hospital THEN coalesce(least(registered, left_hospital), departed, arrival)
-                     ELSE registered END AS death,
+                -- A death on the ward with no date is put at NEVER: it happened, but within no known time.
+                CASE WHEN NOT died_in_hospital THEN registered
+                     WHEN admitted THEN least(registered, left_hospital, {NEVER})
+                     ELSE coalesce(least(registered, left_hospital), arrival) END AS death,
                 -- Until when an event in hospital would have been recorded.
                 CASE WHEN ongoing THEN followed
                      WHEN disposition = 'transferred' OR (admitted AND left_hospital IS NULL) THEN departed
@@ -161,6 +163,8 @@ def _count_removals(extract: Extract) -> None:
         "have no age, and were kept as adults": "stated_age IS NULL",
         "have a triage time outside the visit, which was not used": "stated_triage IS DISTINCT FROM triaged",
     }
+    if "ed" in extract.stages:
+        doubts["have no time of decision or departure, so are not in the ED stage"] = "ed IS NULL"
     if "admissions" in extract.holds:
         doubts["ended in an admission that is not on file, so their outcomes in hospital are unknown"] = (
             "admitted AND began IS NULL"

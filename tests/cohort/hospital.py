@@ -72,6 +72,11 @@ class Hospital:
         line = f"{name},{patient},,{arrival},,,,{departure},walk-in,{complaint},4,{disposition}"
         self.tables["visits"].append(line)
 
+    def only(self, *sections):
+        """Keep the visits and the named sections of the layout, which makes linking quicker."""
+        kept = {"visits", "follow_up_ends", "day_first", *sections}
+        self.layout = {key: value for key, value in self.layout.items() if key in kept}
+
     def write(self):
         self.folder.mkdir(exist_ok=True)
         for name, lines in self.tables.items():

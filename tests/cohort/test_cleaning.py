@@ -1,9 +1,11 @@
 import pytest
 
 from autoscore import InputError
+from tests.cohort.hospital import cells
 
 
 def test_each_step_of_cleaning_is_counted(hospital):
+    hospital.only("patients", "deaths")
     hospital.tables["patients"].append("child,2010-01-01,male,group A")
     hospital.visit("backwards", "7", "2020-04-01 10:00", "2020-04-01 09:00")
     hospital.visit("ghost", "007", "2020-04-02 10:00")
@@ -38,6 +40,7 @@ def test_repeats_and_orphans_change_nothing_and_are_counted(hospital, clean):
 
 
 def test_rows_that_share_a_key_and_disagree_are_left_out(hospital):
+    hospital.only()
     hospital.visit("v3", "7", "2020-04-01 10:00")
     assert hospital.link("triage").index.tolist() == ["v1", "v2"]
     assert hospital.removed("visits.csv") == {"Same visit as a row that says otherwise": 2}
@@ -58,17 +61,20 @@ def test_identifiers_that_match_nothing_are_refused(hospital):
 
 
 def test_another_patients_admission_is_not_linked(hospital):
+    hospital.only("admissions")
     hospital.edit("admissions", "a1,007", "a1,7")
     assert hospital.link("ward").index.tolist() == ["v2"]
 
 
 def test_a_discharge_before_admission_makes_the_outcomes_unknown(hospital):
+    hospital.only("admissions")
     hospital.edit("admissions", "2020-02-10 14:00", "2020-01-10 14:00")
     assert hospital.link("triage").loc["v1", ["outcome_long_stay", "outcome_inpatient_death"]].isna().all()
     assert "1 admissions end before they begin" in hospital.said
 
 
 def test_impossible_and_unreadable_values_are_emptied_and_counted(hospital):
+    hospital.only("measurements")
     hospital.edit("vital_signs", "10:10,120,24,95,60,38.5,93,no,A", "10:10,999,24 bpm,NA,-1,38.5,93,no,Z")
     assert hospital.link("triage").loc["v1", ["heart_rate", "resp_rate", "sbp", "dbp", "acvpu"]].isna().all()
     emptied = hospital.flow[hospital.flow["values_emptied"] > 0]
@@ -76,26 +82,44 @@ def test_impossible_and_unreadable_values_are_emptied_and_counted(hospital):
 
 
 @pytest.mark.parametrize(
-    ("table", "column", "said"),
+    "absent",
     [
-        ("lab_results", "ed_creatinine_last", "'creatinine'"),
-        ("vital_signs", "heart_rate", "'heart_rate'"),
-        ("diagnoses", "charlson_index", "Charlson"),
-        ("deaths", "outcome_death_7d", "deaths within"),
-        ("ward_moves", "outcome_icu", "ICU transfers"),
-        ("admissions", "outcome_icu", "outcomes in hospital"),
-        ("treatments", "outcome_cardiac_arrest", "'cardiac_arrest'"),
-        ("patients", "age", "'birth_date'"),
+        {
+            "lab_results": ("ed_creatinine_last", "'creatinine'"),
+            "diagnoses": ("charlson_index", "Charlson"),
+            "ward_moves": ("outcome_icu", "ICU transfers"),
+            "treatments": ("outcome_cardiac_arrest", "'cardiac_arrest'"),
+        },
+        {
+            "vital_signs": ("heart_rate", "'heart_rate'"),
+            "deaths": ("outcome_death_7d", "deaths within"),
+            "admissions": ("outcome_icu", "outcomes in hospital"),
+            "patients": ("age", "'birth_date'"),
+        },
     ],
 )
-def test_an_absent_table_leaves_out_its_variables_and_says_so(hospital, table, column, said):
-    del hospital.tables[table]
-    assert column not in hospital.link()
-    assert f"no table {table!r}" in hospital.said
-    assert said in hospital.said
+def test_an_absent_table_leaves_out_its_variables_and_says_so(hospital, absent):
+    for table in absent:
+        del hospital.tables[table]
+    found = hospital.link()
+    for table, (column, said) in absent.items():
+        assert column not in found
+        assert f"no table {table!r}" in hospital.said
+        assert said in hospital.said
+
+
+def test_triage_records_that_disagree_give_no_value(hospital):
+    hospital.only()
+    hospital.tables["triage"] = ["visit,pulse", "v1,80", "v1,180", "v2,70", "v2,70"]
+    hospital.layout["measurements"] = [
+        {"file": "triage", "visit": "visit", "at_triage": True, "measures": {"heart_rate": "pulse"}}
+    ]
+    assert cells(hospital.link("triage")["heart_rate"], "v1", "v2") == [None, 70]
+    assert hospital.removed("triage.csv") == {"Repeated row": 1, "Same visit as a row that says otherwise": 2}
 
 
 def test_codes_that_lost_their_leading_zeros_are_pointed_out(hospital):
+    hospital.only("diagnoses")
     hospital.layout["diagnoses"][0]["icd"] = 9
     hospital.edit("diagnoses", "I25.2", "42")
     hospital.link("triage")

@@ -35,19 +35,29 @@ SAVED = {
 }
 
 
-def linked(folder):
+def linked(folder, stage="all"):
     with build_cohort(folder, folder / "layout.toml") as cohort:
-        return cohort.table("all").set_index("visit_id")
+        return cohort.table(stage).set_index("visit_id")
 
 
 @pytest.mark.parametrize("way", SAVED)
 def test_text_files(hospital, clean, way):
+    hospital.only("deaths", "measurements")
     hospital.tables["deaths"].append("unknown,2020-01-25 09:00")
     hospital.layout["day_first"] = True
     folder, _ = hospital.write()
     for path in folder.glob("*.csv"):
         path.write_bytes(SAVED[way](path.read_text("utf-8")))
-    pd.testing.assert_frame_equal(linked(folder), clean)
+    found = linked(folder, "ed").drop(columns=["outcome_revisit_72h"])
+    assert {"ed_albumin_last", "temperature_c", "outcome_death_7d"} <= set(found)
+    pd.testing.assert_frame_equal(found, clean[found.columns])
+
+
+def test_times_in_utc_are_pointed_out(hospital):
+    hospital.only()
+    hospital.edit("visits", "2020-01-20 10:00", "2020-01-20T10:00:00Z")
+    assert hospital.link().loc["v1", "arrival_hour"] == 10
+    assert "visits.csv has times in UTC" in hospital.said
 
 
 def test_parquet_compressed_and_excel_files(hospital, clean):
@@ -92,6 +102,7 @@ def test_identifiers_saved_as_decimals_still_link(hospital, clean):
 @pytest.mark.parametrize("name", ["deaths.csv", "deaths.parquet", "deaths.csv.gz", "deaths.xlsx"])
 @pytest.mark.parametrize("content", [b"", b"\x00\x01\xff\xfe garbage"])
 def test_a_broken_file_is_refused_by_name(hospital, name, content):
+    hospital.only("deaths")
     del hospital.tables["deaths"]
     folder, _ = hospital.write()
     (folder / name).write_bytes(content)
@@ -100,6 +111,7 @@ def test_a_broken_file_is_refused_by_name(hospital, name, content):
 
 
 def test_a_mark_before_three_digits_is_settled_by_its_column(hospital):
+    hospital.only("measurements")
     hospital.edit("lab_results", "CREA,150", "CREA,THOUSAND")
     hospital.edit("lab_results", "K,5.1", "K,5.125")
     hospital.layout["day_first"] = True
@@ -110,6 +122,7 @@ def test_a_mark_before_three_digits_is_settled_by_its_column(hospital):
 
 
 def test_a_row_whose_cells_have_shifted_is_refused_even_if_its_last_is_empty(hospital):
+    hospital.only("measurements")
     hospital.edit("vital_signs", "38.1,95,yes,C", "38,1,95,yes,")
     with pytest.raises(InputError, match=r"vital_signs\.csv, line 3 has 11 cell"):
         hospital.link()

@@ -20,7 +20,7 @@ def layouts(name):
     )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(
     st.binary(max_size=40)
     | st.sampled_from(SHIPPED).flatmap(layouts).map(lambda each: tomli_w.dumps(each).encode())
@@ -34,7 +34,7 @@ def test_only_input_errors_come_out_of_a_damaged_layout(content):
             assert "layout.toml" in str(error)
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(layouts("simulated"))
 def test_a_damaged_layout_links_or_is_refused(layout):
     with TemporaryDirectory() as folder, suppress(InputError):

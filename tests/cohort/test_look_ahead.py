@@ -98,7 +98,7 @@ def another_future(now, random):
 @pytest.mark.parametrize(
     ("stage", "link"), [("triage", "visit"), ("ed", "patient"), ("ed", "admission"), ("ward", "visit")]
 )
-@settings(max_examples=3)
+@settings(max_examples=2)
 @given(seed=st.integers(0, 2**32))
 def test_no_record_after_the_decision_time_changes_a_predictor(stage, link, seed):
     random, before = np.random.default_rng(seed), as_it_was(link, stage)

@@ -75,8 +75,8 @@ def derive(visit, raw):
             own["diagnosis"].merge(over[["stay_id"]]),
         ]
     )
-    death = own["admissions"].query("hospital_expire_flag == 1")["dischtime"].min()
-    death = person.dod + DAY if pd.isna(death) else death
+    in_hospital = own["admissions"].query("hospital_expire_flag == 1")["dischtime"].min()
+    death = person.dod if pd.isna(in_hospital) else in_hospital
 
     def in_past(times, days):
         return times.between(visit.intime - days * DAY, visit.intime, inclusive="left").sum()

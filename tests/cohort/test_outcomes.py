@@ -31,6 +31,7 @@ def test_the_usual_outcomes(clean, name, expected):
 
 
 def test_composites_within_any_number_of_hours(hospital):
+    hospital.only("admissions", "moves", "deaths", "events")
     table = hospital.link(
         "triage", outcomes=["icu_or_cardiac_arrest_53h", "icu_54h", "death_60d", "revisit_20d"]
     )
@@ -44,6 +45,7 @@ def test_composites_within_any_number_of_hours(hospital):
     ("name", "message"), [("stroke_24h", "event 'stroke'"), ("soon", "events and a time")]
 )
 def test_an_outcome_that_cannot_be_made_is_refused(hospital, name, message):
+    hospital.only()
     with pytest.raises(InputError, match=message):
         hospital.link(outcomes=[name])
 
@@ -64,6 +66,7 @@ def test_too_little_follow_up_is_unknown_and_not_negative(hospital):
 
 
 def test_an_admission_that_is_not_on_file_has_unknown_outcomes(hospital):
+    hospital.only("admissions")
     del hospital.tables["admissions"][1]
     row = hospital.link("triage").loc["v1"]
     assert cells(row, "outcome_admitted", "outcome_inpatient_death", "outcome_long_stay") == [1, None, None]
@@ -71,6 +74,7 @@ def test_an_admission_that_is_not_on_file_has_unknown_outcomes(hospital):
 
 
 def test_patients_whose_outcome_came_first_are_out_of_the_stage(hospital):
+    hospital.only("admissions", "moves", "deaths", "outcomes")
     ward = hospital.link("ward")
     assert ward.index.tolist() == ["v1", "v2"]
     assert outcome(ward, "icu") == [None, 1]
@@ -81,6 +85,7 @@ def test_patients_whose_outcome_came_first_are_out_of_the_stage(hospital):
 
 
 def test_a_death_in_the_department_is_neither_a_discharge_nor_scored_at_the_decision(hospital):
+    hospital.only("admissions", "deaths")
     hospital.layout["visits"]["died"] = ["Dead"]
     hospital.edit("visits", "Discharged", "Dead")
     row = hospital.link("triage").loc["v3"]
@@ -89,6 +94,7 @@ def test_a_death_in_the_department_is_neither_a_discharge_nor_scored_at_the_deci
 
 
 def test_a_bare_date_of_death_does_not_put_the_death_before_that_days_visit(hospital):
+    hospital.only("admissions", "deaths")
     hospital.tables["deaths"] = ["patient_id,time", "007,2020-03-05", "7,2020-03-01"]
     table = hospital.link("ed")
     assert outcome(table, "death_2d") == [0, 0, 1]
@@ -96,6 +102,7 @@ def test_a_bare_date_of_death_does_not_put_the_death_before_that_days_visit(hosp
 
 
 def test_observation_sets_are_labelled_and_end_at_the_event(hospital):
+    hospital.only("admissions", "moves", "measurements")
     sets = hospital.link("observations")
     assert sets["heart_rate"].tolist() == [120, 110, 103, 80, 125, 70]
     # The second patient's sets come 53.9 and exactly 12 hours before she goes to ICU.
@@ -105,6 +112,7 @@ def test_observation_sets_are_labelled_and_end_at_the_event(hospital):
 
 
 def test_gaps_in_a_set_are_filled_only_from_the_recent_past(hospital):
+    hospital.only("admissions", "moves", "measurements")
     hospital.layout["observations"] = {"carry_hours": 0.9, "most_missing": 1}
     sets = hospital.link("observations")
     assert sets.loc["v1", "resp_rate"].tolist() == [24, 24]

@@ -63,22 +63,26 @@ def test_history_counts_only_earlier_encounters(clean):
 
 
 def test_a_visits_own_admission_is_not_its_history_when_a_clock_is_wrong(hospital):
+    hospital.only("admissions", "moves")
     hospital.edit("admissions", "a1,007,2020-01-20 14:00", "a1,007,2020-01-20 09:00")
     hospital.edit("ward_moves", "a1,2020-01-20 14:00", "a1,2020-01-20 09:00")
     assert cells(hospital.link().loc["v1"], "admissions_30d", "icu_stays_30d", "outcome_icu") == [0, 0, None]
 
 
 def test_codes_wait_for_the_end_of_the_admission(hospital):
+    hospital.only("admissions", "diagnoses")
     hospital.visit("during", "007", "2020-02-01 10:00", "2020-02-01 11:00")
     assert hospital.link().loc["during", "charlson_index"] == 0
 
 
 def test_a_move_between_intensive_care_units_is_one_stay(hospital):
+    hospital.only("admissions", "moves")
     hospital.tables["ward_moves"] += ["a1,2020-01-21 14:00,icu ", "a1,2020-01-28 14:00,ICU"]
     assert hospital.link().loc["v2", "icu_stays_90d"] == 2
 
 
 def test_the_published_examples_of_both_comorbidity_indexes(hospital):
+    hospital.only()
     examples = {
         "C50.9:10 C78.7:10": [6, 12],
         "K70.3:10 k766:10": [3, 11],
@@ -106,6 +110,7 @@ def test_the_published_examples_of_both_comorbidity_indexes(hospital):
 
 
 def test_keywords_are_whole_words_that_are_not_denied(hospital):
+    hospital.only()
     texts = {
         "CHEST  PAIN x2d": 1,
         "cp/sob": 1,
@@ -120,12 +125,14 @@ def test_keywords_are_whole_words_that_are_not_denied(hospital):
 
 
 def test_a_complaint_is_named_once_it_has_been_common(hospital):
+    hospital.only()
     for n, text in enumerate(["COUGH", "cough; fever", "Cough", "Mr Smith's rash"]):
         hospital.visit(f"c{n}", "7", f"2020-05-0{n + 1} 10:00", complaint=text)
     assert hospital.link("triage")["complaint"].tolist()[2:] == ["other", "other", "other", "cough", "other"]
 
 
 def test_values_found_only_through_an_admission_do_not_betray_it(hospital):
+    hospital.only("admissions", "measurements")
     del hospital.layout["measurements"][1]["visit"]
     hospital.layout["measurements"][1]["admission"] = "visit_id"
     hospital.edit("lab_results", "v1,", "a1,")
@@ -153,6 +160,7 @@ def test_vital_signs_in_a_long_table_give_the_same_result(hospital, clean):
 
 
 def test_fahrenheit_is_converted_when_stated_and_refused_when_not(hospital):
+    hospital.only("measurements")
     hospital.tables["vital_signs"][1:] = [
         f"v1,2020-01-20 10:{n:02},80,16,120,80,100.4,98,no,A" for n in range(11)
     ]
@@ -163,12 +171,14 @@ def test_fahrenheit_is_converted_when_stated_and_refused_when_not(hospital):
 
 
 def test_a_result_in_an_unknown_unit_is_named_and_not_used(hospital):
+    hospital.only("measurements")
     hospital.edit("lab_results", "150,umol/L", "150,grains")
     assert hospital.link().loc["v1", "ed_creatinine_count"] == 0
     assert "creatinine cannot be converted from 'grains'" in hospital.said
 
 
 def test_vital_signs_stamped_just_after_triage_are_pointed_out_and_can_be_allowed(hospital):
+    hospital.only("measurements")
     del hospital.layout["visits"]["triage"]
     assert hospital.link("triage")["heart_rate"].isna().all()
     assert "triage_minutes" in hospital.said
