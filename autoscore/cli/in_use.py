@@ -85,7 +85,7 @@ def validate(
     Parameters
     ----------
     card
-        A card's file, or a published score such as news2.
+        A card.json or its folder, or a published score such as news2.
     data
         The table of visits.
     outcome
@@ -125,7 +125,7 @@ def recalibrate(
     Parameters
     ----------
     card
-        A card's file, or a published score such as news2. It is not changed.
+        A card.json or its folder, or a published score such as news2. It is not changed.
     data
         The table of visits.
     outcome
@@ -182,7 +182,7 @@ def monitor(
     Parameters
     ----------
     card
-        A card's file, or a published score such as news2.
+        A card.json or its folder, or a published score such as news2.
     data
         The table of visits.
     date

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 import numpy as np
 import pandas as pd
 
+from autoscore.card.errors import InputError
 from autoscore.card.items import Item
 from autoscore.card.names import find_columns
 from autoscore.card.origin import Development
@@ -39,6 +40,10 @@ def boosted_model(
     """Fit a model to development visits, and return it for `monitor`, with those visits as its reference."""
     from autoscore.baselines.black_boxes import fit_black_box
 
+    if options.get("columns") or options.get("units"):
+        raise InputError(
+            "A model learns the table's own names and units. Give `columns` and `units` to `monitor`."
+        )
     visits = read_visits(data, date, None, options)
     visits, observed = with_outcome(visits, Outcome(), outcome, options, has_risks=False)
     table = visits.table.iloc[:, find_columns(visits.table.columns, variables)]

@@ -4,8 +4,9 @@ import datetime
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,11 @@ from autoscore.study.outputs import StrPath
 if TYPE_CHECKING:
     from autoscore.baselines.published import PublishedScore
 
+OTHER_TABLES = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".tsv", ".sav", ".dta")
+
 Day = str | int | datetime.date
+# A card, its file or folder, or a published score or its name.
+CardSource: TypeAlias = "Scorecard | PublishedScore | StrPath"
 
 
 class TableOptions(TypedDict, total=False):
@@ -71,18 +76,32 @@ class Visits:
         return replace(self, table=self.table[rows], days=days, patients=patients)
 
 
-def load_card(card: "Scorecard | PublishedScore | StrPath") -> "Scorecard | PublishedScore":
-    """Load a card's file, or else the published score of that name."""
-    if not isinstance(card, str | Path):
-        return card  # type: ignore[return-value]
-    if Path(card).exists() or not re.fullmatch(r"[\w -]+", str(card)):
-        return Scorecard.load(card)
-    from autoscore.baselines.published import published
+def load_card(card: CardSource) -> "Scorecard | PublishedScore":
+    """Load a card's file, or the card in a folder of results, or else the published score of that name."""
+    if isinstance(card, Scorecard):
+        return card
+    if isinstance(card, str | PathLike) and (Path(card).exists() or not re.fullmatch(r"[\w -]+", str(card))):
+        return Scorecard.load(_card_file(Path(card)))
+    from autoscore.baselines.published import PublishedScore, published
 
+    if isinstance(card, PublishedScore):
+        return card
+    if not isinstance(card, str | PathLike):
+        raise InputError("Give a Scorecard, such as a model's `card_`, or its file, or a published score.")
     try:
         return published(str(card))
     except InputError as error:
         raise InputError(f"There is no file {str(card)!r}. {error}") from None
+
+
+def _card_file(path: Path) -> Path:
+    if (inside := path / "card.json").is_file():
+        return inside
+    if path.suffix.lower() in (".csv", ".pdf", ".html", ".toml", *OTHER_TABLES):
+        raise InputError(
+            f"{path} is not a card's file. Give the card.json that `build` wrote, and then the table."
+        )
+    return path
 
 
 def read_visits(

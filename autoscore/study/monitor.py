@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, get_args
+from typing import Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from autoscore.evaluate.drift.periods import Calendar, Unit, calendar_of
 from autoscore.evaluate.drift.review import Drift, review
 from autoscore.evaluate.drift.stream import Stream, Watched, watch_card
 from autoscore.study.in_use import (
+    CardSource,
     TableOptions,
     Visits,
     dated,
@@ -30,14 +31,11 @@ from autoscore.study.in_use import (
 )
 from autoscore.study.outputs import StrPath, output_folder
 
-if TYPE_CHECKING:
-    from autoscore.baselines.published import PublishedScore
-
 MOST_PERIODS = 4000
 
 
 def monitor(
-    card: "Scorecard | PublishedScore | Watched | StrPath",
+    card: "CardSource | Watched",
     data: pd.DataFrame | StrPath,
     *,
     date: str,
@@ -77,7 +75,7 @@ def monitor(
 
 
 def _read(
-    card: "Scorecard | PublishedScore | Watched | StrPath",
+    card: "CardSource | Watched",
     data: pd.DataFrame | StrPath,
     date: str,
     options: TableOptions,

@@ -1,8 +1,9 @@
 """Fitting a card to other patients, as a new card."""
 
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, get_args
+from typing import Unpack, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from autoscore.data.findings import Finding
 from autoscore.data.splits import split_rows
 from autoscore.evaluate.drift.population import (
     SPOILT,
+    population_findings,
     population_table,
     refusal_findings,
     unreadable_share,
@@ -26,19 +28,16 @@ from autoscore.export.in_use_tables import (
     population_exhibit,
 )
 from autoscore.export.results import Results
-from autoscore.study.in_use import TableOptions, for_card, load_card, read_visits, with_outcome
+from autoscore.study.in_use import CardSource, TableOptions, for_card, load_card, read_visits, with_outcome
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, silent
 from autoscore.study.report import write_report
 from autoscore.study.updating import CHANGES, Depth, update
 from autoscore.study.validate import measured, require_scores
 
-if TYPE_CHECKING:
-    from autoscore.baselines.published import PublishedScore
-
 
 def recalibrate(
-    card: "Scorecard | PublishedScore | StrPath",
+    card: CardSource,
     data: pd.DataFrame | StrPath,
     *,
     outcome: str,
@@ -66,10 +65,8 @@ def recalibrate(
         visits, parent.outcome, outcome, options, has_risks=bool(parent.risk_table)
     )
     variables = read_variables(parent.items, visits.table)
-    refusals, before = (
-        list(refusal_findings(variables)),
-        card_prediction(parent, visits.table, "before", label="Old card"),
-    )
+    refusals = list(refusal_findings(variables))
+    before = card_prediction(parent, visits.table, "before", label="Old card")
     require_scores(before, refusals)
     if spoilt := {variable.name for variable in variables if unreadable_share(variable) >= SPOILT}:
         causes = " ".join(finding.message for finding in refusals if finding.variable in spoilt)
@@ -87,6 +84,7 @@ def recalibrate(
     predictions = [card_prediction(new, held.table, label="New card"), before.take(tested)]
     results = measured(new.title, new, predictions, held, observed.take(tested))
     population = population_table(parent, variables, observed)
+    findings = (*noticed, *refusals, *population_findings(population), *results.findings)
     statements = {
         "objective": "We updated an existing point score, and tested it on rows that took no part in that.",
         "split": split.description,
@@ -98,7 +96,7 @@ def recalibrate(
         results,
         job="Recalibration",
         tables=results.tables | {"population": population} | change_tables(parent, new),
-        findings=(_headline(results, parent, depth), *noticed, *refusals, *results.findings),
+        findings=(_headline(results, parent, depth), *findings),
         statements=results.statements | statements,
     )
     if out is not None:
@@ -118,10 +116,8 @@ def _headline(results: Results, parent: Scorecard, depth: Depth) -> Finding:
     return Finding("recalibrated", "", message, concern=True)
 
 
-def _spare_the_parent(card: object, out: StrPath | None) -> None:
-    if (
-        out is not None
-        and isinstance(card, str | Path)
-        and Path(card).resolve() == Path(out, "card.json").resolve()
-    ):
+def _spare_the_parent(card: CardSource, out: StrPath | None) -> None:
+    if out is None or not isinstance(card, str | PathLike):
+        return
+    if Path(out, "card.json").resolve() in (Path(card).resolve(), Path(card, "card.json").resolve()):
         raise InputError(f"The new card would replace {card}, which it comes from. Choose another --out.")

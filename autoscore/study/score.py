@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,8 @@ from autoscore.data.files.rows import column_names
 from autoscore.data.files.writing import as_grid, side_by_side
 from autoscore.data.mapping import coded_columns, map_columns, source_columns
 from autoscore.data.vitals import candidates
-from autoscore.study.in_use import declared_vitals, load_card
+from autoscore.study.in_use import OTHER_TABLES, CardSource, declared_vitals, load_card
 from autoscore.study.outputs import StrPath, output_file
-
-if TYPE_CHECKING:
-    from autoscore.baselines.published import PublishedScore
-
-_NOT_CSV = (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip", ".tsv", ".json", ".sav", ".dta")
-_NOT_CARDS = {".csv", ".pdf", ".html", ".toml", *_NOT_CSV} - {".json"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,14 +51,14 @@ class Scored:
         return side_by_side(self.rows, self.explained.rename(columns=names))
 
     def save(self, path: StrPath) -> None:
-        if Path(path).suffix.lower() in _NOT_CSV:
+        if Path(path).suffix.lower() in (".json", *OTHER_TABLES):
             raise InputError(f"Scores are written as CSV. Give --out {Path(path).with_suffix('.csv')}.")
         with output_file(path, "score") as draft, draft.open("wb") as file:
             file.writelines(self.csv())
 
 
 def score_table(
-    card: "Scorecard | PublishedScore | StrPath",
+    card: CardSource,
     data: Source,
     *,
     columns: Mapping[str, str] | None = None,
@@ -72,7 +66,7 @@ def score_table(
     sheet: str | None = None,
 ) -> Scored:
     """Score every row. `columns` gives the table's name for a card's variable, and `units` its unit."""
-    loaded, opened, columns = load_card(_card_file(card)), open_table(data, sheet=sheet), columns or {}
+    loaded, opened, columns = load_card(card), open_table(data, sheet=sheet), columns or {}
     offered = _offered(opened)
     if isinstance(loaded, Scorecard):
         found = source_columns([each.name for each in offered], loaded, columns)
@@ -95,19 +89,6 @@ def score_table(
     renamed = _new_names(list(explained.columns), rows.header)
     notes += [f"The table has its own {old!r}, so the new one is {new!r}." for old, new in renamed.items()]
     return Scored(rows, explained, tuple(notes))
-
-
-def _card_file(card: "Scorecard | PublishedScore | StrPath") -> "Scorecard | PublishedScore | StrPath":
-    """Take a folder of results for the card in it, and refuse a table or a printed card in its place."""
-    if not isinstance(card, str | Path):
-        return card
-    if (inside := Path(card, "card.json")).is_file():
-        return inside
-    if Path(card).suffix.lower() in _NOT_CARDS:
-        raise InputError(
-            f"{card} is not a card's file. Give the card.json that `build` wrote, and then the table."
-        )
-    return card
 
 
 class _Offered(NamedTuple):

@@ -23,6 +23,7 @@ from autoscore.export.in_use_tables import population_exhibit
 from autoscore.export.results import Results
 from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.in_use import (
+    CardSource,
     TableOptions,
     Visits,
     declared_vitals,
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 
 
 def validate(
-    card: "Scorecard | PublishedScore | StrPath",
+    card: CardSource,
     data: pd.DataFrame | StrPath,
     *,
     outcome: str,
@@ -132,7 +133,12 @@ def measured(
     check = check_columns(table, observed, declared=declared)
     if len(predictions) == 1:
         plain = Rivals(models=(), columns=check.comparators)
-        rivals = run_rivals(plain, check.columns, observed, table, declared=declared or {}).predictions
+        labels = {
+            each.name: Declared(label=each.label) for each in check.columns if each.name in plain.columns
+        }
+        rivals = run_rivals(
+            plain, check.columns, observed, table, declared=labels | (declared or {})
+        ).predictions
         predictions = [*predictions, *(each for each in rivals if each.name != predictions[0].name)]
     days = None if visits.days is None else visits.days[~np.isnat(visits.days)]
     evidence = appraise(

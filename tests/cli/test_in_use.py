@@ -70,10 +70,10 @@ def test_a_card_written_by_hand_is_recalibrated_and_never_replaces_its_parent(fo
     status, out, _ = cli("recalibrate", "paper.json", "visits.csv", "--outcome", "admitted", "--out", "out")
     assert (status, "Observed / expected" in out) == (0, True)
     assert Scorecard.load("out/card.json").origin.parent == BY_HAND.version
-    status, _, error = cli(
-        "recalibrate", "out/card.json", "visits.csv", "--outcome", "admitted", "--out", "out"
-    )
-    assert (status, "another --out" in error) == (2, True)
+    for parent in ("out/card.json", "out"):
+        status, _, error = cli("recalibrate", parent, "visits.csv", "--outcome", "admitted", "--out", "out")
+        assert (status, "another --out" in error) == (2, True)
+    assert cli("monitor", "out", "visits.csv", "--date", "arrival", "--out", "watched")[0] == 0
 
 
 @pytest.mark.parametrize("command", ["validate", "recalibrate", "monitor"])
@@ -105,6 +105,7 @@ def test_codes_and_dates_are_read_as_typed(folder, cli, command):
         ("validate card.json visits.csv --outcome admitted --from 2024", "--date"),
         ("validate card.json visits.csv --outcome mode", "--event"),
         ("validate card.json visits.csv --outcome died --follow-up days", "Leave out --follow-up"),
+        ("validate visits.csv card.json --outcome admitted", "and then the table"),
         ("validate news3 visits.csv --outcome admitted", "There is no file 'news3'"),
         ("recalibrate card.json visits.csv --outcome admitted --column pulse=hr", "no item 'pulse'"),
     ],

@@ -243,3 +243,15 @@ def test_a_boosted_model_is_watched_through_its_shap_values():
     drift = watch(with_outcomes(visits.assign(sbp=visits["sbp"] - 25 * (visits["week"] > 4))), model)
     assert named(drift) == {("sbp", "patients", "mean")}
     assert drift.tables["attribution_change"]["variable"][0] == "sbp"
+
+
+def test_no_change_in_outcomes_is_claimed_only_where_they_were_judged():
+    visits = stream(8)
+    visits["sbp"] = visits["sbp"].mask(visits["week"] > 5)
+    drift = monitor(fitted(), visits, date="arrival", outcome="admitted")
+    assert "the same patients fare, in the weeks that can be judged." in str(drift)
+
+
+def test_a_model_is_not_fitted_with_a_mapping_that_it_would_ignore():
+    with pytest.raises(InputError, match="to `monitor`"):
+        boosted_model(stream(1), outcome="admitted", variables=["temperature"], units={"temperature": "F"})

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from autoscore import InputError, published, simulate_visits, validate
+from autoscore import AutoScore, InputError, published, recalibrate, simulate_visits, validate
 from autoscore.evaluate.names import MAIN_METRIC
 from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, stream, with_outcomes
 
@@ -48,6 +48,30 @@ def test_a_column_in_the_wrong_unit_is_the_first_concern(card, fate):
     concern = validate(card, in_fahrenheit(VISITS), outcome="admitted").concerns[0]
     assert f"{VISITS['temperature'].count():,} values of 'temperature'" in concern
     assert all(words in concern for words in ("Fahrenheit", fate, "--unit temperature=F"))
+
+
+@pytest.mark.parametrize("job", [validate, recalibrate])
+def test_another_unit_is_queried_in_a_measurement_that_is_not_a_vital_sign(job):
+    visits = VISITS.assign(marker=VISITS["age"] / 50)
+    card = AutoScore(variables=["marker"]).fit(visits[["marker"]], visits["admitted"]).card_
+    assert not messages(
+        job(card, visits.assign(marker=visits["marker"] * 1.3), outcome="admitted"), "rescaled"
+    )
+    other = visits.assign(marker=visits["marker"].mask(visits.index % 10 > 0, visits["marker"] * 88.4))
+    assert "another unit" in messages(job(card, other, outcome="admitted"), "rescaled")[0]
+
+
+def test_a_refused_level_is_not_said_to_be_unrecorded():
+    visits = VISITS.assign(mode=VISITS["mode"].mask(VISITS.index % 10 == 0, "helicopter"))
+    assert (
+        "(not recorded, or refused) rose"
+        in messages(validate(fitted(), visits, outcome="admitted"), "population")[0]
+    )
+
+
+def test_an_estimator_is_not_taken_for_its_card():
+    with pytest.raises(InputError, match="card_"):
+        validate(AutoScore(), VISITS, outcome="admitted")
 
 
 def test_only_real_differences_in_the_population_are_named():

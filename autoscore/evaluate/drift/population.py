@@ -72,7 +72,8 @@ def _item_lines(variable: Variable, now: ItemSummary, before: ItemSummary | None
         then = (before.patients[at], sum(before.patients[:-1])) if before else None
         yield names | _share(band.text, (now.patients[at], recorded), then)
     gaps = (before.patients[-1], sum(before.patients)) if before else None
-    yield names | _share("not recorded", (now.patients[-1], sum(now.patients)), gaps)
+    measure = "not recorded, or refused" if variable.refused.any() else "not recorded"
+    yield names | _share(measure, (now.patients[-1], sum(now.patients)), gaps)
 
 
 def _share(measure: str, now: tuple[int, int], before: tuple[int, int] | None) -> Line:
@@ -92,9 +93,21 @@ def population_findings(table: pd.DataFrame) -> Iterator[Finding]:
         reading, measure = Reading(line["here"], line["development"], line["difference"]), line["measure"]
         change = mean_from_to(reading) if measure == "mean" else from_to(reading)
         changes.append(f"{line['label']} ({measure}) {change}")
+        if measure == "mean" and _looks_rescaled(reading):
+            message = (
+                f"The mean of {line['variable']!r} {change}, which suggests another unit or coding. If so, its "
+                "points are wrong: convert it, or give --unit, and run this again."
+            )
+            yield Finding("rescaled", line["variable"], message, concern=True)
     if changes:
         message = f"These patients differ from the development data: {'; '.join(changes)}."
         yield Finding("population", "", message, concern=True)
+
+
+def _looks_rescaled(mean: Reading) -> bool:
+    """Say whether a mean moved further than other patients would take it. `size` is in standard deviations."""
+    low, high = sorted((mean.observed, mean.expected))
+    return abs(mean.size) > 4 or (abs(mean.size) > 0.5 and 0 < 5 * low < high)
 
 
 def refusal_findings(variables: Sequence[Variable]) -> Iterator[Finding]:

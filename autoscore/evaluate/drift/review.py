@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import listing
+from autoscore.card.tally import Mask
 from autoscore.data.findings import Finding
 from autoscore.evaluate.drift import trends
 from autoscore.evaluate.drift.alerts import KINDS, Alert
@@ -56,6 +57,11 @@ def review(stream: Stream, events: Events | None) -> Drift:
     if fared is None:
         why = "too few visits have both a score and an outcome" if events else "there are no outcomes"
         verdict["outcomes"] = Answer("outcomes", None, f"How patients fare cannot be told, as {why}")
+    elif not fared.alerts and _spoilt(stream, recording).any():
+        steady = verdict["outcomes"]
+        verdict["outcomes"] = steady._replace(
+            heading=f"{steady.heading}, in the {calendar.unit}s that can be judged"
+        )
     too_few = stream.windows.sums(stream.judged)[-1] < FEWEST_TESTED
     untested = float(too_few[calendar.period][stream.judged].mean())
     if untested > 0.9 and not alerts:
@@ -78,6 +84,11 @@ def review(stream: Stream, events: Events | None) -> Drift:
         tuple(findings),
         trends.tables(stream, events),
     )
+
+
+def _spoilt(stream: Stream, recording: Recording) -> Mask:
+    """Mark the periods in which the recording spoilt most scores."""
+    return stream.calendar.sums(recording.misscored) > stream.calendar.sums() / 2
 
 
 def _reference_text(stream: Stream) -> str:
@@ -114,7 +125,7 @@ def _outcome_notes(
             "holds whatever they turn out to be."
         )
         yield Finding("late_outcomes", events.variable, message)
-    if (blind := calendar.sums(recording.misscored) > visits / 2).any():
+    if (blind := _spoilt(stream, recording)).any():
         message = (
             f"In {listing(labels[blind], 6)}, the recording spoilt most scores, so outcomes were judged on few "
             "visits or none."

@@ -37,6 +37,9 @@ class Watched(NamedTuple):
     threshold: float | None = None
     development: Development | None = None
 
+    def __repr__(self) -> str:
+        return f"{self.title}, from {', '.join(item.variable for item in self.items)}"
+
 
 def watch_card(card: Scorecard) -> Watched:
     """An item's exact attribution is its points minus their mean, which the stream takes off."""

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from autoscore.evaluate.drift.alerts import KINDS
 from autoscore.evaluate.drift.review import Drift
+from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS
 from autoscore.export.plots.style import (
     BLUE,
     COLOURS,
@@ -27,7 +28,7 @@ from autoscore.export.plots.style import (
 )
 
 MOST_PANELS = 9
-_MEASURES = {"auroc": "AUROC", "mean_auroc": "Mean AUROC", "harrell_c": "Harrell's C"}
+_MEASURES = {name: METRIC_LABELS[name] for name in MAIN_METRIC.values()}
 _KIND_STYLE = {"recording": (INK, "X"), "patients": (BLUE, "o"), "outcomes": (ORANGE, "s")}
 # A panel, and the room to its left and above and below it, in inches.
 _WIDTH, _HEIGHT, _LEFT, _ABOVE, _BELOW = 2.65, 1.35, 0.62, 0.32, 0.36
