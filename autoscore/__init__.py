@@ -19,7 +19,7 @@ _MODULES = {
     "bin_variables": "study.steps",
     "assign_points": "study.steps",
     "parsimony": "study.steps",
-    "fine_tune": "study.tune",
+    "fine_tune": "study.fine_tuning",
     "evaluate_card": "study.comparison",
     "compare": "study.comparison",
     "build": "study.build",

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from autoscore.card.items import Points
 from autoscore.card.schema import Frozen, Name, Text
-from autoscore.card.values import number_text
+from autoscore.card.values import NO, YES, number_text
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 
@@ -39,7 +39,10 @@ class Outcome(Frozen):
 
     @property
     def title(self) -> str:
-        return self.label or self.variable.replace("_", " ") or "the outcome"
+        """The label, or else an event that speaks for itself, such as Died, or else the column's name."""
+        worded = all(event[0].isalpha() and event.lower() not in YES + NO for event in self.events)
+        events = " or ".join(self.events) if worded else ""
+        return self.label or events or self.variable.replace("_", " ") or "the outcome"
 
     @property
     def risk_keys(self) -> tuple[str, ...]:

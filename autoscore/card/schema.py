@@ -1,5 +1,6 @@
 """What the models of card, study and layout files share: immutability, limits and readable errors."""
 
+import re
 import tomllib
 from os import PathLike
 from pathlib import Path
@@ -64,4 +65,8 @@ def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a settings file.") from None
     except ValueError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = content.split(b"\n")[int(place[1]) - 1].decode("utf-8-sig").strip()[:100] if place else ""
+        raise InputError(
+            f"{path} is not valid TOML: {error}." + (line and f" That line reads: {line}")
+        ) from None

@@ -11,34 +11,27 @@ import pandas as pd
 from autoscore.card.errors import InputError
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import read_like
-from autoscore.data.columns import Column, Declared, LevelColumn
+from autoscore.data.columns import Declared
 from autoscore.data.findings import Finding
-from autoscore.data.outcomes import Binary, Observed
-from autoscore.data.splits import Positions, folds
-from autoscore.evaluate.characteristics import characteristics
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.evidence import Evidence
 from autoscore.evaluate.prediction import card_prediction
-from autoscore.evaluate.sample_size import sample_size
 from autoscore.export.results import Results
-from autoscore.fit.parsimony import parsimony_table
-from autoscore.fit.ranking import rank
-from autoscore.fit.recipe import Fitted, fit_card
+from autoscore.fit.finish import describe_items
+from autoscore.fit.items import item_bands
+from autoscore.fit.recipe import Fitted, Recipe, fit_card
 from autoscore.fit.review import review_card
+from autoscore.fit.weights import weighted_rows
 from autoscore.study.appraisal import appraise, subgroup_columns
+from autoscore.study.description import describe_development, selection_tables
 from autoscore.study.preparation import Prepared
 from autoscore.study.progress import Progress, silent
-from autoscore.study.ratios import band_ratios
 from autoscore.study.rivals import RivalResults, run_rivals
 from autoscore.study.stability import RESAMPLES, bootstrap_build
 from autoscore.study.statements import build_statements
 
-# The most development rows that are bootstrapped unasked, and the most variables in Table 1.
+# The most development rows that are bootstrapped unasked.
 _MOST_BOOTSTRAPPED = 50_000
-_MOST_DESCRIBED = 60
-# A very large table is ranked on this many rows, or on enough to hold this many of its rarest outcome.
-_MOST_SURVEYED = 100_000
-_FEWEST_EVENTS_SURVEYED = 1_000
 
 
 def develop(
@@ -64,7 +57,7 @@ def develop(
             progress=progress, **options,
         )  # fmt: skip
     progress("Ranking variables, and cross-validating cards of each size")
-    tables, sampled = _selection_tables(prepared)
+    tables, sampled = selection_tables(prepared)
 
     tested = np.concatenate(list(split.tests.values()))
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
@@ -83,7 +76,7 @@ def develop(
         other_outcomes=study.report.other_outcomes,
         seed=study.card.seed,
     )
-    described, noticed = _describe_development(prepared, card, tables["ranking"])
+    described, noticed = describe_development(prepared, card, tables["ranking"])
     tables |= described | evidence.tables | stability.tables | rivals.tables
     findings = (
         *fitted.findings,
@@ -123,11 +116,21 @@ def _fit(prepared: Prepared) -> Fitted:
 
 
 def _given(prepared: Prepared, card: Scorecard) -> Fitted:
-    if not card.development or card.development.patients > len(prepared.split.development):
-        raise InputError(
-            "The tuned card was not developed on this study's rows. Use `autoscore validate` on it."
-        )
+    check_developed_on(prepared, card)
     return Fitted(card, review_card(card, prepared.columns), ())
+
+
+def check_developed_on(prepared: Prepared, card: Scorecard) -> None:
+    """Refuse another table or split, where rows that shaped the card could be among those that test it."""
+    columns = Recipe(variables=tuple(card.variables)).candidates(prepared.columns)
+    kept, observed, _, _ = weighted_rows(columns, prepared.development, prepared.fit_options["weights"])
+    now = describe_items(card.items, kept, item_bands(card.items, kept), observed)
+    then = card.development.items if card.development else ()
+    if [(each.patients, each.events) for each in now] != [(each.patients, each.events) for each in then]:
+        raise InputError(
+            "These are not the development rows that the card was made on: the table, or the split in "
+            "study.toml, has changed. Give the original table with --data, or build again."
+        )
 
 
 def _checked(prepared: Prepared, card: Scorecard) -> list[Finding]:
@@ -191,66 +194,3 @@ def _resamples(prepared: Prepared) -> int:
     event = prepared.observed.event[next(iter(prepared.split.tests.values()))]
     few = min(event.sum(), (~event).sum() or ENOUGH_EVENTS) < ENOUGH_EVENTS
     return RESAMPLES if few and len(prepared.split.development) <= _MOST_BOOTSTRAPPED else 0
-
-
-def _surveyed(observed: Observed, seed: int) -> Positions | slice:
-    """Return the rows for the ranking and the parsimony plot, neither of which decides the card."""
-    counts = np.bincount(observed.strata)
-    size = max(_MOST_SURVEYED, _FEWEST_EVENTS_SURVEYED * len(observed) // counts[counts > 0].min())
-    if size >= len(observed):
-        return slice(None)
-    return np.sort(np.random.default_rng(seed).choice(len(observed), size, replace=False))
-
-
-def _selection_tables(prepared: Prepared) -> tuple[dict[str, pd.DataFrame], list[Finding]]:
-    study, recipe = prepared.study, prepared.study.card
-    rows: Any = _surveyed(prepared.development, recipe.seed)
-    columns, observed = [column.take(rows) for column in prepared.columns], prepared.development.take(rows)
-    options = {name: None if each is None else each[rows] for name, each in prepared.fit_options.items()}
-    weights = options["weights"]
-    tables = {"ranking": rank(columns, observed, method=recipe.ranking, seed=recipe.seed, weights=weights)}
-    if study.report.parsimony:
-        tables["parsimony"] = parsimony_table(
-            columns,
-            observed,
-            recipe,
-            folds(observed, patients=options["patients"], n_folds=study.split.n_folds, seed=recipe.seed),
-            methods=("optimized", "classic"),
-            max_variables=max(study.report.parsimony, recipe.size),
-            weights=weights,
-        )
-    message = (
-        f"The ranking of variables and any parsimony plot come from a seeded random sample of {len(observed):,} "
-        f"of the {len(prepared.split.development):,} development rows."
-    )
-    return tables, [] if isinstance(rows, slice) else [Finding("sampled", "", message)]
-
-
-def _describe_development(
-    prepared: Prepared, card: Scorecard, ranking: pd.DataFrame
-) -> tuple[dict[str, pd.DataFrame], list[Finding]]:
-    """Return Table 1, by outcome and by cohort, the ratios of the card's bands and the sample size needed."""
-    observed, split = prepared.development, prepared.split
-    patients = prepared.fit_options["patients"]
-    shown = set(list(dict.fromkeys([*card.variables, *ranking["variable"]]))[:_MOST_DESCRIBED])
-    columns = [column for column in prepared.check.columns if column.name in shown]
-    on_card = [column for column in columns if column.name in card.variables]
-    cohorts = {"development": split.development, **split.tests}
-    rows = prepared.table[card.variables].iloc[split.development]
-    ratios, findings = band_ratios(card, rows, observed, patients=patients)
-    tables = {
-        "characteristics": characteristics(columns, observed, patients=patients),
-        "cohorts": characteristics(read_like(on_card, prepared.table), cohorts, patients=prepared.patients),
-        "ratios": ratios,
-        "data_check": prepared.check.table,
-    }
-    if isinstance(observed, Binary):
-        totals = card.tally(rows).totals
-        tables["sample_size"], short = sample_size(observed, totals, parameters=_parameters(prepared.columns))
-        findings = (*findings, *short)
-    return tables, list(findings)
-
-
-def _parameters(columns: Sequence[Column]) -> int:
-    """Count candidate parameters: two for a measurement, which may turn once, and one per extra level."""
-    return sum(max(len(each.levels) - 1, 1) if isinstance(each, LevelColumn) else 2 for each in columns)

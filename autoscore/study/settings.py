@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import tomli_w
-from pandas.api.types import is_list_like
 from pydantic import Field, model_validator
 
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.risk import ActionBand, Outcome
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
-from autoscore.card.values import cell_text
 from autoscore.cohort.layout import SHIPPED
 from autoscore.data.columns import Declared
+from autoscore.fit.inputs import level_texts, listed
 from autoscore.fit.recipe import Recipe
 from autoscore.study.outputs import StrPath
 from autoscore.study.rivals import Rivals
@@ -175,8 +174,7 @@ def _as_setting(key: str, value: Any) -> Any:
     """Take one value where a list is due, and a number where the text of a level is."""
     if key not in _TEXT_LISTS:
         return value
-    values = list(value) if is_list_like(value) else [value]
-    return values if key == "test_from" else [cell_text(each) for each in values]
+    return listed(value) if key == "test_from" else level_texts(value)
 
 
 def _by_keyword(message: str, places: Mapping[str, tuple[str, ...]]) -> str:

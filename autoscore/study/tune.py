@@ -1,35 +1,20 @@
-"""Fine-tuning: refit a card after a clinician's edits, and show what each edit cost."""
+"""The `tune` job: from an edited tune.toml to a whole new build."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from autoscore.card.errors import InputError, listing
-from autoscore.card.items import NumericItem
-from autoscore.card.names import find_columns
-from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import Floats
-from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.findings import Finding
-from autoscore.data.outcomes import Observed
-from autoscore.evaluate.names import MAIN_LABEL
 from autoscore.export.results import Results
-from autoscore.fit.costs import edit_costs
 from autoscore.fit.edits import Edits
-from autoscore.fit.finish import describe_items
-from autoscore.fit.inputs import Declarations, as_frame, read_inputs, recipe_from, warn_of_concerns
-from autoscore.fit.items import item_bands
-from autoscore.fit.recipe import Recipe
-from autoscore.fit.review import review_card
-from autoscore.fit.tuning import Tuner
-from autoscore.fit.weights import weighted_rows
+from autoscore.study.build import FILES, write_build
+from autoscore.study.development import check_developed_on, develop
+from autoscore.study.fine_tuning import apply_edits, edited_variables, spelled_edits
 from autoscore.study.outputs import StrPath, output_folder
+from autoscore.study.preparation import prepare
 from autoscore.study.progress import Progress, silent
-from autoscore.study.steps import Result
+from autoscore.study.settings import Study
 
 _TESTED_AGAIN = Finding(
     "tested_again",
@@ -39,53 +24,6 @@ _TESTED_AGAIN = Finding(
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Tuned(Result):
-    """The new `card`. `table` judges it, its parent and each edit alone, on the development rows."""
-
-    card: Scorecard
-
-
-def fine_tune(
-    card: Scorecard,
-    X: Any,
-    y: Any,
-    edits: StrPath | None = None,
-    *,
-    cuts: Mapping[str, Sequence[float]] | None = None,
-    groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
-    points: Mapping[str, Sequence[int]] | None = None,
-    missing_points: Mapping[str, int] | None = None,
-    add: Sequence[str] = (),
-    drop: Sequence[str] = (),
-    columns: Declarations | None = None,
-    sample_weight: Any = None,
-    patients: Any = None,
-) -> Tuned:
-    """Edit a card, and refit what was left free on X and y, which should be its development rows.
-
-    `edits` is the path of a tune.toml. The options edit the same things from Python: see `AutoScore`.
-    """
-    table = as_frame(X)
-    given = {"cuts": cuts, "groups": groups, "points": points, "missing_points": missing_points}
-    asked = recipe_from(given | {"require": add, "exclude": drop, "n_variables": 100}).matched(table.columns)
-    wanted = _spelled(Edits.of(card) if edits is None else Edits.load(edits), table.columns, card)
-    wanted = _with_options(wanted, asked, card)
-    inputs = read_inputs(
-        table,
-        y,
-        Recipe(),
-        card.outcome,
-        columns={**_as_the_card_reads(card), **(columns or {})},
-        keep=_variables(card, wanted),
-        sample_weight=sample_weight,
-        patients=patients,
-    )
-    tuned = _tune(card, wanted, inputs.check.columns, inputs.observed, inputs.weights, inputs.patients)
-    warn_of_concerns(tuned.findings)
-    return tuned
-
-
 def tune(
     source: StrPath, /, *, out: StrPath, data: StrPath | None = None, progress: Progress = silent
 ) -> Results:
@@ -93,12 +31,6 @@ def tune(
 
     The card and the study are found beside the file. Only the study's development rows shape the new card.
     """
-    # Imported here, so that `fine_tune` does not wait for the reports and the rivals.
-    from autoscore.study.build import FILES, write_build
-    from autoscore.study.development import develop
-    from autoscore.study.preparation import prepare
-    from autoscore.study.settings import Study
-
     path = Path(source, "tune.toml") if Path(source).is_dir() else Path(source)
     if path.name in ("card.json", "study.toml"):
         raise InputError(f"Give the edited tune.toml that lies beside {path}, or their folder.")
@@ -111,12 +43,14 @@ def tune(
     study = study.replace(data=str(data or study.data))
     with output_folder(out, "tune", FILES) as draft:
         progress("Reading and checking the table")
-        prepared = prepare(study.replace(keep=list(dict.fromkeys([*study.keep, *_variables(parent, edits)]))))
+        prepared = prepare(
+            study.replace(keep=list(dict.fromkeys([*study.keep, *edited_variables(parent, edits)])))
+        )
         observed = prepared.development
-        _check_same_rows(parent, prepared.columns, observed, prepared.fit_options["weights"])
+        check_developed_on(prepared, parent)
         progress("Refitting what was left free")
-        edits = _spelled(edits, prepared.table.columns, parent)
-        tuned = _tune(parent, edits, prepared.columns, observed, **prepared.fit_options)
+        edits = spelled_edits(edits, prepared.table.columns, parent)
+        tuned = apply_edits(parent, edits, prepared.columns, observed, **prepared.fit_options)
         card = tuned.card
         results = develop(prepared, card=card, progress=progress)
         findings = tuple(dict.fromkeys([*tuned.findings, *results.findings, _TESTED_AGAIN]))
@@ -124,85 +58,3 @@ def tune(
         progress("Writing the card and the report")
         study = prepared.study.replace(name=card.name, population=card.population, actions=card.actions)
         return write_build(draft, study, results, destination=out)
-
-
-def _check_same_rows(
-    parent: Scorecard, columns: Sequence[Column], observed: Observed, weights: Floats | None
-) -> None:
-    """With another table or split, rows that shaped the parent could now be among those that test it."""
-    columns, observed, _, _ = weighted_rows(
-        Recipe(variables=tuple(parent.variables)).candidates(columns), observed, weights
-    )
-    now = describe_items(parent.items, columns, item_bands(parent.items, columns), observed)
-    then = parent.development.items if parent.development else ()
-    if [(each.patients, each.events) for each in now] != [(each.patients, each.events) for each in then]:
-        raise InputError(
-            "These are not the development rows that the card was made on: the table, or the split in "
-            "study.toml, has changed. Give the original table with --data, or build again."
-        )
-
-
-def _tune(
-    parent: Scorecard,
-    edits: Edits,
-    columns: Sequence[Column],
-    observed: Observed,
-    weights: Floats | None,
-    patients: Rows | None,
-) -> Tuned:
-    needed = Recipe(variables=tuple(_variables(parent, edits))).candidates(columns)
-    # A card written by hand may give no total for a gap. Those rows say nothing of its risks.
-    strict = [item for item in parent.items if item.missing is None]
-    for item, bands in zip(strict, item_bands(strict, needed), strict=True):
-        weights = np.where(bands < item.n_bands, 1.0 if weights is None else weights, 0.0)
-    columns, observed, weights, rows = weighted_rows(needed, observed, weights)
-    tuner = Tuner(parent, columns, observed, weights)
-    card = tuner.apply(edits)
-    findings = (
-        *tuner.cautions(card),
-        *review_card(card, columns, patients=None if patients is None else patients[rows]),
-    )
-    options = {"measure": MAIN_LABEL[card.outcome.kind]}
-    return Tuned(edit_costs(tuner, edits, card), findings, "costs_figure", card, _options=options)
-
-
-def _variables(card: Scorecard, edits: Edits) -> list[str]:
-    return list(dict.fromkeys([*card.variables, *(item.variable for item in edits.item)]))
-
-
-def _spelled(edits: Edits, headers: Any, card: Scorecard) -> Edits:
-    """Spell the added variables as the table does."""
-    texts = [str(header) for header in headers]
-    items = [
-        item
-        if item.variable in card.variables
-        else item.replace(variable=texts[find_columns(texts, [item.variable])[0]])
-        for item in edits.item
-    ]
-    return edits.replace(item=items)
-
-
-def _as_the_card_reads(card: Scorecard) -> dict[str, Declared]:
-    """Declare each item's column, so that it is not read otherwise than when the card was made."""
-    declared = {}
-    for item in card.items:
-        closed = isinstance(item, NumericItem) and None not in item.accepted
-        accepted = item.limits if isinstance(item, NumericItem) and closed else None
-        declared[item.variable] = Declared(kind=item.kind, accepted=accepted)
-    return declared
-
-
-def _with_options(edits: Edits, asked: Recipe, card: Scorecard) -> Edits:
-    items = {item.variable: dict(item) for item in edits.item}
-    if absent := [name for name in asked.exclude if items.pop(name, None) is None]:
-        raise InputError(f"{listing(absent)} cannot be dropped: the card has {listing(card.variables)}.")
-    for name in asked.required:
-        fields = items.setdefault(name, {"variable": name})
-        if name in asked.cuts or name in asked.groups:
-            bands = {"cuts": asked.cuts.get(name), "groups": asked.groups.get(name)}
-            fields |= {**bands, "points": None, "keep_points": False}
-        if name in asked.points:
-            fields |= {"points": asked.points[name], "keep_points": True}
-        if name in asked.missing_points:
-            fields |= {"not_recorded": asked.missing_points[name], "keep_not_recorded": True}
-    return parse(Edits, {**dict(edits), "item": list(items.values())})

@@ -169,3 +169,11 @@ def test_a_card_shows_as_a_table_in_a_terminal_and_a_notebook():
     assert ["91-110", "1"] in lines
     assert ["5", "10%", "High:", "Call"] in lines
     assert "Ward &lt;score&gt;" in CARD._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("events", "title"), [(["Died"], "Died"), (["Yes"], "icu stay"), (["2", "3"], "icu stay")]
+)
+def test_a_card_without_a_name_is_titled_by_its_outcome(events, title):
+    card = CARD.replace(name="", outcome={"variable": "icu_stay", "events": events})
+    assert card.title == f"Risk score: {title}"

@@ -205,3 +205,9 @@ def test_the_published_ktas_file_builds_as_it_is(real_data):
     results = build(path, outcome="Disposition", event=[2, 3, 5, 6, 7], ignore=later, **QUICK)
     assert "Age" in results.card.variables
     assert results.metrics["estimate"].iloc[0] > 0.7
+
+
+def test_a_tuned_card_is_not_tested_on_another_split(built):
+    folder, _ = built
+    with pytest.raises(InputError, match="not the development rows"):
+        build(folder / "visits.csv", outcome="admitted", tuned_card=str(folder / "out/card.json"), seed=1)
