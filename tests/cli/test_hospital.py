@@ -28,19 +28,8 @@ def test_simulate_then_cohort_writes_only_what_is_known_at_triage(cli, tmp_path)
 
 def test_the_dictionary_withholds_later_variables_and_other_outcomes(cli, folder, tmp_path):
     for stage in ("all", "ed"):
-        assert (
-            cli(
-                "cohort",
-                folder,
-                "--layout",
-                "simulated",
-                "--stage",
-                stage,
-                "--out",
-                tmp_path / f"{stage}.parquet",
-            )[0]
-            == 0
-        )
+        out = tmp_path / f"{stage}.parquet"
+        assert cli("cohort", folder, "--layout", "simulated", "--stage", stage, "--out", out)[0] == 0
     everything, in_ed = (described(tmp_path / f"{stage}.parquet", "outcome_icu") for stage in ("all", "ed"))
     assert {"ed_sbp_last", "ward_icu", "outcome_admitted", "visit_id"} <= set(everything.withheld)
     assert not {"sbp", "outcome_icu", "patient_id"} & set(everything.withheld)
@@ -76,8 +65,10 @@ def test_mistakes_are_refused_and_the_raw_tables_are_safe(cli, folder, where, ou
 def test_build_on_the_master_table_uses_nothing_from_after_triage(cli, tmp_path):
     cli("simulate", "--visits", 600, "--out", tmp_path / "raw")
     cli("cohort", tmp_path / "raw", "--layout", "simulated", "--stage", "all", "--out", tmp_path / "all.csv")
-    assert (
-        cli("build", tmp_path / "all.csv", "--outcome", "outcome_admitted", "--out", tmp_path / "out")[0] == 0
+    (tmp_path / "study.toml").write_text(
+        'data = "all.csv"\noutcome.variable = "outcome_admitted"\ncard.method = "classic"\n'
+        "rivals = {models = [], published = []}\nreport = {parsimony = 0, bootstraps = 0}\n"
     )
+    assert cli("build", tmp_path / "study.toml", "--out", tmp_path / "out")[0] == 0
     known = pd.read_csv(tmp_path / "all.variables.csv").query("role == 'predictor' and known_at == 'triage'")
     assert set(Scorecard.load(tmp_path / "out" / "card.json").variables) <= set(known["variable"])
