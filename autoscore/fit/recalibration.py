@@ -28,10 +28,8 @@ def new_points(items: Sequence[Item], bands: Sequence[Bands], observed: Observed
         np.where(codes == item.n_bands, np.uint8(band), codes)
         for item, codes, band in zip(items, bands, follows, strict=True)
     ]
-    old, sizes = (
-        [points_by_band(item).astype(np.float64) for item in items],
-        [item.n_bands + 1 for item in items],
-    )
+    old = [points_by_band(item).astype(np.float64) for item in items]
+    sizes = [item.n_bands + 1 for item in items]
     highest = max(max(item.max_points for item in items), 1)
     # Each item enters twice: by its old points, on one slope for all, and by its bands' departures from that.
     fit = fit_bands(

@@ -67,8 +67,10 @@ def sert_study(folder: StrPath, layout: StrPath, **settings: Any) -> Study:
         "layout": str(layout),
         "outcome": "each",
         "patient": PATIENT,
+        "date": ARRIVAL,
+        "bootstraps": 0,
     }
-    study = Study.of(shared | {"date": ARRIVAL, "bootstraps": 0} | settings)
+    study = Study.of(shared | settings)
     study.rivals.check(study.outcome.stated)
     if study.lstm:
         need("torch", "lstm")

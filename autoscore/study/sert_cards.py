@@ -151,9 +151,8 @@ class Designer:
         if TRIAGE not in rows.table and self.study.rivals.columns:
             raise InputError("The layout names no `triage_level`. Add it, or leave out --triage-level.")
         if given := self.study.rivals.columns.get(TRIAGE):
-            column_prediction(
-                rows.table, TRIAGE, given
-            )  # Refuses an unlisted class before any card is fitted.
+            # This refuses an unlisted class before any card is fitted.
+            column_prediction(rows.table, TRIAGE, given)
             return
         if TRIAGE in rows.table and (order := triage_order(rows.table[TRIAGE])):
             self.study = self.study.replace(rivals=self.study.rivals.replace(columns={TRIAGE: order}))

@@ -91,10 +91,9 @@ def _weight_alerts(stream: Stream, events: Events, expected: _Expected, scored: 
     complete = (events.overdue(stream.calendar) == 0)[stream.calendar.period]
     weights = _Weights(stream, events, expected, events.weight * scored * complete)
     total = "total" if prediction.kind == "scorecard" else "score"
-    signals = [
-        weights.signal(total, f"The {total}", expected.log_odds, by_card=by_card)
-        for by_card in (False, True)[: 1 + _trusts_card(stream)]
-    ]
+    signals = [weights.signal(total, f"The {total}", expected.log_odds, by_card=False)]
+    if _trusts_card(stream):
+        signals.append(weights.signal(total, f"The {total}", expected.log_odds, by_card=True))
     signals += [
         weights.signal(item.variable, item.title, attributions[:, at], by_card=False)
         for at, item in enumerate(stream.watched.items)

@@ -25,7 +25,7 @@ from autoscore.evaluate.ranks import Codes
 class Watched(NamedTuple):
     """A card or a model. `items` say how its columns are read, and `attribute` gives a column for each.
 
-    `threshold` is the lowest score that raises an alert. `development` is for a card that stores one.
+    `centred` attributions already have their mean taken off. `threshold` is the lowest score that alerts.
     """
 
     title: str
@@ -55,9 +55,9 @@ def watch_card(card: Scorecard) -> Watched:
         lambda table: card_prediction(card, table),
         points,
         card.outcome,
-        False,
-        threshold,
-        card.development,
+        centred=False,
+        threshold=threshold,
+        development=card.development,
     )
 
 

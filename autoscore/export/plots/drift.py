@@ -157,23 +157,24 @@ def _performance(drift: Drift) -> Figure:
             _volume(ax, periods)
         elif f"{name}_lower" in periods:
             _with_interval(ax, periods, name)
-        else:
-            lines = [_line(ax, periods[name])]
-            if name == "event_rate" and "expected_rate" in periods:
-                lines.append(
-                    _line(
-                        ax, periods["expected_rate"], GREY, linestyle=(0, (3, 2)), linewidth=1, markersize=1.5
-                    )
-                )
-            if name != "mean_score":
-                _as_shares(ax)
-            elif periods[name].min() >= 0:
+        elif name == "mean_score":
+            _line(ax, periods[name])
+            if periods[name].min() >= 0:
                 ax.set_ylim(0, ax.get_ylim()[1] * 1.15)
-            if lines[1:]:
-                _legend(ax, lines, ["observed", "expected"])
+        else:
+            _rate(ax, periods[name], periods.get("expected_rate") if name == "event_rate" else None)
         if name in ("event_rate", "observed_expected"):
             _shade(ax, drift, drift.alerts[drift.alerts["signal"] == "odds"])
     return figure
+
+
+def _rate(ax: Axes, observed: "pd.Series[float]", expected: "pd.Series[float] | None") -> None:
+    lines = [_line(ax, observed)]
+    if expected is not None:
+        lines.append(_line(ax, expected, GREY, linestyle=(0, (3, 2)), linewidth=1, markersize=1.5))
+    _as_shares(ax)
+    if expected is not None:
+        _legend(ax, lines, ["observed", "expected"])
 
 
 def _volume(ax: Axes, periods: pd.DataFrame) -> None:
