@@ -19,7 +19,7 @@ _THIN_PATIENTS = 20
 _THIN_EVENTS = 5
 _SHORT_LIST = 10
 # The share of the variance of an item's points that lies between the patients with a value and those without.
-_HEAVY_GAPS = 1 / 3
+_HEAVY_GAPS, _MAINLY_GAPS = 1 / 3, 0.8
 
 
 def review_card(
@@ -97,16 +97,39 @@ def _unseen_levels(item: LevelItem, column: LevelColumn) -> Iterator[Finding]:
         yield Finding("unseen_level", item.variable, message)
 
 
-def _heavy_gaps(item: Item, summary: ItemSummary) -> Iterator[Finding]:
+def _gap_weight(item: Item, summary: ItemSummary) -> float:
+    """Return the share of the variance of an item's points that comes from whether it was recorded."""
     shares, points = np.array(summary.patients) / sum(summary.patients), points_by_band(item)
     apart = points - shares @ points
     if item.missing_rule == "typical" or not 0 < shares[-1] < 1 or not (variance := shares @ apart**2):
-        return
-    weight = shares[-1] / (1 - shares[-1]) * apart[-1] ** 2 / variance
-    if weight >= _HEAVY_GAPS:
+        return 0.0
+    return float(shares[-1] / (1 - shares[-1]) * apart[-1] ** 2 / variance)
+
+
+def _heavy_gaps(item: Item, summary: ItemSummary) -> Iterator[Finding]:
+    if (weight := _gap_weight(item, summary)) >= _HEAVY_GAPS:
         message = (
-            f"{weight:.0%} of the spread in the points of {item.variable!r} comes from whether it was "
-            f"recorded ({shares[-1]:.0%} were not, scoring {item.missing}). That may reflect local habits "
-            "more than the patient, and may not hold elsewhere."
+            f"{weight:.0%} of the spread in the points of {item.variable!r} comes from whether it was recorded "
+            f"({summary.patients[-1] / sum(summary.patients):.0%} were not, scoring {item.missing}). "
+            "That may reflect local habits more than the patient, and may not hold elsewhere."
         )
         yield Finding("not_recorded_weight", item.variable, message, concern=True)
+
+
+def reassuring_gaps(card: Scorecard) -> list[Finding]:
+    """Name the measurements that score mainly for being taken, so that omitting one makes a patient look well."""
+    assert card.development
+    return [
+        Finding(
+            "reassuring_gap",
+            item.variable,
+            f"{item.variable!r} was kept off the card. {weight:.0%} of its weight came from whether it was "
+            'recorded, and "not recorded" would have scored below a normal value. That reflects local habits '
+            "more than the patient. To allow it, name it with --keep.",
+            concern=True,
+        )
+        for item, summary in zip(card.items, card.development.items, strict=True)
+        if isinstance(item, NumericItem)
+        and min(item.points) > 0
+        and (weight := _gap_weight(item, summary)) >= _MAINLY_GAPS
+    ]

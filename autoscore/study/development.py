@@ -20,7 +20,7 @@ from autoscore.export.results import Results
 from autoscore.fit.finish import describe_items
 from autoscore.fit.items import item_bands
 from autoscore.fit.recipe import Fitted, Recipe, fit_card
-from autoscore.fit.review import review_card
+from autoscore.fit.review import reassuring_gaps, review_card
 from autoscore.fit.weights import weighted_rows
 from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.description import describe_development, selection_tables
@@ -43,21 +43,21 @@ def develop(
     progress: Progress = silent,
 ) -> Results:
     """Fit a card on the development rows, unless a tuned one is given, and test it against its rivals."""
-    study, split, columns = prepared.study, prepared.split, prepared.columns
+    study, split = prepared.study, prepared.split
     development, options = prepared.development, prepared.fit_options
     study.rivals.check(development.outcome)
     progress("Deriving the card")
-    fitted = _fit(prepared) if card is None else _given(prepared, card)
+    fitted, eligible = _derive(prepared) if card is None else (_given(prepared, card), prepared)
     resamples = _resamples(prepared) if card is None else 0
     card = fitted.card
     stability = Evidence(pd.DataFrame(), {}, ())
     if resamples:
         stability = bootstrap_build(
-            columns, development, study.card, card=card, resamples=resamples, scheduler=scheduler,
+            eligible.columns, development, study.card, card=card, resamples=resamples, scheduler=scheduler,
             progress=progress, **options,
         )  # fmt: skip
     progress("Ranking variables, and cross-validating cards of each size")
-    tables, sampled = selection_tables(prepared)
+    tables, sampled = selection_tables(eligible)
 
     tested = np.concatenate(list(split.tests.values()))
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
@@ -92,11 +92,24 @@ def develop(
         pd.concat([each.metrics for each in (evidence, stability) if len(each.metrics)], ignore_index=True),
         tables,
         (*findings, *sampled, *rivals.findings),
-        build_statements(prepared, card, tables),
+        build_statements(prepared, card, tables, eligible.columns),
         alternatives=fitted.alternatives,
         cross_validated=rivals.cross_validated,
         rival_seconds=rivals.seconds,
     )
+
+
+def _derive(prepared: Prepared) -> tuple[Fitted, Prepared]:
+    """Fit again without any measurement whose omission would reassure. Also returns the columns that remain."""
+    asked = {*prepared.study.keep, *prepared.study.card.named}
+    barred: list[Finding] = []
+    while True:
+        fitted = _fit(prepared)
+        unsafe = [each for each in reassuring_gaps(fitted.card) if each.variable not in asked]
+        columns = tuple(each for each in prepared.columns if each.name not in {f.variable for f in unsafe})
+        if not unsafe or all(each.name in prepared.study.card.exclude for each in columns):
+            return fitted._replace(findings=(*barred, *fitted.findings)), prepared
+        prepared, barred = replace(prepared, columns=columns), [*barred, *unsafe]
 
 
 def _fit(prepared: Prepared) -> Fitted:

@@ -1,11 +1,12 @@
 """What a build ran, in the words of a methods section."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.columns import Column
 from autoscore.evaluate.names import counted, in_words
 from autoscore.fit.recipe import Recipe
 from autoscore.study.preparation import Prepared
@@ -23,7 +24,7 @@ _RANKINGS = {
 
 
 def build_statements(
-    prepared: Prepared, card: Scorecard, tables: Mapping[str, pd.DataFrame]
+    prepared: Prepared, card: Scorecard, tables: Mapping[str, pd.DataFrame], eligible: Sequence[Column]
 ) -> dict[str, str]:
     """Return the statements that only a build can make; the report derives the rest from the results."""
     study, development = prepared.study, prepared.development
@@ -35,6 +36,8 @@ def build_statements(
         f"Fitting was weighted by {study.weight}; the measures are unweighted. " if study.weight else ""
     )
     excluded = [*study.ignore, *study.card.exclude]
+    barred = [column.label or column.name for column in prepared.columns if column not in eligible]
+    kept_off = [f"We barred {in_words(barred)} from the card, for scoring mainly by having been measured."]
     statements = {
         "objective": "We developed a point score, and tested it on rows that took no part in its development.",
         "preparation": (
@@ -46,7 +49,7 @@ def build_statements(
         + (f": {in_words(labels)}." if len(labels) <= 30 else "; the data check lists them."),
         "split": prepared.split.description,
         "counts": f"Development used {len(development):,} rows with {development.event.sum():,} events.",
-        "method": " ".join([_method(study.card, card), *_checks(prepared, tables)]),
+        "method": " ".join([_method(study.card, card), *kept_off * bool(barred), *_checks(prepared, tables)]),
         "imbalance": f"{weighted}The points and risks were fitted without rebalancing the outcome.",
         "updating": "The card was edited by hand after it was derived, and what was left free was refitted. "
         "The test rows had already been used to test the card before these edits."
