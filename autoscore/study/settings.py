@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import pandas as pd
 import tomli_w
 from pydantic import Field, model_validator
 
@@ -16,6 +17,7 @@ from autoscore.card.risk import ActionBand, Outcome
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.cohort.layout import SHIPPED
 from autoscore.data.columns import Declared
+from autoscore.data.dates import read_dates
 from autoscore.fit.inputs import level_texts, listed
 from autoscore.fit.recipe import Recipe
 from autoscore.study.outputs import StrPath
@@ -171,10 +173,12 @@ _TEXT_LISTS = ("events", "grades", "ignore", "keep", "require", "exclude", "subg
 
 
 def _as_setting(key: str, value: Any) -> Any:
-    """Take one value where a list is due, and a number where the text of a level is."""
+    """Take one value where a list is due, a number for the text of a level, and a date in any spelling."""
     if key not in _TEXT_LISTS:
         return value
-    return listed(value) if key == "test_from" else level_texts(value)
+    if key == "test_from":
+        return list(read_dates(pd.Series(listed(value), dtype=object, name="--test-from")).dt.date)
+    return level_texts(value)
 
 
 def _by_keyword(message: str, places: Mapping[str, tuple[str, ...]]) -> str:

@@ -33,6 +33,11 @@ def test_each_keyword_finds_its_table():
     assert STUDY.card.cuts == {"HR (bpm)": (100.4, 1234)}
 
 
+@pytest.mark.parametrize("start", [2019, "2019", "1 January 2019", date(2019, 1, 1)])
+def test_a_test_period_starts_at_a_date_in_any_spelling(start):
+    assert Study.of({"test_from": start}, STUDY).split == STUDY.split
+
+
 def test_a_study_is_identical_after_saving_and_loading(tmp_path):
     study = STUDY.replace(data=str(tmp_path / "tables/visits.csv"))
     (tmp_path / "out").mkdir()
