@@ -40,6 +40,15 @@ def listed(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(literal, texts))}]::VARCHAR[]"
 
 
+def first_true(conditions: Iterable[str]) -> str:
+    """Return SQL for the position of the first condition that holds, or NULL."""
+    return f"CASE {' '.join(f'WHEN {each} THEN {n}' for n, each in enumerate(conditions))} END::TINYINT"
+
+
+def timestamp(seconds: str) -> str:
+    return f"make_timestamp({seconds} * 1000000)"
+
+
 class Database:
     """The connection, with its temporary folder."""
 
@@ -79,9 +88,8 @@ class Database:
                 f"Memory, or the disk under {self.folder}, is full. Set TMPDIR to a larger disk, or give fewer years."
             ) from None
         except RuntimeError as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt) or "interrupted" in str(
-                error
-            ):
+            cause = error.__cause__ or error.__context__
+            if isinstance(cause, KeyboardInterrupt) or "interrupted" in str(error):
                 raise KeyboardInterrupt from None
             raise
 

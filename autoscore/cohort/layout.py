@@ -122,11 +122,14 @@ class Admissions(Table):
     visit: Name | None = None
     start: Name
     end: Name
+    death: Name | None = None
     status: Name | None = None
     died: Values = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.death and not self.status:
+            raise ValueError("a time of `death` goes with `status` and `died`")
         if bool(self.status) != bool(self.died):
             raise ValueError("`status` goes with `died`, the values that mean a death in hospital")
         return self

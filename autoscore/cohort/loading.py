@@ -87,12 +87,8 @@ def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
             "Check the folder and the layout."
         )
     if table:
-        extract.note(
-            "absent",
-            table.file,
-            f"There is no table {table.file!r}, which leaves out {lacking}.",
-            concern=True,
-        )
+        message = f"There is no table {table.file!r}, which leaves out {lacking}."
+        extract.note("absent", table.file, message, concern=True)
     elif lacking:
         extract.unnamed.append(lacking)
 
@@ -128,11 +124,10 @@ def _text(raw: str, kind: str, cell: Cell) -> str:
     tidy = f"trim({text})"
     if cell == "text":
         tidy = f"regexp_replace({tidy}, '^(-?[0-9]+)[.]0+$', '\\1')"
-    untidy = f"starts_with({text}, ' ') OR ends_with({text}, ' ') OR contains({text}, '.0')"
+    untidy = f"ends_with({text}, ' ') OR contains({text}, '.0')"
     gap = f"list_contains({listed(NOT_RECORDED)}, lower(trim({text})))"
-    maybe_gap = (
-        f"{text} < '$' OR starts_with({text}, '<') OR starts_with({text}, 'n') OR starts_with({text}, 'N')"
-    )
+    # A quick test spares most cells the tidying. Spaces and # sort before $.
+    maybe_gap = " OR ".join([f"{text} < '$'", *(f"starts_with({text}, '{first}')" for first in "<nN")])
     return f"CASE WHEN {text} = '' THEN NULL WHEN {untidy} OR {maybe_gap} THEN if({gap}, NULL, {tidy}) ELSE {text} END"
 
 

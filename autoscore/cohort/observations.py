@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from autoscore.card.errors import InputError
-from autoscore.cohort.database import HOUR
+from autoscore.cohort.database import HOUR, first_true, literal, quoted, timestamp
 from autoscore.cohort.extract import Extract, Variable
 from autoscore.cohort.measures import Quantity
-from autoscore.cohort.outcomes import PREFIX, any_of, either, happens_by, known_events
+from autoscore.cohort.outcomes import PREFIX, Event, any_of, either, happens_by, known_events
 from autoscore.cohort.selection import joined
 from autoscore.cohort.summaries import packed, unpacked
 
@@ -17,22 +17,43 @@ _FROM_THE_VISIT = ("visit_id", "patient_id", "period", "age", "sex", "ethnicity"
 
 def observation_sets(extract: Extract, measured: list[Quantity]) -> tuple[list[Variable], str]:
     """Make the table `sets`; return its variables, and the query for them."""
-    settings, database = extract.layout.observations, extract.database
+    settings = extract.layout.observations
     vitals = [each for each in measured if each.family == "vitals"]
     if not vitals:
         raise InputError("Observation sets need vital signs. Add [[measurements]] to the layout.")
     events = any_of(settings.events, known_events(extract), "[observations]")
     # Where nothing says that the stay ended, follow-up stops at its last observation.
     events = [replace(event, watched=f"coalesce({event.watched}, latest)") for event in events]
-    kinds = ", ".join(f"'{name}'" for name in settings.events)
-    database.create("sets", _sets(vitals, round(settings.carry_hours * HOUR)))
+    extract.database.create("sets", _sets(vitals, round(settings.carry_hours * HOUR)))
+    rows = _usable_sets(extract, vitals, events)
+    variables = [extract.variables[name] for name in _FROM_THE_VISIT if name in extract.variables]
+    variables.insert(2, _timing(extract))
+    for each in vitals:
+        value = each.shown(each.column)
+        variables.append(
+            Variable(each.name, each.label, "observation", value, unit=each.unit, vital=each.vital)
+        )
+    for hours in sorted(set(settings.hours)):
+        name = f"{PREFIX}{'_or_'.join(settings.events)}_{hours}h"
+        value = happens_by(events, f"taken + {hours * HOUR}")
+        variables.append(
+            Variable(name, f"{either(events)} within {hours} hours", "outcome", value, role="outcome")
+        )
+    _note_unknown(extract, variables, rows)
+    columns = ", ".join(f"{each.sql} AS {quoted(each.name)}" for each in variables)
+    return variables, f"SELECT {columns} {rows} ORDER BY arrival, visit_id, taken"
+
+
+def _usable_sets(extract: Extract, vitals: list[Quantity], events: list[Event]) -> str:
+    """Count the sets that each rule drops, and return a FROM clause for the rest."""
+    settings = extract.layout.observations
+    kinds = ", ".join(map(literal, settings.events))
     stays = f"""SELECT * FROM {joined(extract, [part for event in events for part in event.parts])}
         JOIN (SELECT visit, min(taken) AS opening, max(taken) AS latest FROM sets GROUP BY visit) USING (visit)
         LEFT JOIN (SELECT visit, min(flagged) AS flagged FROM visit_events WHERE kind IN ({kinds}) GROUP BY visit)
         USING (visit)"""
-    gaps = " + ".join(
-        ["0", *(f"({each.column} IS NULL)::INTEGER" for each in vitals if each.vital in _ROUTINE)]
-    )
+    routine = [each.column for each in vitals if each.vital in _ROUTINE]
+    gaps = " + ".join(f"({column} IS NULL)::INTEGER" for column in routine) or "0"
     rules = {
         "Visit not in the cohort": "removed IS NOT NULL",
         "Flagged from the first observation, so the event's time is unknown": "flagged <= opening",
@@ -40,31 +61,12 @@ def observation_sets(extract: Extract, measured: list[Quantity]) -> tuple[list[V
         "After leaving hospital": "taken > left_hospital",
         f"More than {settings.most_missing} routine vital signs missing": f"{gaps} > {settings.most_missing}",
     }
-    reason = f"CASE {' '.join(f'WHEN {rule} THEN {n}' for n, rule in enumerate(rules.values()))} END"
-    rows = f"FROM sets JOIN ({stays}) USING (visit)"
-    counts = dict(database.rows(f"SELECT {reason}, count(*) {rows} GROUP BY 1"))
+    reason, rows = first_true(rules.values()), f"FROM sets JOIN ({stays}) USING (visit)"
+    counts = dict(extract.database.rows(f"SELECT {reason}, count(*) {rows} GROUP BY 1"))
     extract.begin("Observation sets", sum(counts.values()), "Sets")
     for position, step in enumerate(rules):
         extract.remove(step, counts.get(position, 0), concern_from=0.5)
-    variables = [extract.variables[name] for name in _FROM_THE_VISIT if name in extract.variables]
-    variables.insert(2, _timing(extract))
-    variables += [
-        Variable(
-            each.name, each.label, "observation", each.shown(each.column), unit=each.unit, vital=each.vital
-        )
-        for each in vitals
-    ]
-    for hours in sorted(set(settings.hours)):
-        name, label = (
-            f"{PREFIX}{'_or_'.join(settings.events)}_{hours}h",
-            f"{either(events)} within {hours} hours",
-        )
-        variables.append(
-            Variable(name, label, "outcome", happens_by(events, f"taken + {hours * HOUR}"), role="outcome")
-        )
-    _note_unknown(extract, variables, f"{rows} WHERE {reason} IS NULL")
-    columns = ", ".join(f'{each.sql} AS "{each.name}"' for each in variables)
-    return variables, f"SELECT {columns} {rows} WHERE {reason} IS NULL ORDER BY arrival, visit_id, taken"
+    return f"{rows} WHERE {reason} IS NULL"
 
 
 def _note_unknown(extract: Extract, variables: list[Variable], rows: str) -> None:
@@ -82,14 +84,8 @@ def _note_unknown(extract: Extract, variables: list[Variable], rows: str) -> Non
 def _timing(extract: Extract) -> Variable:
     if extract.layout.times == "hours":
         return Variable("hour", "Hour of the observations", "observation", f"taken / {HOUR}", role="timing")
-    arrival = extract.variables["arrival"]
-    return Variable(
-        "time",
-        "Time of the observations",
-        "observation",
-        "make_timestamp(taken * 1000000)",
-        role=arrival.role,
-    )
+    role = extract.variables["arrival"].role
+    return Variable("time", "Time of the observations", "observation", timestamp("taken"), role=role)
 
 
 def _sets(vitals: list[Quantity], carry: int) -> str:

@@ -1,6 +1,6 @@
 """Who the patient is, how they arrived, and how their time in the department went."""
 
-from autoscore.cohort.database import DAY, HOUR, LONGEST_ED_STAY, MINUTE
+from autoscore.cohort.database import DAY, HOUR, LONGEST_ED_STAY, MINUTE, timestamp
 from autoscore.cohort.extract import Extract, Variable
 from autoscore.cohort.words import mentions, sentence, spaced
 from autoscore.data.headers import score_data
@@ -14,7 +14,7 @@ def add_identity(extract: Extract) -> None:
     table = extract.layout.visits
     extract.add(Variable("visit_id", f"Visit ({table.visit})", "triage", "visit_id", role="identifier"))
     extract.add(Variable("patient_id", f"Patient ({table.patient})", "triage", "patient_id", role="patient"))
-    arrival = "make_timestamp(arrival * 1000000)"
+    arrival = timestamp("arrival")
     if extract.layout.times == "dates":
         extract.add(Variable("arrival", "Arrival", "triage", arrival, role="date"))
     elif extract.layout.times == "shifted dates":
@@ -72,7 +72,7 @@ def _add_clock(extract: Extract) -> None:
     extract.add(Variable("night", "Arrived between midnight and 08:00", "triage", f"({hour} < 8)::TINYINT"))
     if extract.layout.times != "dates":
         return
-    weekend = "(isodow(make_timestamp(arrival * 1000000)) > 5)::TINYINT"
+    weekend = f"(isodow({timestamp('arrival')}) > 5)::TINYINT"
     extract.add(Variable("weekend", "Arrived at the weekend", "triage", weekend))
     if not extract.layout.visits.departure:
         return

@@ -95,6 +95,7 @@ def _load_stays(extract: Extract) -> None:
         "visit_id": (column_of(table, "visit"), "text"),
         "began": (column_of(table, "start"), "start"),
         "ended": (column_of(table, "end"), "time"),
+        "death": (column_of(table, "death"), "time"),
         "status": (column_of(table, "status"), "text"),
     }
     lacking = "past admissions, the ward stage and outcomes in hospital"
@@ -104,10 +105,12 @@ def _load_stays(extract: Extract) -> None:
         one_row_each(extract, "raw_stays", "admission_id")
         orphans = "DELETE FROM raw_stays WHERE NOT coalesce(patient_id IN (FROM people), false)"
         extract.remove("No such patient among the visits", database.value(orphans), concern_from=0.9)
+        died = is_one_of(database, "raw_stays", "status", table.died)
+        # The discharge of a patient who died is often stamped at midnight.
+        database.run(f"UPDATE raw_stays SET ended = death WHERE {died} AND death IS NOT NULL")
         if backwards := database.value("SELECT count(*) FROM raw_stays WHERE ended < began"):
             message = f"{backwards:,} admissions end before they begin, so their end counts as unknown."
             extract.note("backwards", "admissions", message)
-        died = is_one_of(database, "raw_stays", "status", table.died)
         if table.status and not database.value(f"SELECT bool_or({died}) FROM raw_stays"):
             message = f"No admission has the status {listing(table.died)}. Check `died` in the layout."
             extract.note("unmatched", "admissions", message, concern=True)

@@ -3,16 +3,17 @@
 Visits that cleaning removes stay in the table, marked `removed`, since they are still the patient's history.
 """
 
-from datetime import date
+from datetime import date, timedelta
 
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import DAY, HOUR, MINUTE, NEVER
+from autoscore.cohort.database import DAY, HOUR, MINUTE, NEVER, first_true, timestamp
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.layout import choice_key
 from autoscore.cohort.loading import translated
 from autoscore.cohort.registers import load_registers
 
 OLDEST = 120
+_EPOCH = date(1970, 1, 1)
 
 _REMOVALS = {
     "Departure before arrival": "departure < arrival",
@@ -58,10 +59,10 @@ def _disposition(extract: Extract) -> str:
 
 
 def _age(described: dict[str, list[str]]) -> str:
-    arrival = "make_timestamp(arrival * 1000000)"
+    arrival = timestamp("arrival")
     ages = [f"{alias}.age" for alias in "vt" if "age" in described[alias]]
     for alias in (alias for alias, names in described.items() if "birth_date" in names):
-        born = f"make_timestamp({alias}.birth_date * 1000000)"
+        born = timestamp(f"{alias}.birth_date")
         early = f"month({arrival}) * 100 + day({arrival}) < month({born}) * 100 + day({born})"
         ages.append(f"year({arrival}) - year({born}) - ({early})::INTEGER")
     if "age" in described["p"]:
@@ -73,13 +74,12 @@ def _follow_up(extract: Extract) -> str:
     """Return the last moment at which a death or a return would have been recorded."""
     layout = extract.layout
     if layout.follow_up_ends:
-        return str(((layout.follow_up_ends - date(1970, 1, 1)).days + 1) * DAY)
+        return str(((layout.follow_up_ends - _EPOCH).days + 1) * DAY)
     if layout.times != "dates" or layout.follow_up_days is not None:
         latest = "max(greatest(arrival, departure, last_discharge)) OVER (PARTITION BY patient)"
         return f"{latest} + {(layout.follow_up_days or 0) * DAY}"
-    last, day = extract.database.rows(
-        "SELECT max(arrival), make_timestamp(max(arrival) * 1000000)::DATE FROM raw_visits"
-    )[0]
+    last = extract.database.value("SELECT max(arrival) FROM raw_visits")
+    day = _EPOCH + timedelta(seconds=last)
     message = f"Follow-up is taken to end with the last arrival, on {day}. If not, set `follow_up_ends`."
     extract.note("follow_up", "follow_up_ends", message)
     return str(last)
@@ -138,8 +138,7 @@ def _join(extract: Extract, described: dict[str, list[str]]) -> None:
                 END AS watched
             FROM linked
         )
-        SELECT * EXCLUDE (died, registered, earliest, last_discharge, departure),
-            CASE {" ".join(f"WHEN {rule} THEN {n}" for n, rule in enumerate(removals))} END::TINYINT AS removed
+        SELECT * EXCLUDE (died, registered, earliest, last_discharge, departure), {first_true(removals)} AS removed
         FROM timed""",
     )
 

@@ -24,7 +24,7 @@ def folder(real_data):
 
 @pytest.fixture(scope="module")
 def cohort(folder):
-    with build_cohort(folder, "mimic-iv-ed") as cohort:
+    with build_cohort(folder, "mimic-iv-ed", outcomes=["death_14d"]) as cohort:
         yield cohort
 
 
@@ -75,7 +75,7 @@ def derive(visit, raw):
             own["diagnosis"].merge(over[["stay_id"]]),
         ]
     )
-    in_hospital = own["admissions"].query("hospital_expire_flag == 1")["dischtime"].min()
+    in_hospital = own["admissions"].query("hospital_expire_flag == 1")["deathtime"].min()
     death = person.dod if pd.isna(in_hospital) else in_hospital
 
     def in_past(times, days):
@@ -97,6 +97,8 @@ def derive(visit, raw):
         "outcome_icu": (own["icustays"]["hadm_id"] == visit.hadm_id).any(),
         "outcome_inpatient_death": stay["hospital_expire_flag"].any(),
         "outcome_long_stay": (stay["dischtime"] - stay["admittime"] >= 21 * DAY).any(),
+        # One patient's discharge is stamped before this horizon, and the death after it.
+        "outcome_death_14d": death <= visit.intime + 14 * DAY,
         "outcome_death_30d": death <= visit.intime + 30 * DAY,
     }
 
