@@ -194,7 +194,7 @@ def test_shifted_dates_split_by_period_or_by_patient_and_never_by_arrival(
     ("options", "message"),
     [
         (["--test-from", "2031-01-01"], "they date from 2016"),
-        (["--test-from", "last year"], "test_from"),
+        (["--test-from", "last year"], "--test-from"),
         (["--model", "magic"], "magic"),
         (["--n-variables", "0"], "n_variables"),
         (["--triage-level", "1", "--triage-level", "2"], "no place in its order"),
