@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
 from scipy.linalg import cho_factor, cho_solve
+from scipy.sparse import block_diag
 from scipy.sparse.linalg import LinearOperator, cg
 
 from autoscore.baselines.features import MOST_LEVELS, common_levels, varies
@@ -25,6 +26,8 @@ KNOTS = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999)
 GRID_POINTS = 1000
 # The Hessian is built from at most this many rows; conjugate gradients make up the difference.
 HESSIAN_ROWS = 40_000
+# Inverting more coefficients than this at once would take cubic time; conjugate gradients join the blocks.
+MOST_INVERTED, BLOCK_VARIABLES = 2000, 20
 MOST_STEPS = 30
 
 # The pools of coefficients that share a prior.
@@ -103,23 +106,36 @@ class _Design:
         sums = [np.bincount(codes, values, len(basis)) @ basis**power for basis, codes in pairs]
         return np.concatenate([*sums, [values.sum()]])
 
-    def hessian(self, curvature: Floats) -> Floats:
+    def covariance(self, curvature: Floats, penalty: Floats) -> Any:
+        """Invert the penalised Hessian: whole or, in a wide table, for a few variables at a time."""
+        exact = self.sums(curvature, 2)
+        size = len(self.spans) if len(penalty) <= MOST_INVERTED else BLOCK_VARIABLES
+        inverses = []
+        for first in range(0, len(self.spans), size):
+            terms = slice(first, first + size)
+            own = np.r_[self.spans[terms][0].start : self.spans[terms][-1].stop, -1]
+            hessian = self._hessian(curvature, terms)
+            # Covers single-precision rounding, and rare levels that the drawn rows missed.
+            floor = np.where(hessian.diagonal() > 0, 2e-5 * exact[own], exact[own]) + 1e-9
+            inverses.append(cho_solve(cho_factor(hessian + np.diag(floor + penalty[own])), np.eye(len(own))))
+        *others, last = inverses
+        return block_diag([*(each[:-1, :-1] for each in others), last], format="csr") if others else last
+
+    def _hessian(self, curvature: Floats, terms: slice) -> Floats:
         rows, shares = np.arange(len(curvature)), curvature
         if len(curvature) > HESSIAN_ROWS:
             share = curvature.sum() / HESSIAN_ROWS
             drawn = curvature.cumsum().searchsorted((np.arange(HESSIAN_ROWS) + 0.5) * share)
             rows, counts = np.unique(drawn, return_counts=True)
             shares = counts * share
-        bases = [basis.astype(np.float32) for basis in self.bases]
-        hessian = np.zeros((self.spans[-1].stop + 1,) * 2)
+        bases = [basis.astype(np.float32) for basis in self.bases[terms]]
+        hessian = np.zeros((sum(basis.shape[1] for basis in bases) + 1,) * 2)
         for start in range(0, len(rows), 4000):
             some, roots = rows[start : start + 4000], np.sqrt(shares[start : start + 4000, None])
-            blocks = [basis[codes[some]] for basis, codes in zip(bases, self.codes, strict=True)]
+            blocks = [basis[codes[some]] for basis, codes in zip(bases, self.codes[terms], strict=True)]
             block = np.hstack([*blocks, np.ones((len(some), 1), np.float32)]) * roots.astype(np.float32)
             hessian += block.T @ block
-        # Covers single-precision rounding, and rare levels that the drawn rows missed.
-        exact = self.sums(curvature, 2)
-        return hessian + np.diag(np.where(hessian.diagonal() > 0, 2e-5 * exact, exact) + 1e-9)
+        return hessian
 
 
 def fit_splines(training: Training) -> Model:
@@ -152,8 +168,7 @@ def _solve(design: _Design, training: Training, pools: Sequence[NDArray[np.intp]
 
     slopes = slopes_at(beta)
     for count in range(MOST_STEPS):
-        hessian = design.hessian(slopes.curvature)
-        covariance = cho_solve(cho_factor(hessian + np.diag(penalty)), np.eye(len(beta)))
+        covariance = design.covariance(slopes.curvature, penalty)
         if count >= 2:
             penalty = _penalties(beta[:-1], 1 - (penalty * covariance.diagonal())[:-1], groups)
         step = _newton_step(design, slopes, beta, penalty, covariance)
@@ -169,9 +184,7 @@ def _solve(design: _Design, training: Training, pools: Sequence[NDArray[np.intp]
     return beta
 
 
-def _newton_step(
-    design: _Design, slopes: Slopes, beta: Floats, penalty: Floats, covariance: Floats
-) -> Floats:
+def _newton_step(design: _Design, slopes: Slopes, beta: Floats, penalty: Floats, covariance: Any) -> Floats:
     def times(vector: Floats) -> Floats:
         return design.sums(slopes.curvature * design.times(vector)) + penalty * vector
 

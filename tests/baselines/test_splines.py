@@ -51,10 +51,12 @@ def test_the_curve_follows_a_u_and_noise_is_flattened():
     assert values["noise"].std() < 0.15 * values["age"].std()
 
 
-def test_a_hessian_from_some_rows_reaches_the_same_fit(monkeypatch):
+@pytest.mark.parametrize("limits", [{"HESSIAN_ROWS": 600}, {"MOST_INVERTED": 1, "BLOCK_VARIABLES": 1}])
+def test_the_shortcuts_for_long_and_wide_tables_give_the_same_risks(limits, monkeypatch):
     columns, observed, _, _ = simulate(6000)
     exact = fit_black_box("spline_logistic", columns, observed).predict(columns).risk
-    monkeypatch.setattr(splines, "HESSIAN_ROWS", 600)
+    for name, limit in limits.items():
+        monkeypatch.setattr(splines, name, limit)
     drawn = fit_black_box("spline_logistic", columns, observed).predict(columns).risk
     assert np.abs(exact - drawn).mean() < 0.003
 
