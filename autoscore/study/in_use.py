@@ -152,7 +152,8 @@ def _between(visits: Visits, days: NDArray[np.datetime64], start: Day | None, en
     if start:
         wanted &= ~(days < _period(start, "--from"))
     if end:
-        wanted &= ~(days >= _period(end, "--to") + 1)
+        last = _period(end, "--to")
+        wanted &= ~(days.astype(last.dtype) > last)
     known = days[~np.isnat(days)]
     if len(known) and not wanted[~np.isnat(days)].any():
         raise InputError(

@@ -68,14 +68,15 @@ def calendar_of(dates: NDArray[np.datetime64], unit: Unit | None = None) -> Cale
     days = dates.astype("M8[D]")
     unit = unit or _usual_unit(days)
     # NumPy's weeks start on a Thursday.
-    code, lead = (_CODES[unit], 0) if unit != "week" else ("W", 3)
+    code, day = "W" if unit == "week" else _CODES[unit], np.timedelta64(1, "D")
+    lead = 3 * day if unit == "week" else 0 * day
     numbers = (days + lead).astype(f"M8[{code}]").astype(np.int64)
     held = np.unique(numbers)
     # Empty periods are shown, unless a stray date would make most of them so.
     if held[-1] - held[0] < 3 * len(held):
         held = np.arange(held[0], held[-1] + 1)
     starts, stops = ((held + step).astype(f"M8[{code}]").astype("M8[D]") - lead for step in (0, 1))
-    covered = (np.minimum(stops, days.max() + 1) - np.maximum(starts, days.min())) / (stops - starts)
+    covered = (np.minimum(stops, days.max() + day) - np.maximum(starts, days.min())) / (stops - starts)
     if (days == starts[period := np.searchsorted(held, numbers)]).all():
         covered = np.ones(len(held))  # The dates only name their periods, as bare years do.
     labels = starts if unit == "week" else starts.astype(f"M8[{code}]")
