@@ -30,14 +30,18 @@ def starting_point(tmp_path_factory):
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 @pytest.mark.filterwarnings("ignore::autoscore.card.errors.AutoScoreWarning")
-def test_the_examples_of_a_page_run(page, starting_point, tmp_path, monkeypatch):
+def test_the_examples_of_a_page_run(page, starting_point, tmp_path, monkeypatch, needs):
     monkeypatch.chdir(shutil.copytree(starting_point, tmp_path / "work"))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("MPLBACKEND", "agg")
     names = {}
     for language, code in examples(page):
         if language == "python":
-            exec(compile(code, page.name, "exec"), names)
+            try:
+                exec(compile(code, page.name, "exec"), names)
+            except autoscore.InputError as error:
+                needs("pip install" not in str(error), f"an extra: {error}")
+                raise
         else:
             done = subprocess.run(["bash", "-ec", code], capture_output=True, text=True, check=False)
             assert done.returncode == 0, f"{code}\n{done.stderr}"
