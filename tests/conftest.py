@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,17 @@ def cli(capsys):
         return (run([str(argument) for argument in arguments]), *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def refused(snapshot, tmp_path):
+    """`with refused():` expects an InputError, and holds its wording in the test's snapshot."""
+    from autoscore import InputError
+
+    @contextmanager
+    def check():
+        with pytest.raises(InputError) as caught:
+            yield caught
+        assert str(caught.value).replace(str(tmp_path) + os.sep, "") == snapshot
+
+    return check
