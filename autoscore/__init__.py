@@ -19,7 +19,7 @@ _MODULES = {
     "bin_variables": "study.steps",
     "assign_points": "study.steps",
     "parsimony": "study.steps",
-    "fine_tune": "study.fine_tuning",
+    "fine_tune": "study.tune",
     "evaluate_card": "study.comparison",
     "compare": "study.comparison",
     "build": "study.build",
@@ -30,7 +30,7 @@ _MODULES = {
     "boosted_model": "study.boosted",
     "build_cohort": "study.cohort",
     "simulate_visits": "study.cohort",
-    "sert": "study.sert",
+    "sert": "study.sert.run",
 }
 __all__ = list(_MODULES)
 

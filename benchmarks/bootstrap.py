@@ -15,7 +15,7 @@ from autoscore.data.columns import Column
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.stability import performance
 from autoscore.fit.items import column_totals
-from autoscore.fit.recipe import Recipe, fit_card
+from autoscore.fit.settings import Recipe, fit_card
 from autoscore.study.stability import bootstrap_build
 from benchmarks.timing import best_of, real_table
 

@@ -11,9 +11,9 @@ import numpy as np
 from autoscore.data.columns import NumericColumn
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.constraints import Constraints
 from autoscore.fit.items import column_totals
 from autoscore.fit.search.search import search
+from autoscore.fit.settings import Constraints
 
 LIMITS = Constraints(n_variables=3, max_bands=3, max_points=3)
 # With three bands no item can turn twice, so these are all the items that the limits allow.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from autoscore.baselines.black_boxes import BlackBox
 from autoscore.baselines.features import n_rows
-from autoscore.card.values import number_text
+from autoscore.card.cells import number_text
 from autoscore.data.columns import Column, LevelColumn
 
 MOST_ROWS = 4000

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import NOT_RECORDED, Floats, cell_text, distinct_cells, level_key
 from autoscore.card.errors import InputError
 from autoscore.card.items import Item, NumericItem
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.tally import Mask, Patients, as_table
-from autoscore.card.values import NOT_RECORDED, Floats, cell_text, distinct_cells, level_key
 from autoscore.data.columns import Declared
 from autoscore.data.vitals import (
     Candidate,

@@ -13,14 +13,14 @@ from threadpoolctl import threadpool_limits
 
 from autoscore.baselines.features import Layout, n_rows
 from autoscore.baselines.learners import Learner, find_learner
-from autoscore.baselines.links import fit_link, fit_slope
 from autoscore.baselines.training import LARGE, Model, Settings, TooFewPatients, Training
 from autoscore.baselines.validation import choose_settings, learnable
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.prediction import Prediction
+from autoscore.regression.links import fit_link, fit_slope
 
 _ROWS_AT_ONCE = 200_000
 

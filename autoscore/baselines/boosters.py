@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from autoscore.baselines.extras import need
 from autoscore.baselines.features import TreeFeatures
-from autoscore.baselines.links import as_target
 from autoscore.baselines.training import LARGE, Model, Settings, Training
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.columns import Column
+from autoscore.regression.links import as_target
 
 MOST_ROUNDS = 2000
 

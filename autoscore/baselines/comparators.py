@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import read_numbers
 from autoscore.card.errors import InputError, listing
 from autoscore.card.items import LevelItem
 from autoscore.card.names import find_columns
 from autoscore.card.schema import parse
-from autoscore.card.values import read_numbers
 from autoscore.evaluate.prediction import Prediction
 
 # "higher" or "lower", whichever end of a column is the sicker; or its levels from the least sick to the sickest.

@@ -10,12 +10,12 @@ from scipy.special import logit
 
 from autoscore.baselines.extras import need
 from autoscore.baselines.features import DenseFeatures
-from autoscore.baselines.links import as_target
 from autoscore.baselines.training import Model, Settings, TooFewPatients, Training
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column
 from autoscore.data.splits import folds
+from autoscore.regression.links import as_target
 
 MOST_ROWS_PER_TREE = 100_000
 _STACKED = {"n_estimators": 200, "learning_rate": 0.05, "max_depth": 4}

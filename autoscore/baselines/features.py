@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 
 # scikit-learn's booster takes at most 255 levels, and an indicator per level must fit in memory.

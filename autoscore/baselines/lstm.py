@@ -16,8 +16,8 @@ from autoscore.baselines.extras import need
 from autoscore.baselines.features import DenseFeatures, Layout
 from autoscore.baselines.sequences import SequenceFeatures, Sequences
 from autoscore.baselines.training import TooFewPatients, Training
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column, Rows
 from autoscore.data.outcomes import Binary, Observed
 from autoscore.evaluate.prediction import Prediction

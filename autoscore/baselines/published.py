@@ -12,12 +12,12 @@ import pandas as pd
 from autoscore.baselines.bedside import WORDS, Bedside, with_accepted_range
 from autoscore.baselines.charts import NAMES, Chart, load_chart
 from autoscore.baselines.scoring import Scoring, lacking, words
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError, RefusedValueWarning, suggestion
 from autoscore.card.origin import Origin
 from autoscore.card.risk import ActionBand
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Patients
-from autoscore.card.values import Floats
 from autoscore.data.columns import Declared
 from autoscore.evaluate.prediction import Prediction
 

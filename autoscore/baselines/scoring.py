@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from autoscore.baselines.bedside import REFUSED, WORDS, Bedside
 from autoscore.baselines.charts import Chart
+from autoscore.card.cells import Floats
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats
 
 
 def words(keys: Sequence[str]) -> str:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats, read_numbers
 from autoscore.card.errors import InputError
 from autoscore.card.names import find_columns
-from autoscore.card.values import Floats, read_numbers
 from autoscore.data.columns import Rows
 
 MOST_STEPS = 48

@@ -17,10 +17,10 @@ from scipy.sparse import block_diag
 from scipy.sparse.linalg import LinearOperator, cg
 
 from autoscore.baselines.features import MOST_LEVELS, common_levels, varies
-from autoscore.baselines.links import Slopes, fit_link
 from autoscore.baselines.training import Model, Training
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.columns import Column, LevelColumn
+from autoscore.regression.links import Slopes, fit_link
 
 KNOTS = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999)
 GRID_POINTS = 1000

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column, Rows
 from autoscore.data.outcomes import Observed
 from autoscore.data.splits import folds, patient_codes

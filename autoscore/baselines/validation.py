@@ -10,9 +10,9 @@ import numpy as np
 from autoscore.baselines.extras import need
 from autoscore.baselines.features import varies
 from autoscore.baselines.learners import Learner, Ranges
-from autoscore.baselines.links import fit_link, fit_slope
 from autoscore.baselines.training import Fold, Model, Settings, TooFewPatients, Training
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
+from autoscore.regression.links import fit_link, fit_slope
 
 
 @dataclass(frozen=True, eq=False)

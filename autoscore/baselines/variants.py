@@ -11,8 +11,8 @@ from autoscore.baselines.charts import load_chart
 from autoscore.card.errors import InputError
 from autoscore.card.items import NumericItem
 from autoscore.card.names import find_columns, name_key
+from autoscore.card.units import convert
 from autoscore.data.columns import Column, Declared, NumericColumn
-from autoscore.data.units import convert
 from autoscore.data.vitals import MIXED, find_vitals, vital_signs
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.risk import ActionBand, percent, totals_text
-from autoscore.card.values import Floats
 
 if TYPE_CHECKING:
     from autoscore.card.scorecard import Scorecard

@@ -1,6 +1,7 @@
 """The errors and warnings that users are meant to read."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 
 
@@ -36,3 +37,16 @@ def suggestion(name: str, known: Iterable[object]) -> str:
     names = {str(candidate).lower(): candidate for candidate in known}
     close = get_close_matches(name.lower(), names, n=1, cutoff=0.7)
     return f"Did you mean {names[close[0]]!r}?" if close else f"There are: {listing(names.values(), 12)}."
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that was noticed, and what was done about it.
+
+    `message` is a whole sentence that stands alone. A `concern` goes to the top of reports and summaries.
+    """
+
+    kind: str
+    variable: str
+    message: str
+    concern: bool = False

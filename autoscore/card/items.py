@@ -10,19 +10,19 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from autoscore.card.errors import listing
-from autoscore.card.schema import Frozen, Name, Text
-from autoscore.card.spellings import other_spellings
-from autoscore.card.values import (
+from autoscore.card.cells import (
     NOT_RECORDED,
     Floats,
     cell_text,
     distinct_cells,
     level_key,
     number_text,
+    other_spellings,
     read_number,
     read_numbers,
 )
+from autoscore.card.errors import listing
+from autoscore.card.schema import Frozen, Name, Text
 
 MOST_BANDS = 250
 MOST_LEVELS = 5000

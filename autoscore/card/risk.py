@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from autoscore.card.cells import NO, YES, number_text
 from autoscore.card.items import Points
 from autoscore.card.schema import Frozen, Name, Text
-from autoscore.card.values import NO, YES, number_text
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 

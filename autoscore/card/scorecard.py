@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from autoscore.card import display, storage
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError, RefusedValueWarning, listing, suggestion
 from autoscore.card.items import MOST_POINTS, Item, LevelItem, NumericItem
 from autoscore.card.origin import Development, Origin
 from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, check_actions, check_risk_table
 from autoscore.card.schema import Frozen, Text
 from autoscore.card.tally import Mask, Patients, Tally
-from autoscore.card.values import Floats
 
 MOST_ITEMS = 100
 

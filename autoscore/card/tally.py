@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
 from autoscore.card.items import Item
 from autoscore.card.names import find_columns
-from autoscore.card.values import Floats
 
 Patients = pd.DataFrame | Mapping[str, Any]
 Mask = NDArray[np.bool_]

@@ -13,15 +13,15 @@ from autoscore.card.errors import InputError
 COMMANDS = {
     "demo": "build:demo",
     "build": "build:build",
-    "tune": "tune:tune",
-    "score": "score:score",
-    "export": "export:export",
+    "tune": "build:tune",
+    "score": "in_use:score",
+    "export": "in_use:export",
     "validate": "in_use:validate",
     "recalibrate": "in_use:recalibrate",
     "monitor": "in_use:monitor",
     "cohort": "hospital:cohort",
     "simulate": "hospital:simulate",
-    "sert": "sert:sert",
+    "sert": "hospital:sert",
 }
 
 

@@ -1,5 +1,6 @@
 """`autoscore validate`, `recalibrate` and `monitor`: a card that is in use."""
 
+import sys
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from cyclopts import Parameter
 from autoscore.cli.terminal import bullets, progress, say
 
 if TYPE_CHECKING:
-    from autoscore.data.findings import Finding
+    from autoscore.card.errors import Finding
     from autoscore.study.in_use import TableOptions
 
 
@@ -142,7 +143,7 @@ def recalibrate(
     seed
         Decides who is kept aside.
     """
-    from autoscore.export.in_use_tables import before_and_after
+    from autoscore.report.in_use import before_and_after
     from autoscore.study.recalibrate import recalibrate
 
     with progress() as step:
@@ -219,3 +220,99 @@ def _summarise(
         finding.message for finding in findings if not finding.concern and finding.variable not in rivals
     ]
     say(*summary, bullets("Also noticed", notes), bullets("Before you rely on it", concerns), wrote)
+
+
+SHOWN_REFUSALS = 5
+_WAY_OUT = "Row 1 is the first patient. Correct each value, or empty its cell if nothing was recorded."
+
+
+def score(
+    card: str,
+    data: Path,
+    /,
+    *,
+    out: Path | None = None,
+    column: list[str] | None = None,
+    unit: list[str] | None = None,
+    sheet: str | None = None,
+) -> int:
+    """Give each patient in a table a total and a risk.
+
+    Writes the table's rows as CSV, with the results in new columns. A row with a value that is unreadable,
+    unknown or impossible gets no total and a reason, and the exit status is then 1.
+
+    Parameters
+    ----------
+    card
+        A card.json or its folder, or a published score such as news2.
+    data
+        The table of patients: CSV, Excel, Parquet, SPSS, Stata or SAS.
+    out
+        The CSV file to write, in place of standard output.
+    column
+        VARIABLE=COLUMN, where the table has another name for one of the card's variables.
+    unit
+        VARIABLE=UNIT, where the table has another unit, as in temperature=F.
+    sheet
+        The sheet of a workbook.
+    """
+    from autoscore.data.mapping import read_pairs
+    from autoscore.study.score import score_table
+
+    columns, units = read_pairs(column or (), "--column"), read_pairs(unit or (), "--unit")
+    scored = score_table(card, data, columns=columns, units=units, sheet=sheet)
+    if out:
+        scored.save(out)
+    else:
+        sys.stdout.buffer.writelines(scored.csv())
+        sys.stdout.buffer.flush()
+    rows, unscored = len(scored.explained), scored.n_unscored
+    first = f" The first {SHOWN_REFUSALS}:" if unscored > SHOWN_REFUSALS else ""
+    messages = [
+        bullets(f"{unscored:,} of {rows:,} row(s) got no total.{first}", scored.refusals(SHOWN_REFUSALS)),
+        _WAY_OUT if unscored else "",
+        *scored.notes,
+        f"Wrote {rows:,} row(s) to {out}" if out else "",
+    ]
+    for message in filter(None, messages):
+        print(message, file=sys.stderr)
+    return 1 if unscored else 0
+
+
+def export(
+    card: Path,
+    /,
+    *,
+    out: Path,
+    to: Literal["pdf", "html", "xlsx", "sql", "js", "py", "fhir", "md"] | None = None,
+    paper: Literal["a4", "letter"] | None = None,
+    layout: Literal["card", "chart"] | None = None,
+    dialect: Literal["sqlite", "duckdb", "postgresql", "sqlserver"] | None = None,
+    test_patients: bool = False,
+) -> None:
+    """Write a card for paper, a browser, Excel, a database or an app.
+
+    Parameters
+    ----------
+    card
+        The card.json that `build` wrote, or a card written by hand.
+    out
+        The file to write.
+    to
+        The format, if the file's suffix does not give it: a paper card, a calculator, a workbook, a query,
+        JavaScript, Python, a FHIR Questionnaire or Markdown.
+    paper
+        The size of a PDF. The default is a4.
+    layout
+        A PDF to score a patient once (card, the default) or over time (chart).
+    dialect
+        The database for SQL. The default query runs on SQLite, DuckDB and PostgreSQL.
+    test_patients
+        Also write invented patients at every band's edge, with the answers that a build must give.
+    """
+    from autoscore.study.export import export_card
+
+    files = export_card(
+        card, out, to=to, paper=paper, layout=layout, dialect=dialect, test_patients=test_patients
+    )
+    say("\n".join(f"Wrote {file}" for file in files))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from autoscore.study.progress import Progress
 
 if TYPE_CHECKING:
-    from autoscore.export.results import Results
+    from autoscore.evaluate.results import Results
 
 WIDTH = 100
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.cohort.database import Database, listed, quoted
 from autoscore.cohort.dictionary import COLUMNS, declarations
 from autoscore.cohort.events import add_treatments, link_events
@@ -25,7 +25,6 @@ from autoscore.cohort.stage import Sequences, Stage, observation_sequences
 from autoscore.cohort.summaries import add_summaries
 from autoscore.cohort.visits import link_visits
 from autoscore.data.files.writing import inert
-from autoscore.data.findings import Finding
 
 STAGES: tuple[Moment, ...] = ("triage", "ed", "ward")
 _NEEDS = {

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from autoscore.card.errors import InputError
+from autoscore.card.errors import Finding, InputError
 from autoscore.cohort.database import Database
 from autoscore.cohort.layout import Layout
-from autoscore.data.findings import Finding
 
 Moment = Literal["triage", "ed", "ward", "observation", "outcome"]
 Role = Literal[

@@ -15,9 +15,9 @@ import duckdb
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import cell_text, distinct_cells
 from autoscore.card.errors import InputError, listing
 from autoscore.card.names import find_columns
-from autoscore.card.values import cell_text, distinct_cells
 from autoscore.cohort.database import Database, literal
 from autoscore.data.files.delimited import TextStart
 from autoscore.data.files.reading import inspect_text, read_table

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from autoscore.card.cells import cell_text, level_key
 from autoscore.card.errors import InputError, listing
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
-from autoscore.card.values import cell_text, level_key
 
 SHIPPED = ("mimic-iv-ed", "simulated")
 

@@ -12,8 +12,8 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import NOT_RECORDED, Floats, number_text, numbers_in, read_numbers
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import NOT_RECORDED, Floats, number_text, numbers_in, read_numbers
 from autoscore.cohort.database import DAY, END_OF_DAY, HOUR, Database, listed, literal
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.files import UNPARSED, Source, find_file, in_memory, streamed

@@ -6,8 +6,8 @@ Values are held as whole ten-thousandths, so that means do not depend on the ord
 
 from dataclasses import replace
 
+from autoscore.card.cells import NOT_RECORDED, level_key
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import NOT_RECORDED, level_key
 from autoscore.cohort.database import MINUTE, Database, literal
 from autoscore.cohort.extract import Extract
 from autoscore.cohort.keys import during_visits, load_linked

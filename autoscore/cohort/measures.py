@@ -3,13 +3,13 @@
 import math
 from dataclasses import dataclass, field, replace
 
+from autoscore.card.cells import NOT_RECORDED, number_text
 from autoscore.card.errors import InputError, listing
-from autoscore.card.values import NOT_RECORDED, number_text
+from autoscore.card.units import convert, known_unit
 from autoscore.cohort.database import listed
 from autoscore.cohort.layout import Layout, Measure, choice_key
 from autoscore.cohort.words import sentence
 from autoscore.data.headers import score_data
-from autoscore.data.units import convert, known_unit
 from autoscore.data.vitals import candidates, vital_signs
 
 SCALE = 10_000

@@ -6,9 +6,9 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.items import Measurement
 from autoscore.card.schema import Frozen, Name, Text
-from autoscore.card.values import Floats
 
 # Positions of rows, or a mask over them.
 Rows = NDArray[Any]

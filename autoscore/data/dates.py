@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.cells import NOT_RECORDED, cell_text, distinct_cells
 from autoscore.card.errors import InputError
-from autoscore.card.values import NOT_RECORDED, cell_text, distinct_cells
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _CLOCK = re.compile(

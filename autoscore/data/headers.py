@@ -9,7 +9,7 @@ from importlib.resources import files
 from itertools import takewhile
 from typing import Any
 
-from autoscore.data.units import known_unit
+from autoscore.card.units import known_unit
 
 _BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")

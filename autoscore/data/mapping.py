@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import level_key, number_text, read_number, read_numbers
 from autoscore.card.errors import InputError
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.names import find_columns
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import level_key, number_text, read_number, read_numbers
+from autoscore.card.units import convert
 from autoscore.data.files.typed_files import CODES
-from autoscore.data.units import convert
 
 
 def map_columns(

@@ -7,14 +7,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats
 from autoscore.data.columns import Rows
-from autoscore.data.endpoints import read_events, read_grades
-from autoscore.data.follow_up import check_horizons, default_horizons, read_times, time_unit
+from autoscore.data.endpoints import (
+    check_horizons,
+    default_horizons,
+    read_events,
+    read_grades,
+    read_times,
+    time_unit,
+)
 
 Kind = Literal["binary", "ordinal", "survival"]
 

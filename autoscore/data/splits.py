@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.cells import NOT_RECORDED, distinct_cells, level_key
 from autoscore.card.errors import InputError
-from autoscore.card.values import NOT_RECORDED, distinct_cells, level_key
+from autoscore.card.names import find_columns, name_key
 from autoscore.data.dates import read_dates
 from autoscore.data.outcomes import Observed, Survival
 
@@ -161,3 +162,23 @@ def _one_per_row(values: Any, observed: Observed, what: str) -> Any:
     if len(values) != len(observed):
         raise InputError(f"There are {len(values):,} {what} for {len(observed):,} rows. Give one per row.")
     return values
+
+
+_PATIENT_NAMES = {
+    *(
+        person + mark
+        for person in ("patient", "subject", "person", "pat")
+        for mark in ("id", "nbr", "no", "number")
+    ),
+    *("patient", "mrn", "nhsnumber", "hospitalnumber", "medicalrecordnumber"),
+}
+
+
+def repeating_patient(table: pd.DataFrame) -> str | None:
+    """Find a column named as a patient's identifier, in which patients return."""
+    for name in table.columns:
+        if "".join(filter(str.isalpha, name_key(name))) in _PATIENT_NAMES:
+            count = patient_codes(table.iloc[:, find_columns(table.columns, [name])[0]]).max() + 1
+            if 20 <= count < len(table):
+                return str(name)
+    return None

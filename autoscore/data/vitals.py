@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
-from autoscore.card.values import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
+from autoscore.card.units import convert, known_unit
 from autoscore.data.columns import Declared
 from autoscore.data.headers import parse_header, qualified, qualifiers, score_data
 from autoscore.data.sampling import HIGH_SENTINELS, sorted_sample
-from autoscore.data.units import convert, known_unit
 
 Range = tuple[float, float]
 MIXED = "mixed"

@@ -1,1 +1,1 @@
-"""Measures with intervals, calibration, net benefit, fairness, resampling and drift."""
+"""Measures with intervals: discrimination, calibration, alerts, ratios and subgroups."""

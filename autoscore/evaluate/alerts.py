@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.evaluate.fairness import generalised_entropy
 from autoscore.evaluate.intervals import Estimate
 from autoscore.evaluate.prediction import Prediction

@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from autoscore.data.outcomes import Ordinal, Survival
-from autoscore.evaluate.discrimination import average_precision_of
+from autoscore.evaluate.discrimination import average_precision_of, later_rows, outcome_order
 from autoscore.evaluate.intervals import Linear
-from autoscore.evaluate.pairs import later_rows, outcome_order
 from autoscore.evaluate.ranks import Ranks, at_or_above
 from autoscore.evaluate.targets import Target
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.outcomes import Observed, Survival
 from autoscore.evaluate.censoring import FollowUp
 from autoscore.evaluate.intervals import Estimate, Linear, Sample

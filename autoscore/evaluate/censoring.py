@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.outcomes import Survival
 from autoscore.evaluate.intervals import Linear
 from autoscore.evaluate.ranks import at_or_above, rank, ratio

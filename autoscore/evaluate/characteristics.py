@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.columns import Column, LevelColumn, NumericColumn, Rows
 from autoscore.data.outcomes import Observed, Ordinal
 from autoscore.evaluate.groups import MOST_GROUPS, Grouping

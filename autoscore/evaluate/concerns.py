@@ -6,8 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import listing
-from autoscore.data.findings import Finding
+from autoscore.card.errors import Finding, listing
 from autoscore.data.outcomes import Ordinal
 from autoscore.evaluate.intervals import Z
 from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS, counted

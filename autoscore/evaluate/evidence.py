@@ -11,16 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.risk import Threshold
 from autoscore.card.tally import Mask
 from autoscore.data.columns import Rows
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate import measures
-from autoscore.evaluate.drift.periods import precision
 from autoscore.evaluate.groups import read_grouping
 from autoscore.evaluate.intervals import Sample
+from autoscore.evaluate.periods import precision
 from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.scored import Cohort, Record, Scored
 from autoscore.evaluate.tabulation import Tables, add_cohort

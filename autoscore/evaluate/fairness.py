@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.evaluate.intervals import percentile_interval
 from autoscore.evaluate.ranks import ratio
 from autoscore.evaluate.scored import Record, Scored

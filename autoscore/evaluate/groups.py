@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import NOT_RECORDED, cell_text, distinct_cells, level_key, read_number
 from autoscore.card.items import NumericItem
-from autoscore.card.values import NOT_RECORDED, cell_text, distinct_cells, level_key, read_number
 from autoscore.data.check.roles import role_by_name
 from autoscore.data.columns import Rows
 from autoscore.evaluate.ranks import Codes

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.columns import Rows
 from autoscore.data.splits import patient_codes
 from autoscore.evaluate.ranks import Codes, ratio

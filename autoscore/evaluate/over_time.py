@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from autoscore.card.values import Floats, number_text
+from autoscore.card.cells import Floats, number_text
 from autoscore.data.outcomes import Survival
 from autoscore.evaluate import areas
 from autoscore.evaluate.calibration import equal_groups

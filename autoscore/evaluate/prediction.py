@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Mask, Patients
-from autoscore.card.values import Floats
 from autoscore.data.columns import Rows
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats
 
 Codes = NDArray[np.intp]
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats
 from autoscore.evaluate.discrimination import auroc_of, average_precision_of
 from autoscore.evaluate.intervals import Sample
 from autoscore.evaluate.ranks import Ranks, at_or_above, coarsened

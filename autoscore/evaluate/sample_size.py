@@ -6,8 +6,8 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from autoscore.card.values import Floats
-from autoscore.data.findings import Finding
+from autoscore.card.cells import Floats
+from autoscore.card.errors import Finding
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
 

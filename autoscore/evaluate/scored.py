@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats
 from autoscore.data.columns import Rows
 from autoscore.data.outcomes import Observed, Ordinal, Survival
 from autoscore.evaluate import areas, resampling

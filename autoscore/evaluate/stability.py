@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import Floats
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.calibration import calibration_line
 from autoscore.evaluate.discrimination import discrimination

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from autoscore.data.findings import Finding
+from autoscore.card.errors import Finding
 from autoscore.data.outcomes import Binary, Survival
 from autoscore.evaluate import alerts, concerns, measures, over_time
 from autoscore.evaluate.fairness import fairness_records

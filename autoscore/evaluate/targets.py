@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from autoscore.card.cells import Floats, number_text
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats, number_text
 from autoscore.data.outcomes import Binary, Observed, Ordinal, Survival
 from autoscore.evaluate.censoring import FollowUp
 from autoscore.evaluate.discrimination import grade_splits

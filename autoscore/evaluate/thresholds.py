@@ -5,10 +5,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
 from autoscore.card.risk import Threshold
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats
 from autoscore.evaluate.ranks import at_or_above, rank
 
 Rule = Literal["corner", "youden"] | float

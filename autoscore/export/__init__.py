@@ -1,1 +1,1 @@
-"""Views of cards and results: plots, paper, calculators, code and reports."""
+"""The card elsewhere: on paper, in a calculator, a workbook or code."""

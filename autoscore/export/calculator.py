@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from autoscore.card import wording
 from autoscore.card.display import risk_lines
 from autoscore.card.errors import InputError
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
-from autoscore.export import wording
 from autoscore.export.rules import card_rules
 from autoscore.export.templates import render
 

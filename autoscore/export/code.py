@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from autoscore.card import wording
 from autoscore.card.scorecard import Scorecard
-from autoscore.export import wording
 from autoscore.export.rules import card_rules
 from autoscore.export.templates import render
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from autoscore.card import wording
+from autoscore.card.cells import number_text
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import number_text
 from autoscore.data.files.writing import inert
-from autoscore.export import wording
 
 
 def edge_cases(card: Scorecard) -> pd.DataFrame:

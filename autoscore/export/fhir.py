@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
+from autoscore.card import wording
+from autoscore.card.cells import number_text
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import number_text
-from autoscore.export import wording
 from autoscore.export.rules import result_names
 
 _CORE = "http://hl7.org/fhir/StructureDefinition/"

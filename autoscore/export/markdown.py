@@ -1,8 +1,8 @@
 """The card as Markdown tables, for a manuscript."""
 
+from autoscore.card import wording
 from autoscore.card.display import risk_lines
 from autoscore.card.scorecard import Scorecard
-from autoscore.export import wording
 from autoscore.export.templates import render
 
 

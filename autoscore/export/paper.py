@@ -12,11 +12,11 @@ from typing import Any, Literal
 import typst
 
 from autoscore import __version__
+from autoscore.card import wording
 from autoscore.card.display import RiskLine, risk_lines
 from autoscore.card.errors import InputError
 from autoscore.card.items import Item, LevelItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.export import wording
 from autoscore.export.templates import source
 
 Paper = Literal["a4", "letter"]

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from autoscore.card.cells import AMBIGUOUS_NUMBER, NOT_RECORDED, NUMBER
 from autoscore.card.errors import listing
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import AMBIGUOUS_NUMBER, NOT_RECORDED, NUMBER
 
 # What `str.strip` removes. Other languages trim other characters.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))

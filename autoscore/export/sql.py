@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from autoscore.card import wording
+from autoscore.card.cells import NOT_RECORDED, read_number
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import NOT_RECORDED, read_number
-from autoscore.export import wording
 from autoscore.export.rules import SPACES, case_folds, folded_spellings, result_names, spellings_by_band
 from autoscore.export.templates import render
 

@@ -8,8 +8,8 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from autoscore import __version__
+from autoscore.card.cells import number_text
 from autoscore.card.risk import percent
-from autoscore.card.values import number_text
 
 
 def source(name: str) -> str:

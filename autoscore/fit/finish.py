@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.items import Bands, Item
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary, Origin
 from autoscore.card.risk import RiskRow
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Binary, Observed
 from autoscore.evaluate.thresholds import Rule, choose_threshold
-from autoscore.fit.design import Codes, Positions
 from autoscore.fit.items import add_points, column_named, item_bands, per_level
-from autoscore.fit.likelihood import likelihood_of
-from autoscore.fit.newton import fit_bands
+from autoscore.regression.design import Codes, Positions
+from autoscore.regression.likelihood import likelihood_of
+from autoscore.regression.solver import fit_bands
 
 # A level or a measurement held by fewer patients is not described, as that could point to one of them.
 _FEWEST_DESCRIBED = 10

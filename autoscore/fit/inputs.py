@@ -9,19 +9,17 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from autoscore.card.errors import AutoScoreWarning, InputError
+from autoscore.card.cells import Floats, cell_text
+from autoscore.card.errors import AutoScoreWarning, Finding, InputError
 from autoscore.card.names import name_key
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats, cell_text
-from autoscore.data.alignment import check_row_order
 from autoscore.data.check.check import DataCheck, check_columns
 from autoscore.data.columns import Declared, Rows
-from autoscore.data.findings import Finding
+from autoscore.data.dataset import check_row_order, read_weights
 from autoscore.data.outcomes import Kind, Observed, read_outcome
-from autoscore.fit.recipe import Recipe
-from autoscore.fit.weights import read_weights
+from autoscore.fit.settings import Recipe
 
 Declarations = Mapping[str, Declared | Mapping[str, Any]]
 

@@ -6,10 +6,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats, level_key
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.items import Bands, Item, LevelItem, NumericItem
 from autoscore.card.schema import parse
-from autoscore.card.values import Floats, level_key
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 
 MissingRule = Literal["given", "learned", "typical"]

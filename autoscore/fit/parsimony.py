@@ -9,16 +9,16 @@ import pandas as pd
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
+from autoscore.card.cells import Floats
 from autoscore.card.items import Item
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column, Rows
+from autoscore.data.dataset import weighted_rows
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.classic import classic_path
+from autoscore.fit.classic.points import classic_path
 from autoscore.fit.items import column_totals
-from autoscore.fit.recipe import Method, Recipe
-from autoscore.fit.search.machine import in_threads
-from autoscore.fit.weights import weighted_rows
+from autoscore.fit.settings import Method, Recipe
+from autoscore.regression.parallel import in_threads
 
 COLUMNS = ("method", "n_variables", "estimate", "lower", "upper", "variable", "suggested")
 # The suggested size is the smallest that comes this close to the method's best.

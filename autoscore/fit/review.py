@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import listing
+from autoscore.card.cells import NO, YES, level_key
+from autoscore.card.errors import Finding, listing
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import NO, YES, level_key
 from autoscore.data.columns import Column, LevelColumn, Rows
-from autoscore.data.findings import Finding
 from autoscore.evaluate.names import counted
 from autoscore.fit.items import column_named, item_bands, per_level, points_by_band, printed_lines
 

@@ -14,9 +14,9 @@ from autoscore.card.risk import Outcome
 from autoscore.data.check.check import check_columns, read_like
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.outcomes import Observed
-from autoscore.evaluate.drift.recording import MOST_LEVELS
-from autoscore.evaluate.drift.stream import Watched
-from autoscore.evaluate.drift.variables import read_variables
+from autoscore.drift.recording import MOST_LEVELS
+from autoscore.drift.stream import Watched
+from autoscore.drift.variables import read_variables
 from autoscore.fit.items import make_item
 from autoscore.study.in_use import TableOptions, read_visits, with_outcome
 from autoscore.study.outputs import StrPath

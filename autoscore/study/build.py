@@ -7,13 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from autoscore.card.errors import InputError
+from autoscore.card.errors import Finding, InputError
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.findings import Finding
+from autoscore.evaluate.results import Results
 from autoscore.export.calculator import calculator
 from autoscore.export.paper import paper_card
-from autoscore.export.results import Results
-from autoscore.fit.edits import edits_text
+from autoscore.fit.tuning.edits import edits_text
 from autoscore.study.development import develop
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.preparation import prepare

@@ -7,10 +7,8 @@ from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
-from autoscore.card.errors import InputError
-from autoscore.cohort.simulated_triage import triage_table
-from autoscore.cohort.simulation import draw_visits
-from autoscore.data.findings import Finding
+from autoscore.card.errors import Finding, InputError
+from autoscore.cohort.simulate.visits import draw_visits, triage_table
 from autoscore.study.outputs import StrPath, output_file, output_folder
 from autoscore.study.progress import Progress, silent
 
@@ -108,7 +106,7 @@ def simulate_hospital(
 ) -> dict[str, int]:
     """Write the raw tables behind `simulate_visits`, and their layout; return each table's number of rows."""
     from autoscore.cohort.layout import shipped_layout
-    from autoscore.cohort.simulated_tables import write_hospital
+    from autoscore.cohort.simulate.tables import write_hospital
 
     with output_folder(out, "simulate", [f"visits.{kind}", "layout.toml"]) as folder:
         (folder / "layout.toml").write_bytes(shipped_layout("simulated").read_bytes())

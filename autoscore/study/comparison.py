@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 
 from autoscore.baselines.published import PublishedScore
-from autoscore.card.errors import InputError, listing
+from autoscore.card.cells import Floats, cell_text, read_numbers
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import as_table
-from autoscore.card.values import Floats, cell_text, read_numbers
-from autoscore.data.alignment import check_row_order
+from autoscore.data.dataset import check_row_order
 from autoscore.data.dates import read_dates
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary, Observed, Survival, outcome_in, read_outcome
 from autoscore.evaluate.evidence import Evidence, assess
 from autoscore.evaluate.prediction import Prediction, card_prediction
@@ -47,7 +46,7 @@ class Comparison(Evidence):
 
     def plot(self, figure: str = "roc", ax: "Axes | None" = None) -> "Figure":
         """Draw a figure, such as "roc", "calibration" or "decision", on your axes or on a new figure."""
-        from autoscore.export.plots.evidence import evidence_figure
+        from autoscore.report.plots.evidence import evidence_figure
 
         return evidence_figure(self.tables, figure, ax)
 

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from autoscore.cohort.simulated_tables import write_hospital
+from autoscore.cohort.simulate.tables import write_hospital
 from autoscore.data.files.writing import write_csv
-from autoscore.export.results import Results
-from autoscore.export.sert import SertResults
-from autoscore.study import sert
+from autoscore.evaluate.results import Results
+from autoscore.report.sert import SertResults
 from autoscore.study.build import FILES, write_build
 from autoscore.study.cohort import simulate_visits
 from autoscore.study.development import develop
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.preparation import prepare
 from autoscore.study.progress import Progress, silent
-from autoscore.study.sert_cards import Destination
+from autoscore.study.sert import run as sert
+from autoscore.study.sert.cards import Destination
 from autoscore.study.settings import Study
 
 VISITS = 12_000

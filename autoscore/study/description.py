@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoscore.card.errors import Finding
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import read_like
 from autoscore.data.columns import Column, LevelColumn
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Binary, Observed
 from autoscore.data.splits import Positions, folds
 from autoscore.evaluate.characteristics import characteristics
+from autoscore.evaluate.ratios import band_ratios
 from autoscore.evaluate.sample_size import sample_size
+from autoscore.fit.classic.ranking import rank
 from autoscore.fit.parsimony import parsimony_table
-from autoscore.fit.ranking import rank
 from autoscore.study.preparation import Prepared
-from autoscore.study.ratios import band_ratios
 
 # The most variables in Table 1.
 _MOST_DESCRIBED = 60

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError
+from autoscore.card.errors import Finding, InputError
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import read_like
 from autoscore.data.columns import Declared
-from autoscore.data.findings import Finding
+from autoscore.data.dataset import weighted_rows
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.evidence import Evidence
 from autoscore.evaluate.prediction import card_prediction
-from autoscore.export.results import Results
+from autoscore.evaluate.results import Results
 from autoscore.fit.finish import describe_items
 from autoscore.fit.items import item_bands
-from autoscore.fit.recipe import Fitted, Recipe, fit_card
 from autoscore.fit.review import reassuring_gaps, review_card
-from autoscore.fit.weights import weighted_rows
+from autoscore.fit.settings import Fitted, Recipe, fit_card
 from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.description import describe_development, selection_tables
 from autoscore.study.preparation import Prepared

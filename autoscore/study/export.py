@@ -10,11 +10,11 @@ from autoscore.data.files.writing import write_csv
 from autoscore.export.calculator import calculator
 from autoscore.export.code import javascript, python, typescript_declarations
 from autoscore.export.edge_cases import edge_cases
+from autoscore.export.excel.workbook import workbook
 from autoscore.export.fhir import questionnaire
 from autoscore.export.markdown import markdown
 from autoscore.export.paper import paper_card
 from autoscore.export.sql import sql
-from autoscore.export.workbook import workbook
 from autoscore.study.outputs import StrPath, output_file
 
 # Each format's writer and suffixes.

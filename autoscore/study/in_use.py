@@ -12,21 +12,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.cells import YES, cell_text, distinct_cells, level_key, read_number
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Mask
-from autoscore.card.values import YES, cell_text, distinct_cells, level_key, read_number
 from autoscore.cohort.dictionary import Described, described
 from autoscore.data.columns import Declared
 from autoscore.data.dates import read_dates
 from autoscore.data.files.reading import read_table
-from autoscore.data.findings import Finding
 from autoscore.data.mapping import coded_columns, map_columns
 from autoscore.data.outcomes import Observed, outcome_in
-from autoscore.data.patients import repeating_patient
-from autoscore.data.splits import Positions, patient_codes
+from autoscore.data.splits import Positions, patient_codes, repeating_patient
 from autoscore.data.vitals import MIXED, find_vitals, standard_vitals, vital_signs
 from autoscore.study.outputs import StrPath
 

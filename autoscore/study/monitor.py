@@ -8,17 +8,16 @@ from typing import Unpack, get_args
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.cells import distinct_cells, level_key
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import distinct_cells, level_key
 from autoscore.data.endpoints import UNKNOWN
 from autoscore.data.files.writing import write_csv
-from autoscore.data.findings import Finding
-from autoscore.evaluate.drift.events import events_of
-from autoscore.evaluate.drift.periods import Calendar, Unit, calendar_of
-from autoscore.evaluate.drift.review import Drift, review
-from autoscore.evaluate.drift.stream import Stream, Watched, watch_card
+from autoscore.drift.events import events_of
+from autoscore.drift.review import Drift, review
+from autoscore.drift.stream import Stream, Watched, watch_card
+from autoscore.evaluate.periods import Calendar, Unit, calendar_of
 from autoscore.study.in_use import (
     CardSource,
     TableOptions,
@@ -123,9 +122,9 @@ def _unscored(stream: Stream) -> Iterator[Finding]:
 
 
 def _write(folder: Path, drift: Drift, watched: Watched, source: str) -> None:
-    from autoscore.export.monitor_report import monitor_report
-    from autoscore.export.plots.drift import drift_figures
-    from autoscore.export.plots.style import to_svg
+    from autoscore.report.monitor import monitor_report
+    from autoscore.report.plots.drift import drift_figures
+    from autoscore.report.plots.style import to_svg
 
     headings = {item.variable: item.heading for item in watched.items}
     figures = {name: to_svg(figure) for name, figure in drift_figures(drift, headings).items()}

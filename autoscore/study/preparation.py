@@ -7,20 +7,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.cells import Floats, read_numbers
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns
-from autoscore.card.values import Floats, read_numbers
 from autoscore.cohort.dictionary import Described, described
 from autoscore.data.check.check import DataCheck, check_columns
 from autoscore.data.columns import Column, Declared
+from autoscore.data.dataset import read_weights
 from autoscore.data.dates import read_dates
 from autoscore.data.files.reading import read_table
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed, outcome_in
-from autoscore.data.patients import repeating_patient
-from autoscore.data.splits import Positions, Split, patient_codes, split_rows
-from autoscore.fit.weights import read_weights
-from autoscore.study.sert_stages import PERIOD, StageTable
+from autoscore.data.splits import Positions, Split, patient_codes, repeating_patient, split_rows
+from autoscore.study.sert.stages import PERIOD, StageTable
 from autoscore.study.settings import Study
 
 

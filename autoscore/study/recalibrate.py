@@ -8,31 +8,30 @@ from typing import Unpack, get_args
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.findings import Finding
 from autoscore.data.splits import split_rows
-from autoscore.evaluate.drift.population import (
+from autoscore.drift.population import (
     SPOILT,
     population_findings,
     population_table,
     refusal_findings,
     unreadable_share,
 )
-from autoscore.evaluate.drift.variables import read_variables
+from autoscore.drift.variables import read_variables
 from autoscore.evaluate.prediction import card_prediction
-from autoscore.export.in_use_tables import (
+from autoscore.evaluate.results import Results
+from autoscore.fit.tuning.recalibration import CHANGES, Depth, update
+from autoscore.report.in_use import (
     before_and_after,
     change_exhibits,
     change_tables,
     population_exhibit,
 )
-from autoscore.export.results import Results
 from autoscore.study.in_use import CardSource, TableOptions, for_card, load_card, read_visits, with_outcome
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, silent
 from autoscore.study.report import write_report
-from autoscore.study.updating import CHANGES, Depth, update
 from autoscore.study.validate import measured, require_scores
 
 

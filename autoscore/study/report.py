@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from autoscore.data.files.writing import write_csv
-from autoscore.export.exhibits import Exhibit
-from autoscore.export.report import figure_exhibits, report_page
-from autoscore.export.results import Results
+from autoscore.evaluate.results import Results
+from autoscore.report.blocks import Exhibit
+from autoscore.report.page import figure_exhibits, report_page
 
 
 def write_report(folder: Path, results: Results, extra: Sequence[Exhibit] = ()) -> None:

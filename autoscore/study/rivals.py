@@ -12,12 +12,11 @@ from pydantic import Field
 from autoscore.baselines.comparators import column_prediction
 from autoscore.baselines.published import published, published_predictions
 from autoscore.baselines.variants import Variant, growing_sets, news2_points
-from autoscore.card.errors import InputError
+from autoscore.card.cells import Floats
+from autoscore.card.errors import Finding, InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import Frozen, Name
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column, Declared
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.prediction import Prediction

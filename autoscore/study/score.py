@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import read_numbers
 from autoscore.card.errors import InputError, listing
 from autoscore.card.items import NumericItem
 from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import read_numbers
 from autoscore.data.files.grid import Grid
 from autoscore.data.files.pressures import part_names, split_pressures
 from autoscore.data.files.reading import Source, grid_table, open_table
@@ -125,7 +125,7 @@ def _patients(
 
 
 def _unit_hints(card: Scorecard, table: pd.DataFrame, units: Mapping[str, str]) -> list[str]:
-    from autoscore.evaluate.drift.units import other_unit
+    from autoscore.drift.units import other_unit
 
     items = [item for item in card.items if isinstance(item, NumericItem) and item.variable not in units]
     return [

@@ -19,7 +19,7 @@ from autoscore.cohort.layout import SHIPPED
 from autoscore.data.columns import Declared
 from autoscore.data.dates import read_dates
 from autoscore.fit.inputs import level_texts, listed
-from autoscore.fit.recipe import Recipe
+from autoscore.fit.settings import Recipe
 from autoscore.study.outputs import StrPath
 from autoscore.study.rivals import Rivals
 

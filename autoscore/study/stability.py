@@ -12,18 +12,17 @@ from joblib import Parallel, delayed, parallel_config
 
 from autoscore import __version__
 from autoscore.baselines.extras import DISTRIBUTION, need
-from autoscore.card.errors import InputError, listing
+from autoscore.card.cells import Floats
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.data.splits import patient_codes
 from autoscore.evaluate import stability
 from autoscore.evaluate.evidence import METRIC_COLUMNS, Evidence
 from autoscore.evaluate.stability import Positions, Rebuilt, Totals
 from autoscore.fit.items import column_totals
-from autoscore.fit.recipe import Recipe, fit_card
+from autoscore.fit.settings import Recipe, fit_card
 from autoscore.study.progress import Progress, silent
 
 RESAMPLES = 200

@@ -8,7 +8,7 @@ import pandas as pd
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.columns import Column
 from autoscore.evaluate.names import counted, in_words
-from autoscore.fit.recipe import Recipe
+from autoscore.fit.settings import Recipe
 from autoscore.study.preparation import Prepared
 
 _MODELS = {

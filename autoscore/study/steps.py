@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.items import Item
 from autoscore.card.origin import ItemSummary
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.findings import Finding
+from autoscore.data.dataset import weighted_rows
 from autoscore.data.outcomes import Kind
 from autoscore.data.splits import folds
 from autoscore.evaluate.names import MAIN_LABEL
-from autoscore.fit.binning import band_column, null_derivatives
+from autoscore.fit.classic.binning import band_column, null_derivatives
+from autoscore.fit.classic.ranking import rank
 from autoscore.fit.finish import describe_items
 from autoscore.fit.inputs import (
     Declarations,
@@ -31,11 +32,9 @@ from autoscore.fit.inputs import (
     warn_of_concerns,
 )
 from autoscore.fit.items import item_bands, printed_lines
-from autoscore.fit.likelihood import likelihood_of
 from autoscore.fit.parsimony import parsimony_table
-from autoscore.fit.ranking import rank
-from autoscore.fit.recipe import Method, Ranking, fit_card
-from autoscore.fit.weights import weighted_rows
+from autoscore.fit.settings import Method, Ranking, fit_card
+from autoscore.regression.likelihood import likelihood_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,7 +64,7 @@ class Result:
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the table on your axes, or on a new figure, and return the figure."""
-        from autoscore.export.plots import selection
+        from autoscore.report.plots import selection
 
         draw: Callable[..., Figure] = getattr(selection, self._figure)
         return draw(self.table, ax=ax, **self._options)

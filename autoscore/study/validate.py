@@ -7,20 +7,19 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError
+from autoscore.card.errors import Finding, InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import check_columns
 from autoscore.data.columns import Declared
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
+from autoscore.drift.population import population_findings, population_table, refusal_findings
+from autoscore.drift.variables import read_variables
 from autoscore.evaluate.characteristics import characteristics
-from autoscore.evaluate.drift.periods import precision
-from autoscore.evaluate.drift.population import population_findings, population_table, refusal_findings
-from autoscore.evaluate.drift.variables import read_variables
+from autoscore.evaluate.periods import precision
 from autoscore.evaluate.prediction import Prediction, card_prediction
-from autoscore.export.in_use_tables import population_exhibit
-from autoscore.export.results import Results
+from autoscore.evaluate.results import Results
+from autoscore.report.in_use import population_exhibit
 from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.in_use import (
     CardSource,

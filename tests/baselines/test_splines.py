@@ -5,9 +5,9 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from autoscore.baselines import splines
 from autoscore.baselines.black_boxes import fit_black_box
-from autoscore.baselines.links import fit_link, fit_slope
 from autoscore.data.columns import NumericColumn
 from autoscore.data.outcomes import Binary, Survival
+from autoscore.regression.links import fit_link, fit_slope
 from tests.baselines.patients import KINDS, simulate
 
 

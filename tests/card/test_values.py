@@ -5,7 +5,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscore.card.values import distinct_cells, level_key, read_number, read_numbers
+from autoscore.card.cells import distinct_cells, level_key, read_number, read_numbers
 
 CELLS = st.lists(
     st.sampled_from([True, False, np.True_, 1, 0, 1.0, 0.0, Decimal(1), "1", "yes", None, np.nan, pd.NA, [1]])

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from autoscore.card.schema import read_toml
 from autoscore.cohort.layout import shipped_layout
-from autoscore.cohort.simulated_tables import raw_tables
+from autoscore.cohort.simulate.tables import raw_tables
 from autoscore.study.cohort import build_cohort
 
 

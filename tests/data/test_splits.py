@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from autoscore.card.errors import InputError
 from autoscore.data.outcomes import Binary
-from autoscore.data.patients import repeating_patient
-from autoscore.data.splits import folds, split_rows
+from autoscore.data.splits import folds, repeating_patient, split_rows
 
 SEEDS = st.integers(0, 10**6)
 

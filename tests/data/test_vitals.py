@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from autoscore.card.errors import InputError
+from autoscore.card.units import convert
 from autoscore.data.columns import Declared
-from autoscore.data.units import convert
 from autoscore.data.vitals import find_vitals, standard_vitals
 from tests.data.wards import spread
 

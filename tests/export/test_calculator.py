@@ -4,10 +4,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from autoscore import InputError
+from autoscore.card.cells import cell_text
 from autoscore.card.risk import percent
-from autoscore.card.values import cell_text
+from autoscore.card.wording import unlisted_level
 from autoscore.export.calculator import Stage, calculator
-from autoscore.export.wording import unlisted_level
 from tests.card.strategies import edge_cells, edge_patients
 from tests.export import examples
 from tests.export.agreement import answers, some_cards

@@ -3,8 +3,8 @@ from html import unescape
 
 from markdown_it import MarkdownIt
 
+from autoscore.card.wording import one_line
 from autoscore.export.markdown import markdown
-from autoscore.export.wording import one_line
 from tests.export.agreement import some_cards
 
 

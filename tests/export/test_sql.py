@@ -12,7 +12,7 @@ import psycopg
 import pytest
 
 from autoscore import InputError, Scorecard
-from autoscore.card.values import cell_text
+from autoscore.card.cells import cell_text
 from autoscore.export.sql import sql
 from tests.card.strategies import edge_cells, edge_patients, plain_cells
 from tests.export import examples

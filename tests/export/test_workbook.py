@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from autoscore import InputError, Scorecard
-from autoscore.export.workbook import MOST_ITEMS, workbook
+from autoscore.export.excel.workbook import MOST_ITEMS, workbook
 from tests.card.strategies import edge_cells, edge_patients
 from tests.export import examples
 from tests.export.agreement import check, some_cards

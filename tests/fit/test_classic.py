@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from autoscore import AutoScore, InputError, OrdinalAutoScore, SurvivalAutoScore
-from autoscore.fit.classic import classic_points
+from autoscore.fit.classic.points import classic_points
 from tests.fit.reference import RESULTS, TEST, TRAIN
 
 pytestmark = pytest.mark.filterwarnings("ignore::autoscore.card.errors.AutoScoreWarning")

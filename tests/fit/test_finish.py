@@ -10,7 +10,7 @@ from autoscore.fit.finish import finish_card
 from autoscore.fit.items import column_totals, make_item
 from autoscore.fit.review import review_card
 from tests.fit.reference import COHORT
-from tests.fit.test_newton import DAYS, DIED, SEVERITY
+from tests.regression.test_solver import DAYS, DIED, SEVERITY
 
 AGE = NumericColumn("age", COHORT["age"].to_numpy(float))
 

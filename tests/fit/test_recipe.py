@@ -5,7 +5,7 @@ import tomli_w
 
 from autoscore.card.errors import InputError
 from autoscore.card.schema import parse
-from autoscore.fit.recipe import Recipe
+from autoscore.fit.settings import Recipe
 
 
 @pytest.mark.parametrize(

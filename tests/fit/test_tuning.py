@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from autoscore import AutoScore, InputError, OrdinalAutoScore, Scorecard, SurvivalAutoScore, fine_tune
-from autoscore.fit.edits import Edits, edits_text
+from autoscore.fit.tuning.edits import Edits, edits_text
 from tests.fit.reference import RESULTS, TRAIN
 
 pytestmark = pytest.mark.filterwarnings("ignore::autoscore.card.errors.AutoScoreWarning")

@@ -1,4 +1,4 @@
-from autoscore.study.sert_plan import Plan
+from autoscore.study.sert.plan import Plan
 
 
 def only_admission(monkeypatch, stage="triage"):

@@ -8,9 +8,9 @@ from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
 from autoscore import InputError, Scorecard, build, build_cohort, published, sert
-from autoscore.study import sert_cards
 from autoscore.study.build import FILES
 from autoscore.study.cohort import simulate_hospital
+from autoscore.study.sert import cards as sert_cards
 from autoscore.study.tune import tune
 from tests.study.sert_plans import only_admission
 

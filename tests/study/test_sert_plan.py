@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from autoscore import InputError
-from autoscore.study.sert_plan import Plan, check_periods, later_periods, superseded, triage_order
+from autoscore.study.sert.plan import Plan, check_periods, later_periods, superseded, triage_order
 
 
 def days(first, last):

@@ -12,10 +12,10 @@ from autoscore import InputError
 from autoscore.data.columns import NumericColumn
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.stability import resample
-from autoscore.export.plots.stability import stability_figures
-from autoscore.export.plots.style import to_svg
 from autoscore.fit.items import column_totals
-from autoscore.fit.recipe import Recipe, fit_card
+from autoscore.fit.settings import Recipe, fit_card
+from autoscore.report.plots.stability import stability_figures
+from autoscore.report.plots.style import to_svg
 from autoscore.study import stability
 from autoscore.study.stability import bootstrap_build
 from tests.baselines.patients import simulate, take

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
 from autoscore import InputError, assign_points, bin_variables, check_data, parsimony, rank_variables
-from autoscore.export.plots.style import to_svg
+from autoscore.report.plots.style import to_svg
 from tests.fit.reference import COHORT, RESULTS, TRAIN
 
 ORDER = RESULTS["parsimony"]["order"]

@@ -10,20 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.cells import distinct_cells, level_key, read_number, read_numbers
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.items import LevelItem
 from autoscore.card.names import find_columns
 from autoscore.card.tally import Mask
-from autoscore.card.values import distinct_cells, level_key, read_number, read_numbers
 from autoscore.data.check.kinds import Reading, read_column
 from autoscore.data.check.leaks import giveaway, targets_of
 from autoscore.data.check.ranges import within
 from autoscore.data.check.repeats import count_repeated_rows, repeated_columns
-from autoscore.data.check.roles import Direction
-from autoscore.data.check.timing import timing_of
+from autoscore.data.check.roles import Direction, timing_of
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
 from autoscore.data.endpoints import MOST_GRADES
-from autoscore.data.findings import Finding
 from autoscore.data.headers import parse_header
 from autoscore.data.outcomes import Observed, Ordinal
 from autoscore.data.vitals import declared_by_position

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import InputError, listing
+from autoscore.card.cells import NO, YES, Floats, distinct_cells, number_text, numbers_in, read_numbers
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.items import MOST_LEVELS
-from autoscore.card.values import NO, YES, Floats, distinct_cells, number_text, numbers_in, read_numbers
 from autoscore.data.check import text
 from autoscore.data.check.ranges import Measure, describe_measure, within
 from autoscore.data.check.roles import Direction, Role, borne_out, comparator_direction, role_of_numbers
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
-from autoscore.data.findings import Finding
 from autoscore.data.headers import Header, parse_header
 from autoscore.data.sampling import Glance, glance_at, stride
 

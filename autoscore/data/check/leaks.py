@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from autoscore.card.cells import Floats
 from autoscore.card.tally import Mask
-from autoscore.card.values import Floats
-from autoscore.data.check.timing import timing_of
+from autoscore.data.check.roles import timing_of
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Observed, Ordinal, Survival
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.card.values import Floats
 from autoscore.data.columns import Declared
 from autoscore.data.headers import Header, parse_header
 from autoscore.data.sampling import HIGH_SENTINELS, LOW_SENTINELS, Glance

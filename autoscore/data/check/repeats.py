@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.values import distinct_cells, read_numbers
+from autoscore.card.cells import distinct_cells, read_numbers
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.sampling import stride
 

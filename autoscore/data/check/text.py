@@ -11,9 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.items import MOST_LEVELS
-from autoscore.card.tally import Mask
-from autoscore.card.values import (
+from autoscore.card.cells import (
     NO,
     NOT_RECORDED,
     YES,
@@ -23,6 +21,8 @@ from autoscore.card.values import (
     number_text,
     numbers_in,
 )
+from autoscore.card.items import MOST_LEVELS
+from autoscore.card.tally import Mask
 from autoscore.data.check.roles import Role
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header

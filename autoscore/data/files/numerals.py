@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from autoscore.card.values import NOT_RECORDED, NUMBER, numbers_in
+from autoscore.card.cells import NOT_RECORDED, NUMBER, numbers_in
 from autoscore.data.files.grid import Grid
 from autoscore.data.files.rows import SAMPLE_ROWS, plain_text
 

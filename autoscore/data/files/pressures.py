@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import cell_text, distinct_cells, numbers_in, read_number
 from autoscore.card.names import name_key
-from autoscore.card.values import cell_text, distinct_cells, numbers_in, read_number
 from autoscore.data.sampling import stride
 
 _NAME = re.compile(r"(?<![a-z])(?:(?:ni|a)?bp|blood[ _]?pressure)(?![a-z])", re.I)

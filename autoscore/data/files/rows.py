@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from unicodedata import normalize
 
-from autoscore.data.units import known_unit
+from autoscore.card.units import known_unit
 
 Row = Sequence[str]
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.values import NUMBER, distinct_cells
+from autoscore.card.cells import NUMBER, distinct_cells
 from autoscore.data.files.grid import Grid
 
 _PIECE = 20_000

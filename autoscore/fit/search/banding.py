@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoscore.card.values import Floats
-from autoscore.fit.search.machine import kernel
+from autoscore.card.cells import Floats
+from autoscore.regression.parallel import kernel
 
 Integers = NDArray[np.int64]
 

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
-from autoscore.fit.design import Positions
 from autoscore.fit.search.cutoffs import bin_values, candidate_cuts, cut_prices
-from autoscore.fit.search.machine import in_threads, kernel
 from autoscore.fit.search.requests import Request
+from autoscore.regression.design import Positions
+from autoscore.regression.parallel import in_threads, kernel
 
 Codes = NDArray[np.uint8]
 

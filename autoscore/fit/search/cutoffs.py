@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from autoscore.card.values import Floats
-from autoscore.fit.search.machine import frozen, kernel
+from autoscore.card.cells import Floats
+from autoscore.regression.parallel import frozen, kernel
 
 _TAIL = np.array([0.003, 0.008, 0.016, 0.028, 0.045, 0.07])
 _QUANTILES = np.concatenate([_TAIL, np.linspace(0.1, 0.9, 19), 1 - _TAIL[::-1]])

@@ -9,11 +9,11 @@ from functools import cache
 
 import numpy as np
 
-from autoscore.card.values import Floats
-from autoscore.fit.design import Positions
-from autoscore.fit.likelihood import Likelihood
+from autoscore.card.cells import Floats
 from autoscore.fit.search.bins import BinnedTable, Codes, add_by_bin
-from autoscore.fit.search.machine import kernel
+from autoscore.regression.design import Positions
+from autoscore.regression.likelihood import Likelihood
+from autoscore.regression.parallel import kernel
 
 # Each pass over the columns: the share of a Newton step taken, and after how many columns the derivatives are
 # refreshed. The early steps are the large ones.

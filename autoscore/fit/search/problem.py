@@ -5,12 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.items import Item
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column
 from autoscore.data.outcomes import Observed
-from autoscore.fit.constraints import Constraints, Shape
-from autoscore.fit.likelihood import likelihood_of
 from autoscore.fit.search import banding
 from autoscore.fit.search.bins import Binned, bin_table
 from autoscore.fit.search.guide import fit_guide
@@ -21,6 +19,8 @@ from autoscore.fit.search.selection import Selection
 from autoscore.fit.search.surface import Draft, Rules
 from autoscore.fit.search.target import surface_for
 from autoscore.fit.search.writing import write_item
+from autoscore.fit.settings import Constraints, Shape
+from autoscore.regression.likelihood import likelihood_of
 
 # A band must gain this much log-likelihood, plus this share of the guide's gain.
 _BAND_COST, _BAND_SHARE = 0.06, 0.0004

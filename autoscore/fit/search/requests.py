@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from autoscore.card.cells import NO, YES, level_key, read_number
 from autoscore.card.errors import InputError, listing
 from autoscore.card.items import MOST_BANDS, LevelItem
 from autoscore.card.schema import parse
-from autoscore.card.values import NO, YES, level_key, read_number
 from autoscore.data.columns import Column, LevelColumn
-from autoscore.fit.constraints import Constraints, Shape
 from autoscore.fit.items import column_named
+from autoscore.fit.settings import Constraints, Shape
 
 
 @dataclass(frozen=True)

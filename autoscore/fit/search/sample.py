@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.data.outcomes import Observed
-from autoscore.fit.design import Positions
+from autoscore.regression.design import Positions
 
 # Beyond this many rows of one outcome, more add almost nothing that a small card could use.
 MOST_ALIKE = 40_000

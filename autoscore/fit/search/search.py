@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from autoscore.card.cells import Floats
+from autoscore.card.errors import Finding
 from autoscore.card.items import Item
-from autoscore.card.values import Floats
 from autoscore.data.columns import Column
-from autoscore.data.findings import Finding
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.constraints import Constraints
 from autoscore.fit.items import column_totals
 from autoscore.fit.search.problem import Problem
 from autoscore.fit.search.surface import Draft
+from autoscore.fit.settings import Constraints
 
 Items = tuple[Item, ...]
 

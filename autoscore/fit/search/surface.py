@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autoscore.card.values import Floats
-from autoscore.fit.design import Positions
+from autoscore.card.cells import Floats
 from autoscore.fit.search.banding import fit_item
 from autoscore.fit.search.bins import BinnedTable, Codes
-from autoscore.fit.search.machine import in_threads, kernel
+from autoscore.regression.design import Positions
+from autoscore.regression.parallel import in_threads, kernel
 
 Rules = NDArray[Any]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autoscore.card.values import Floats
+from autoscore.card.cells import Floats
 from autoscore.fit.search.bins import BinnedTable
 from autoscore.fit.search.guide import Guide, centred
 from autoscore.fit.search.surface import Surface

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.items import Item
-from autoscore.card.values import Floats
 from autoscore.data.columns import NumericColumn
 from autoscore.fit.items import MissingRule, make_item
 from autoscore.fit.search.bins import Binned

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from autoscore.card.errors import InputError
 from autoscore.card.items import NumericItem
 from autoscore.data.columns import LevelColumn, NumericColumn
-from autoscore.fit.constraints import Constraints
 from autoscore.fit.search.search import search
+from autoscore.fit.settings import Constraints
 from tests.fit.search.patients import WARDS, outcome, patients
 
 NUMERIC = ["age", "sbp", "lactate", "noise"]

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from autoscore.fit.likelihood import likelihood_of
-from autoscore.fit.newton import fit_bands
 from autoscore.fit.search.bins import bin_table
 from autoscore.fit.search.guide import fit_guide
 from autoscore.fit.search.requests import Request
+from autoscore.regression.likelihood import likelihood_of
+from autoscore.regression.solver import fit_bands
 from tests.fit.search.patients import outcome, patients
 
 

@@ -8,11 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from autoscore.data.columns import LevelColumn, NumericColumn
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.constraints import Constraints
 from autoscore.fit.items import column_totals
-from autoscore.fit.recipe import Recipe, fit_card
-from autoscore.fit.search import machine
 from autoscore.fit.search.search import search, search_path
+from autoscore.fit.settings import Constraints, Recipe, fit_card
+from autoscore.regression import parallel as machine
 from tests.fit.search.patients import flag, outcome, patients
 
 COLUMNS, LOG_ODDS = patients()

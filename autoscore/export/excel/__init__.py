@@ -1,0 +1,1 @@
+"""The card as an Excel workbook with live formulas."""

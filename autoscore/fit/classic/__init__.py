@@ -1,0 +1,1 @@
+"""Classic AutoScore (Xie et al., 2020): rank, bin, and round a regression to points."""

@@ -1,0 +1,228 @@
+"""The classic method's bands: cut-offs for measurements, and groups for long lists of levels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from autoscore.card.cells import Floats
+from autoscore.card.errors import InputError, listing
+from autoscore.card.items import Bands, Item, LevelItem
+from autoscore.data.columns import Column, LevelColumn, NumericColumn
+from autoscore.fit.items import blank_cuts, column_bands, make_item, per_level
+from autoscore.fit.settings import Recipe
+from autoscore.regression.design import Positions
+from autoscore.regression.likelihood import Derivatives, Likelihood
+
+# With fewer gaps than this, "not recorded" scores as the typical patient. A level with fewer is rare.
+ENOUGH = 20
+_CLUSTERS = 5
+# Up to this many levels each keep a band, as in R. Longer lists are grouped into at most `_GROUPS`.
+_MOST_SINGLE_LEVELS = 10
+_GROUPS = 6
+_MOST_LISTED = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Banding:
+    """An item that has no points yet, and its patients.
+
+    `ties[band]` is the band whose points it takes: its own, unless it has too few patients to learn from.
+    """
+
+    blank: Item
+    ties: Positions
+    codes: Bands  # With the ties applied.
+
+    @property
+    def size(self) -> int:
+        return len(self.ties)
+
+    def scored(self, points: Sequence[int] | Positions) -> Item:
+        """Return the item, given the points of each band and then those of "not recorded"."""
+        *bands, missing = np.asarray(points)[self.ties].tolist()
+        rule: Literal["learned", "typical"] = "learned" if self.ties[-1] == len(bands) else "typical"
+        pooled = isinstance(self.blank, LevelItem) and self.blank.other is not None
+        other = {"other": bands.pop()} if pooled else {}
+        return self.blank.replace(points=bands, missing=missing, missing_rule=rule, **other)
+
+
+def null_derivatives(likelihood: Likelihood) -> Derivatives:
+    """Return each row's residual and curvature before anything is known of the patient."""
+    return likelihood.by_row(np.zeros(len(likelihood.weights)), likelihood.start())
+
+
+def band_column(column: Column, recipe: Recipe, null: Derivatives, weights: Floats | None) -> Banding:
+    """Band a column as a recipe says."""
+    pooled_with = None
+    if isinstance(column, NumericColumn):
+        given = recipe.cuts.get(column.name)
+        blank = blank_cuts(
+            column, choose_cuts(column, recipe, weights) if given is None else sorted(set(given))
+        )
+    elif column.name in recipe.groups:
+        blank = given_groups(column, recipe.groups[column.name])
+    else:
+        groups, pooled_with = group_levels(column, null, recipe.max_bands)
+        blank = _grouped(column, groups, pooled=pooled_with is not None)
+    if recipe.max_bands and len(blank.points) > recipe.max_bands:
+        raise InputError(
+            f"{column.name!r} gets {len(blank.points)} bands, but `max_bands` is {recipe.max_bands}. "
+            "Give fewer quantiles, cut-offs or groups."
+        )
+    return tie_bands(blank, column, weights, pooled_with=pooled_with)
+
+
+def tie_bands(
+    blank: Item,
+    column: Column,
+    weights: Floats | None,
+    *,
+    pooled_with: int | None = None,
+    learn_gaps: bool | None = None,
+) -> Banding:
+    """Tie an empty band to a neighbour with patients, and rare gaps to the typical patient's band."""
+    codes = column_bands(blank, column)
+    ties = np.arange(blank.n_bands + 1)
+    counts = np.bincount(codes, minlength=len(ties))
+    if len(held := np.flatnonzero(counts[:-1])):
+        empty = np.flatnonzero(counts[:-1] == 0)
+        if isinstance(blank, LevelItem) and isinstance(column, LevelColumn):
+            commonest = per_level(column, weights).argmax()
+            typical = ties[empty] = min(blank.locate_levels(column.levels)[commonest], blank.n_bands)
+        else:
+            running = np.bincount(codes, weights, len(ties))[:-1].cumsum()
+            typical = np.searchsorted(running, running[-1] / 2)
+            # Between two neighbours, the one on the side of the median.
+            ties[empty] = held[np.searchsorted(held, empty) - (empty > typical)]
+        if pooled_with is not None:
+            ties[-2] = pooled_with
+        if learn_gaps is None:
+            learn_gaps = counts[-1] >= ENOUGH
+        if not (learn_gaps and counts[-1]):
+            ties[-1] = ties[typical]
+    return Banding(blank, ties, ties.astype(np.uint8).take(codes))
+
+
+def choose_cuts(column: NumericColumn, recipe: Recipe, weights: Floats | None = None) -> list[float]:
+    """Return cut-offs at quantiles or between k-means clusters, to three significant digits."""
+    known = ~np.isnan(column.values)
+    values = column.values[known]
+    if weights is None:
+        values, counts = np.unique(values, return_counts=True)
+    else:
+        values, positions = np.unique(values, return_inverse=True)
+        counts = np.bincount(positions, weights[known] / weights.min())
+    if len(values) < 2:
+        return []
+    if recipe.binning == "kmeans":
+        exact, end = _cluster_starts(values, counts, recipe.max_bands or _CLUSTERS), np.inf
+    else:
+        exact, end = _quantiles(values, counts, np.array(recipe.quantiles)), values[-1]
+    # R leaves one band where no cut-off survives, as with years, or with a count that is nearly always 0.
+    for digits in (3, 4, 6):
+        cuts = np.unique([_significant(cut, digits) for cut in exact])
+        if len(cuts := cuts[(cuts > values[0]) & (cuts < end) & (cuts <= values[-1])]):
+            return list(cuts.tolist())
+    return [float(values[-1] if counts[-1] > counts[0] else values[1])]
+
+
+def _significant(value: float, digits: int) -> float:
+    """Round, with halves to even.
+
+    >>> _significant(100.5, 3), _significant(0.012345, 3)
+    (100.0, 0.0123)
+    """
+    return float(f"{np.round(value, digits - 1 - int(f'{value:e}'.partition('e')[2])):.{digits}g}")
+
+
+def _quantiles(values: Floats, counts: Floats | Positions, shares: Floats) -> Floats:
+    """Interpolate linearly, as if each value were listed `counts` times."""
+    ends = counts.cumsum()
+    places = np.stack([ends - counts, ends - 1], axis=1).ravel()
+    return np.asarray(np.interp(shares * (ends[-1] - 1), places, values.repeat(2)))
+
+
+def _cluster_starts(values: Floats, counts: Floats | Positions, n_clusters: int) -> Floats:
+    """Run k-means on sorted values, where clusters are stretches; return where all but the first start."""
+    mass, moment = (np.append(0, each.cumsum()) for each in (counts, counts * values))
+    ends = np.unique(np.linspace(0, len(values), n_clusters + 1).round().astype(np.intp))
+    for _ in range(500):
+        centres = np.diff(moment[ends]) / np.diff(mass[ends])
+        moved = np.unique([0, *np.searchsorted(values, (centres[1:] + centres[:-1]) / 2), len(values)])
+        if np.array_equal(moved, ends):
+            break
+        ends = moved
+    return np.asarray(values[ends[1:-1]])
+
+
+def given_groups(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool = False) -> Item:
+    """Return the blank item of a user's groups. Unless `pooled`, only rare levels may be left out."""
+    left = ungrouped_levels(column, groups)
+    if not pooled and (common := [level for level, count in left.items() if count >= _rare_below(column)]):
+        raise InputError(f"The groups of {column.name!r} leave out {listing(common)}. Put each in a group.")
+    return _grouped(column, groups, pooled=pooled or bool(left))
+
+
+def ungrouped_levels(column: LevelColumn, groups: Sequence[Sequence[str]]) -> dict[str, int]:
+    """Return the number of patients with each level that no group holds."""
+    closed = _grouped(column, groups, pooled=False)
+    assert isinstance(closed, LevelItem)
+    counts = per_level(column) * (closed.locate_levels(column.levels)[:-1] > closed.n_bands)
+    return {level: int(count) for level, count in zip(column.levels, counts, strict=True) if count}
+
+
+def group_levels(
+    column: LevelColumn, null: Derivatives, most: int | None = None
+) -> tuple[list[list[str]], int | None]:
+    """Return groups of levels, and the band that rare levels are pooled with if there are any."""
+    counts = per_level(column)
+    held = np.flatnonzero(counts)
+    if len(held) <= (most or _MOST_SINGLE_LEVELS):
+        return [[column.levels[level]] for level in held] or [[column.levels[0]]], None
+    frequent = np.argsort(-counts, kind="stable")[:_MOST_LISTED]
+    members = [[int(level)] for level in frequent if counts[level] >= _rare_below(column)]
+    rare = np.setdiff1d(held, members).tolist()
+    gradient, curvature = (per_level(column, each) for each in (null.gradient, null.curvature))
+    merged = _merge_by_risk([*members, rare] if rare else members, gradient, curvature, most or _GROUPS)
+    listed = [sorted(set(group) - set(rare)) for group in merged]
+    groups = [[column.levels[level] for level in group] for group in listed if group]
+    if not groups:
+        return [[column.levels[frequent[0]]]], 0
+    holder = next((at for at, group in enumerate(merged) if rare and rare[0] in group), None)
+    return groups, len(groups) if holder is not None and not listed[holder] else holder
+
+
+def _merge_by_risk(
+    groups: list[list[int]], gradient: Floats, curvature: Floats, most: int
+) -> list[list[int]]:
+    """Sort groups by risk, and join neighbours until at most `most` remain, each clearly unlike the next."""
+    pull = np.array([gradient[group].sum() for group in groups])
+    mass = np.array([curvature[group].sum() for group in groups]) + 1e-9
+    pull -= mass * pull.sum() / mass.sum()
+    freedom = len(groups) - 1
+    # Sorting by risk finds a pattern in any noise, so the levels must first differ by more than chance.
+    excess = (pull**2 / mass).sum() - freedom
+    if excess <= 3 * np.sqrt(2 * freedom):
+        return [[level for group in groups for level in group]]
+    order = np.argsort(pull / (mass + mass.sum() / excess), kind="stable")
+    groups, pull, mass = [groups[at] for at in order], pull[order], mass[order]
+    while len(groups) > 1:
+        costs = np.diff(pull / mass) ** 2 / (1 / mass[1:] + 1 / mass[:-1])
+        at = int(costs.argmin())
+        if len(groups) <= most and costs[at] > 4 + 2 * np.log(freedom):
+            break
+        groups[at : at + 2] = [groups[at] + groups[at + 1]]
+        starts = np.delete(np.arange(len(pull)), at + 1)
+        pull, mass = np.add.reduceat(pull, starts), np.add.reduceat(mass, starts)
+    return groups
+
+
+def _grouped(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool) -> Item:
+    zeros, other = [0] * len(groups), 0 if pooled else None
+    return make_item(column, groups=groups, points=zeros, missing=0, missing_rule="given", other=other)
+
+
+def _rare_below(column: LevelColumn) -> float:
+    return max(ENOUGH, len(column.codes) / 500)

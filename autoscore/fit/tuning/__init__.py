@@ -1,0 +1,1 @@
+"""Changing a finished card: a clinician's edits, and recalibration."""

@@ -1,0 +1,1 @@
+"""Likelihoods, their design and one solver, for every fit in the product."""

@@ -1,0 +1,1 @@
+"""Results for a reader: pages, tables and the methods in words."""

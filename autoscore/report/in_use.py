@@ -1,0 +1,127 @@
+"""The tables that only validation and recalibration have."""
+
+from collections.abc import Iterator, Mapping
+
+import pandas as pd
+
+from autoscore.card.display import risk_lines
+from autoscore.card.risk import percent
+from autoscore.card.scorecard import Scorecard
+from autoscore.drift.alerts import share_text
+from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS
+from autoscore.evaluate.results import Results
+from autoscore.report.blocks import GAP, Cell, Exhibit, grid, interval
+
+_CALIBRATION = {
+    "observed_expected": "Observed / expected",
+    "calibration_slope": "Calibration slope",
+    "brier": "Brier score",
+}
+
+
+def population_exhibit(tables: Mapping[str, pd.DataFrame]) -> list[Exhibit]:
+    if (table := tables.get("population")) is None:
+        return []
+
+    def cells(column: str) -> list[Cell]:
+        pairs = zip(table[column], table["measure"] == "mean", strict=True)
+        return [
+            Cell(GAP if pd.isna(value) else f"{value:,.4g}" if mean else share_text(value))
+            for value, mean in pairs
+        ]
+
+    shown = pd.DataFrame(
+        {
+            "Variable": table["label"],
+            "": table["measure"],
+            "Development": cells("development"),
+            "Here": cells("here"),
+        }
+    )
+    if table["development"].isna().all():
+        note = "The card holds no summary of its development data to compare with."
+        return [
+            Exhibit(
+                "population_table", "These patients", note, grid(shown.drop(columns="Development")), wide=True
+            )
+        ]
+    shown["Standardised difference"] = [
+        Cell(GAP) if pd.isna(value) else Cell(f"{round(value, 2) + 0:+.2f}", "notable" * notable)
+        for value, notable in zip(table["difference"], table["notable"], strict=True)
+    ]
+    note = (
+        "Bands are shares of the recorded values. Notable differences are beyond chance, "
+        "and 0.1 or more (for the event rate, a quarter)."
+    )
+    return [
+        Exhibit("population_table", "These patients and the development data", note, grid(shown), wide=True)
+    ]
+
+
+def change_tables(parent: Scorecard, card: Scorecard) -> dict[str, pd.DataFrame]:
+    """Set the new points beside the old or, if they are the same, the new risks."""
+    if parent.items != card.items:
+        lines = [
+            (new.variable, text, before, after)
+            for old, new in zip(parent.items, card.items, strict=True)
+            for text, before, after in zip(
+                [*(band.text for band in new.bands), "not recorded"],
+                [*old.band_points, old.missing],
+                [*new.band_points, new.missing],
+                strict=True,
+            )
+        ]
+        return {"points_change": pd.DataFrame(lines, columns=["variable", "band", "before", "after"])}
+    totals = range(card.max_total + 1)
+    table = pd.DataFrame({"total": totals})
+    for at, name in enumerate(card.outcome.risk_columns):
+        table[f"{name}_before"] = parent.risk_of(totals)[:, at] if parent.risk_table else float("nan")
+        table[f"{name}_after"] = card.risk_of(totals)[:, at]
+    return {"risk_change": table}
+
+
+def _paired_measures(results: Results) -> pd.DataFrame:
+    """Return each measure of the new card, and of the old where it has that measure."""
+    outcome, metrics = results.outcome, results.metrics[results.metrics["cohort"] == "test"]
+    cells = {
+        (row["model"], row["metric"]): interval(row["estimate"], row["lower"], row["upper"], "{:.3f}".format)
+        for row in metrics.to_dict("records")
+    }
+    titles = {MAIN_METRIC[outcome.kind]: METRIC_LABELS[MAIN_METRIC[outcome.kind]]}
+    for metric, title in _CALIBRATION.items():
+        parts = zip(outcome.risk_keys, outcome.risk_headings, strict=False)
+        titles |= {f"{metric}_{key}": f"{title} ({heading})" for key, heading in parts} or {metric: title}
+    lines = [
+        (title, *(cells.get((model, metric), Cell(GAP)) for model in ("before", "scorecard")))
+        for metric, title in titles.items()
+    ]
+    return pd.DataFrame(lines, columns=["Measure", "Before", "After"])
+
+
+def before_and_after(results: Results) -> list[str]:
+    """Put a recalibration's main measures in a line each."""
+    return [
+        f"{measure}: "
+        + (f"{before.text} before, " if before.text != GAP else "")
+        + f"{after.text} after {after.aside}"
+        for measure, before, after in _paired_measures(results).itertuples(index=False)
+    ]
+
+
+def change_exhibits(results: Results) -> Iterator[Exhibit]:
+    card, tables = results.card, results.tables
+    assert card
+    note = f"{results.statements['updating']} Both are measured on rows that the new one was not fitted to."
+    yield Exhibit("before_after_table", "Before and after", note, grid(_paired_measures(results)))
+    if (points := tables.get("points_change")) is not None:
+        shown = points.assign(variable=[card.item(name).heading for name in points["variable"]])
+        yield Exhibit(
+            "points_change_table", "Points, before and after", grid=grid(shown.rename(columns=str.capitalize))
+        )
+        return
+    risks = tables["risk_change"].iloc[[line.lowest for line in risk_lines(card, most=12)]]
+    names = [f"{heading} {when}" for heading in card.outcome.risk_headings for when in ("before", "after")]
+    shown = risks.set_axis(["Total", *names], axis=1).dropna(axis=1)
+    yield Exhibit(
+        "risk_change_table", "Risks, before and after", grid=grid(shown, dict.fromkeys(names, percent))
+    )
