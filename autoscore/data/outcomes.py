@@ -1,7 +1,7 @@
 """What happened to each patient, for the three kinds of outcome."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -25,68 +25,145 @@ from autoscore.data.endpoints import (
 Kind = Literal["binary", "ordinal", "survival"]
 
 
-@dataclass(frozen=True, eq=False)
-class Binary:
-    """Whether each patient had the event. `non_events` are the values that were read as not having it."""
+class _Observations:
+    """What every kind of outcome answers. These defaults suit an event; each kind overrides what differs."""
 
-    event: NDArray[np.bool_]
-    outcome: Outcome = field(default_factory=Outcome)
-    non_events: tuple[str, ...] = ()
+    outcome: Outcome
+    event: Mask
+    non_events: tuple[str, ...]  # The values that were read as not having the event.
+
+    # Whether follow-up can end before the event, so that a count of events is not a rate.
+    censored: ClassVar[bool] = False
+    # The measure of discrimination that leads, and what a regression's coefficients give.
+    main_metric: ClassVar[str] = "auroc"
+    ratio_name: ClassVar[str] = "odds ratio"
 
     def __len__(self) -> int:
-        return len(self.event)
+        return len(self.strata)
 
     @property
     def strata(self) -> NDArray[np.int8]:
-        """The classes that a split keeps in proportion."""
+        """Each patient's class, which a split keeps in proportion: 0 is the best."""
         return self.event.view(np.int8)
+
+    @property
+    def n_informative(self) -> int:
+        """The rows that set the precision of a fit: those outside the commonest class."""
+        return len(self) - int(np.bincount(self.strata).max(initial=0))
+
+    @property
+    def can_be_fitted(self) -> bool:
+        """Whether there is anything to predict: two classes or, under censoring, an event."""
+        return self.n_informative > 0
+
+    @property
+    def classes(self) -> dict[str, Mask]:
+        """Who is in each class, under its heading."""
+        return {"without the event": ~self.event, "with the event": self.event}
+
+    @property
+    def divisions(self) -> list[Mask]:
+        """Who is on the worse side, for each way of parting the classes in two."""
+        return [self.event]
+
+    @property
+    def absent_grades(self) -> list[str]:
+        """The grades that nobody has."""
+        return []
+
+    def stored_risks(self, risks: Floats) -> list[Any]:
+        """Return rows of risks as a card's risk table holds them."""
+        return list(risks.tolist())
+
+    def predictor_of(self, risks: Floats) -> Floats:
+        """Return the log odds or log hazard behind each row of risks, averaged over grades or horizons."""
+        risks = _short_of_certain(risks)
+        return np.asarray(np.log(risks / (1 - risks)).mean(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Binary(_Observations):
+    """Whether each patient had the event."""
+
+    event: Mask
+    outcome: Outcome = field(default_factory=Outcome)
+    non_events: tuple[str, ...] = ()
 
     def take(self, rows: Rows) -> Self:
         return replace(self, event=self.event[rows])
 
+    def stored_risks(self, risks: Floats) -> list[Any]:
+        return list(risks[:, 0].tolist())
+
 
 @dataclass(frozen=True, eq=False)
-class Ordinal:
+class Ordinal(_Observations):
     """Each patient's grade, as a position in `outcome.grades`: 0 is the best."""
 
     grade: NDArray[np.int8]
     outcome: Outcome
 
-    def __len__(self) -> int:
-        return len(self.grade)
+    non_events = ()
+    main_metric = "mean_auroc"
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, grade=self.grade[rows])
 
     @property
-    def event(self) -> NDArray[np.bool_]:
+    def event(self) -> Mask:  # type: ignore[override]
         """Whether the patient had the worst grade, wherever events are counted."""
-        worst: NDArray[np.bool_] = self.grade == len(self.outcome.grades) - 1
-        return worst
+        return np.asarray(self.grade == len(self.outcome.grades) - 1)
 
     @property
     def strata(self) -> NDArray[np.int8]:
         return self.grade
 
-    def take(self, rows: Rows) -> Self:
-        return replace(self, grade=self.grade[rows])
+    @property
+    def classes(self) -> dict[str, Mask]:
+        return {heading: self.grade == at for at, heading in enumerate(self.outcome.risk_headings)}
+
+    @property
+    def divisions(self) -> list[Mask]:
+        return [self.grade >= grade for grade in range(1, len(self.outcome.grades))]
+
+    @property
+    def absent_grades(self) -> list[str]:
+        counts = np.bincount(self.grade, minlength=len(self.outcome.grades))
+        return [grade for grade, count in zip(self.outcome.grades, counts, strict=True) if not count]
+
+    def predictor_of(self, risks: Floats) -> Floats:
+        grade_or_worse = risks[:, :0:-1].cumsum(axis=1)
+        return super().predictor_of(grade_or_worse)
 
 
 @dataclass(frozen=True, eq=False)
-class Survival:
+class Survival(_Observations):
     """Each patient's follow-up time, and whether it ended in the event."""
 
     time: Floats
-    event: NDArray[np.bool_]
+    event: Mask
     outcome: Outcome
     non_events: tuple[str, ...] = ()
 
-    def __len__(self) -> int:
-        return len(self.time)
-
-    @property
-    def strata(self) -> NDArray[np.int8]:
-        return self.event.view(np.int8)
+    censored = True
+    main_metric = "harrell_c"
+    ratio_name = "hazard ratio"
 
     def take(self, rows: Rows) -> Self:
         return replace(self, time=self.time[rows], event=self.event[rows])
+
+    @property
+    def n_informative(self) -> int:
+        return int(np.count_nonzero(self.event))
+
+    def predictor_of(self, risks: Floats) -> Floats:
+        return np.asarray(np.log(-np.log1p(-_short_of_certain(risks))).mean(axis=1))
+
+
+def _short_of_certain(risks: Floats) -> Floats:
+    """Move risks off 0% and 100%, which a table written by hand may hold and no shift would move."""
+    lowest = min(1e-3, risks[risks > 0].min(initial=1) / 2)
+    return np.select([risks <= 0, risks >= 1], [lowest, 1 - 1e-3], risks)
 
 
 Observed = Binary | Ordinal | Survival
