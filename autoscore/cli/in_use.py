@@ -1,23 +1,39 @@
-"""`autoscore validate`, `recalibrate` and `monitor`: a card that is in use."""
+"""The commands for a finished card: `score`, `export`, `validate`, `recalibrate` and `monitor`."""
 
 import sys
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from autoscore.card.errors import Finding, InputError
 from autoscore.cli.terminal import bullets, progress, say
 
-if TYPE_CHECKING:
-    from autoscore.card.errors import Finding
-    from autoscore.study.in_use import TableOptions
+Columns = Annotated[list[str] | None, Parameter(name="--column")]
+Units = Annotated[list[str] | None, Parameter(name="--unit")]
+
+
+def _pairs(typed: list[str] | None, option: str) -> dict[str, str]:
+    """Read the values of an option such as --column.
+
+    >>> _pairs(["pulse=HR (bpm)"], "--column")
+    {'pulse': 'HR (bpm)'}
+    """
+    pairs: dict[str, str] = {}
+    for text in typed or ():
+        variable, _, value = (part.strip() for part in text.partition("="))
+        if not variable or not value:
+            raise InputError(f"{option} takes the card's variable, '=' and a value, but got {text!r}.")
+        if pairs.setdefault(variable, value) != value:
+            raise InputError(f"{option} is given twice for {variable!r}.")
+    return pairs
 
 
 @Parameter(name="*", show_default=False)
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class TableOptions:
     """How to read the table.
 
     Parameters
@@ -34,9 +50,9 @@ class Reading:
         Use the rows up to and including this year, month or day.
     day_first
         How to read dates such as 01/02/2024.
-    column
-        VARIABLE=COLUMN, where the table has another name for one of the card's variables.
-    unit
+    columns
+        VARIABLE=COLUMN, where the table has another name for one of the card's inputs.
+    units
         VARIABLE=UNIT, where the table has another unit, as in temperature=F.
     sheet
         The sheet of a workbook.
@@ -48,27 +64,18 @@ class Reading:
     start: Annotated[str | None, Parameter(name="--from")] = None
     end: Annotated[str | None, Parameter(name="--to")] = None
     day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
-    column: list[str] = field(default_factory=list)
-    unit: list[str] = field(default_factory=list)
+    columns: Columns = None
+    units: Units = None
     sheet: str | None = None
 
-    def options(self) -> "TableOptions":
-        from autoscore.data.mapping import read_pairs
-
-        return {
-            "event": self.event,
-            "follow_up": self.follow_up,
-            "patient": self.patient,
-            "start": self.start,
-            "end": self.end,
-            "day_first": self.day_first,
-            "columns": read_pairs(self.column, "--column"),
-            "units": read_pairs(self.unit, "--unit"),
-            "sheet": self.sheet,
+    def settings(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "columns": _pairs(self.columns, "--column"),
+            "units": _pairs(self.units, "--unit"),
         }
 
 
-_AS_IT_COMES = Reading()
+_AS_IT_COMES = TableOptions()
 
 
 def validate(
@@ -79,7 +86,7 @@ def validate(
     outcome: str,
     out: Path,
     date: str | None = None,
-    reading: Reading = _AS_IT_COMES,
+    table: TableOptions = _AS_IT_COMES,
 ) -> None:
     """Test a card, unchanged, on another hospital's or another year's patients.
 
@@ -99,7 +106,7 @@ def validate(
     from autoscore.study.validate import validate
 
     with progress() as step:
-        found = validate(card, data, outcome=outcome, out=out, date=date, progress=step, **reading.options())
+        found = validate(card, data, outcome=outcome, out=out, date=date, progress=step, **table.settings())
     _summarise(
         [bullets("Verdict", found.verdict)],
         found.findings,
@@ -119,7 +126,7 @@ def recalibrate(
     date: str | None = None,
     test_share: float = 0.3,
     seed: int = 0,
-    reading: Reading = _AS_IT_COMES,
+    table: TableOptions = _AS_IT_COMES,
 ) -> None:
     """Fit a card's risks, or its points, to your patients, as a new card.
 
@@ -157,7 +164,7 @@ def recalibrate(
             test_share=test_share,
             seed=seed,
             progress=step,
-            **reading.options(),
+            **table.settings(),
         )
     summary = [
         str(found.card),
@@ -176,7 +183,7 @@ def monitor(
     outcome: str | None = None,
     by: Literal["day", "week", "month", "year"] | None = None,
     baseline: int | None = None,
-    reading: Reading = _AS_IT_COMES,
+    table: TableOptions = _AS_IT_COMES,
 ) -> None:
     """Say whether the patients, their outcomes or the recording have changed.
 
@@ -200,7 +207,7 @@ def monitor(
     from autoscore.study.monitor import monitor
 
     drift = monitor(
-        card, data, date=date, outcome=outcome, by=by, baseline=baseline, out=out, **reading.options()
+        card, data, date=date, outcome=outcome, by=by, baseline=baseline, out=out, **table.settings()
     )
     summary = [
         f"{drift.title}, by {drift.unit}, against {drift.reference}.",
@@ -213,7 +220,7 @@ def monitor(
 
 
 def _summarise(
-    summary: Iterable[str], findings: "tuple[Finding, ...]", wrote: str, rivals: Collection[str] = ()
+    summary: Iterable[str], findings: tuple[Finding, ...], wrote: str, rivals: Collection[str] = ()
 ) -> None:
     concerns = [finding.message for finding in findings if finding.concern]
     notes = [
@@ -232,8 +239,8 @@ def score(
     /,
     *,
     out: Path | None = None,
-    column: list[str] | None = None,
-    unit: list[str] | None = None,
+    columns: Columns = None,
+    units: Units = None,
     sheet: str | None = None,
 ) -> int:
     """Give each patient in a table a total and a risk.
@@ -249,18 +256,18 @@ def score(
         The table of patients: CSV, Excel, Parquet, SPSS, Stata or SAS.
     out
         The CSV file to write, in place of standard output.
-    column
-        VARIABLE=COLUMN, where the table has another name for one of the card's variables.
-    unit
+    columns
+        VARIABLE=COLUMN, where the table has another name for one of the card's inputs.
+    units
         VARIABLE=UNIT, where the table has another unit, as in temperature=F.
     sheet
         The sheet of a workbook.
     """
-    from autoscore.data.mapping import read_pairs
     from autoscore.study.score import score_table
 
-    columns, units = read_pairs(column or (), "--column"), read_pairs(unit or (), "--unit")
-    scored = score_table(card, data, columns=columns, units=units, sheet=sheet)
+    scored = score_table(
+        card, data, columns=_pairs(columns, "--column"), units=_pairs(units, "--unit"), sheet=sheet
+    )
     if out:
         scored.save(out)
     else:

@@ -1,18 +1,20 @@
 """Presenting another hospital's table to a card: its column names and its units."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import level_key, number_text, read_number, read_numbers
+from autoscore.card.cells import Floats, level_key, number_text, read_number, read_numbers
 from autoscore.card.errors import InputError
 from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.names import find_columns
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.units import convert
+from autoscore.card.tally import Mask
+from autoscore.card.units import convert, known_unit
 from autoscore.data.files.typed_files import CODES
+from autoscore.data.vitals import Scale, candidates, vital_signs
 
 
 def map_columns(
@@ -61,7 +63,7 @@ def source_columns(
     try:
         positions = find_columns(headers, [columns.get(name, name) for name in card.variables])
     except InputError as error:
-        raise InputError(f"{error} If it has another name, give --column VARIABLE=COLUMN.") from None
+        raise InputError(f"{error} If it has another name, give `columns` VARIABLE=COLUMN.") from None
     return dict(zip(card.variables, positions, strict=True))
 
 
@@ -86,17 +88,52 @@ def _labels_or_codes(item: Item, labels: "pd.Series[Any]", codes: Mapping[str, A
     return labels.astype(object).map(codes)
 
 
-def read_pairs(pairs: Sequence[str], option: str) -> dict[str, str]:
-    """Read the values of an option such as --column.
+_WORDS = {"°F": "Fahrenheit", "°C": "Celsius", "%": "per cent", "fraction": "fractions"}
+# One or two distinct values, such as 99.9, are more likely a code for "not recorded".
+_FEWEST_DISTINCT = 3
 
-    >>> read_pairs(["pulse=HR (bpm)"], "--column")
-    {'pulse': 'HR (bpm)'}
+
+class OtherUnit(NamedTuple):
+    """The `rows` that are in another `unit`, and every value as it would be in the `expected` one."""
+
+    unit: str
+    expected: str
+    rows: Mask
+    converted: Floats
+
+    @property
+    def words(self) -> str:
+        return ", not ".join(_WORDS.get(unit, unit) for unit in (self.unit, self.expected))
+
+
+def other_unit(item: NumericItem, values: Floats) -> OtherUnit | None:
+    """Look for values that are impossible in the item's unit, but ordinary in another.
+
+    >>> item = NumericItem(variable="temp", cuts=(38,), points=(0, 1))
+    >>> other_unit(item, np.array([37.0, 98.6, 100.4, 101])).words
+    'Fahrenheit, not Celsius'
     """
-    found: dict[str, str] = {}
-    for pair in pairs:
-        variable, _, value = (part.strip() for part in pair.partition("="))
-        if not variable or not value:
-            raise InputError(f"{option} takes the card's variable, '=' and a value, but got {pair!r}.")
-        if found.setdefault(variable, value) != value:
-            raise InputError(f"{option} is given twice for {variable!r}.")
-    return found
+    signs = [candidate.sign for name in (item.variable, item.title) for candidate in candidates(name)]
+    if known_unit(item.unit) in ("°C", "°F"):
+        signs.append(vital_signs()["temp_c"])
+    for sign in signs:
+        own = next((scale for scale in sign.scales if _is_own(scale, item)), None)
+        if own is None:
+            continue
+        for scale in sign.scales:
+            rows = _within(values, scale.typical) & ~_within(values, own.accepted)
+            if len(np.unique(values[rows])) >= _FEWEST_DISTINCT:
+                converted = convert(values, scale.unit, own.unit)
+                converted = converted if item.decimals is None else converted.round(item.decimals)
+                return OtherUnit(scale.unit, own.unit, rows, converted)
+    return None
+
+
+def _is_own(scale: Scale, item: NumericItem) -> bool:
+    if item.unit:
+        return known_unit(item.unit) == scale.unit
+    return bool(item.cuts) and bool(_within(np.array(item.cuts), scale.accepted).all())
+
+
+def _within(values: Floats, ends: tuple[float, float]) -> Mask:
+    return (values >= ends[0]) & (values <= ends[1])

@@ -1,13 +1,175 @@
-"""One change in one period, and how it is put in words."""
+"""Testing a share or a mean against its reference in every period, and putting the alerts in words.
 
-from collections.abc import Callable, Iterator
+Each period is tested alone and pooled with the periods before it, so that small periods still add up to
+evidence. Arrays of results have a row for each of `WIDTHS` and a column for each period.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import floor, log10
-from typing import Literal, NamedTuple
+from statistics import NormalDist
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from autoscore.drift.shifts import WIDTHS, Shift
+from autoscore.card.cells import Floats
+from autoscore.card.tally import Mask
+from autoscore.evaluate.periods import Calendar
+from autoscore.evaluate.ranks import Codes, ratio
+
+WIDTHS = (1, 2, 4, 8)
+# The least shift worth an alert, in standard deviations of the reference or, for a share, as Cohen's h.
+LEAST_SHIFT = 0.15
+# The chance that a steady stream passes any test of one family, before sizes are looked at.
+FALSE_ALARM = 0.01
+FEWEST_TESTED = 20
+
+
+class Reference(NamedTuple):
+    """A share or mean in the reference, and the number of visits behind it."""
+
+    mean: float
+    visits: float
+    sd: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """How far each window is from the reference. A `size` of 1 or -1 is the least worth an alert."""
+
+    observed: Floats
+    expected: Floats
+    size: Floats
+    z: Floats
+
+    def windows(self, limit: float, least_size: float = 1.0) -> Codes:
+        """Return the shortest window in which each period is shifted, as a row of the arrays, or -1."""
+        with np.errstate(invalid="ignore"):
+            # A period must show half of its window's shift itself, so that a past spike does not linger.
+            shown = self.size[0] * np.sign(self.size) >= np.abs(self.size) / 2
+            found = (np.abs(self.z) >= limit) & (np.abs(self.size) >= least_size) & shown
+        return np.where(found.any(axis=0), found.argmax(axis=0), -1)
+
+
+def z_limit(shifts: Sequence[Shift]) -> float:
+    """Return the z that allows for every test of a family: all its signals, periods and windows."""
+    tests = 0
+    for shift in shifts:
+        periods = np.flatnonzero(~np.isnan(shift.size[0]))
+        # A window that reaches back past the first period repeats a shorter one.
+        tests += sum(int((periods - periods[:1] >= width // 2).sum()) for width in WIDTHS)
+    return -NormalDist().inv_cdf(FALSE_ALARM / 2 / max(tests, 1))
+
+
+def trailing(by_period: Floats) -> Floats:
+    """Add up each period with those before it, for each width.
+
+    >>> trailing(np.array([1.0, 2.0, 3.0]))[1].tolist()
+    [1.0, 3.0, 5.0]
+    """
+    return np.stack([np.convolve(by_period, np.ones(width))[: len(by_period)] for width in WIDTHS])
+
+
+class Windows:
+    """The tests, for one stream of visits.
+
+    Visits of one patient are alike, so variances grow by Kish's design effect. The card does not say how
+    often its development patients came back: unless `early` rows are the reference, it is taken that they
+    did so as often as in the whole stream.
+    """
+
+    def __init__(self, calendar: Calendar, patients: Codes | None, early: Mask | None = None) -> None:
+        self.calendar, self._patients = calendar, patients
+        self._others = np.zeros((len(WIDTHS), len(calendar)))
+        self._others_in_reference = self._others_in_all = 0.0
+        if patients is not None:
+            self._others = _other_visits_by_window(calendar, patients)
+            self._others_in_all = _other_visits(patients)
+            self._others_in_reference = _other_visits(patients if early is None else patients[early])
+
+    def sums(self, values: NDArray[Any]) -> Floats:
+        return trailing(self.calendar.sums(values))
+
+    def design_effects(self, values: NDArray[Any], counted: Mask) -> tuple[Floats, float]:
+        """Return how many times repeat visits widen the variance of each window, and of the reference."""
+        likeness = 0.0
+        if self._patients is not None and self._others_in_all:
+            values = np.where(counted, values, 0.0)
+            means = self.calendar.sums(values) / np.maximum(self.calendar.sums(counted), 1)
+            residuals = (values - means[self.calendar.period]) * counted
+            if (spread := np.square(residuals).sum()) > 1e-12:
+                effect = np.square(np.bincount(self._patients, residuals)).sum() / spread
+                likeness = float(np.clip((effect - 1) / self._others_in_all, 0, 1))
+            else:
+                likeness = 1.0
+        return 1 + likeness * self._others, 1 + likeness * self._others_in_reference
+
+    def share(self, hit: Mask, counted: Mask, reference: Reference) -> Shift:
+        """Test the share of the counted visits that are hit."""
+        visits = self.sums(counted)
+        share = ratio(self.sums(hit & counted), visits)
+        own, theirs = self.design_effects(hit, counted)
+        z = likelihood_ratio_z(share, visits / own, reference.mean, reference.visits / theirs)
+        size = 2 * (np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(reference.mean)))
+        return _tested(share, reference, size, z, visits)
+
+    def mean(self, values: Floats, counted: Mask, reference: Reference) -> Shift:
+        """Test the mean of the counted visits. The wider of the two spreads is used, so outliers do no harm."""
+        counted = counted & ~np.isnan(values)
+        apart = np.where(counted, values - reference.mean, 0).clip(-1e100, 1e100)
+        visits = self.sums(counted)
+        shift = ratio(self.sums(apart), visits)
+        variance = np.maximum(ratio(self.sums(apart**2), visits) - shift**2, reference.sd**2)
+        own, theirs = self.design_effects(apart, counted)
+        error = ratio(variance * own, visits) + ratio(reference.sd**2 * theirs, reference.visits)
+        size = ratio(shift, reference.sd or np.sqrt(variance))
+        return _tested(reference.mean + shift, reference, size, ratio(shift, np.sqrt(error)), visits)
+
+
+def _tested(observed: Floats, reference: Reference, size: Floats, z: Floats, visits: Floats) -> Shift:
+    enough = (visits >= FEWEST_TESTED) & (reference.visits >= FEWEST_TESTED)
+    expected = np.full_like(observed, reference.mean)
+    return Shift(observed, expected, size / LEAST_SHIFT, np.where(enough, z, np.nan))
+
+
+def likelihood_ratio_z(share: Floats, visits: Floats, other: ArrayLike, other_visits: ArrayLike) -> Floats:
+    """Compare two shares by the signed root of the G statistic, which holds up for rare things."""
+    shares, sizes = (share, np.asarray(other)), (visits, np.asarray(other_visits))
+    pooled = ratio(shares[0] * sizes[0] + shares[1] * sizes[1], sizes[0] + sizes[1])
+    deviance = np.zeros_like(share)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        for part, size in zip(shares, sizes, strict=True):
+            for own, common in ((part, pooled), (1 - part, 1 - pooled)):
+                deviance = deviance + np.where(own > 0, 2 * size * own * np.log(own / common), 0)
+    z: Floats = np.sign(share - shares[1]) * np.sqrt(np.maximum(deviance, 0))
+    return z
+
+
+def _other_visits(patients: Codes) -> float:
+    """Return how many other visits a visit's patient has, on average."""
+    return float(np.square(np.bincount(patients).astype(np.float64)).sum() / max(len(patients), 1) - 1)
+
+
+def _other_visits_by_window(calendar: Calendar, patients: Codes) -> Floats:
+    cells, visits = np.unique(patients.astype(np.int64) * len(calendar) + calendar.period, return_counts=True)
+    patient, period = np.divmod(cells, len(calendar))
+    # Ordered pairs of one patient's visits, by the periods between them and the period of the later.
+    pairs = np.zeros((WIDTHS[-1], len(calendar)))
+    np.add.at(pairs[0], period, visits * (visits - 1))
+    for lag in range(1, WIDTHS[-1]):
+        apart = period[lag:] - period[:-lag]
+        near = (patient[lag:] == patient[:-lag]) & (apart < WIDTHS[-1])
+        np.add.at(pairs, (apart[near], period[lag:][near]), 2 * (visits[lag:] * visits[:-lag])[near])
+    within = [
+        np.sum(
+            [np.convolve(pairs[gap], np.ones(width - gap))[: len(calendar)] for gap in range(width)], axis=0
+        )
+        for width in WIDTHS
+    ]
+    others: Floats = np.stack(within) / np.maximum(trailing(calendar.sums()), 1)
+    return others
+
 
 Kind = Literal["patients", "outcomes", "recording"]
 KINDS: dict[Kind, str] = {
@@ -32,7 +194,7 @@ class Alert(NamedTuple):
     level: str = ""
 
 
-class Reading(NamedTuple):
+class Departure(NamedTuple):
     """What a signal showed in one window."""
 
     observed: float
@@ -48,14 +210,14 @@ class Signal:
     kind: Kind
     name: str
     shift: Shift
-    sentence: Callable[[Reading], str]
+    sentence: Callable[[Departure], str]
     level: str = ""
 
     def alerts(self, limit: float, least_size: float = 1.0) -> Iterator[Alert]:
         shift, windows = self.shift, self.shift.windows(limit, least_size)
         for period in np.flatnonzero(windows >= 0).tolist():
             at = windows[period], period
-            reading = Reading(float(shift.observed[at]), float(shift.expected[at]), float(shift.size[at]))
+            reading = Departure(float(shift.observed[at]), float(shift.expected[at]), float(shift.size[at]))
             pooled = min(WIDTHS[windows[period]], period + 1)
             head = period, self.variable, self.kind, self.name
             yield Alert(*head, self.sentence(reading), *reading[:2], float(shift.z[at]), pooled, self.level)
@@ -70,21 +232,80 @@ def share_text(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def from_to(reading: Reading, show: Callable[[float], str] = share_text) -> str:
+def from_to(reading: Departure, show: Callable[[float], str] = share_text) -> str:
     """Say which way something moved, and how far.
 
-    >>> from_to(Reading(0.3, 0.2, 1.5))
+    >>> from_to(Departure(0.3, 0.2, 1.5))
     'rose from 20% to 30%'
     """
     verb = "rose" if reading.observed > reading.expected else "fell"
     return f"{verb} from {show(reading.expected)} to {show(reading.observed)}"
 
 
-def mean_from_to(reading: Reading) -> str:
+def mean_from_to(reading: Departure) -> str:
     """Print two means finely enough to show two figures of their difference.
 
-    >>> mean_from_to(Reading(36.912, 36.75, 1.5))
+    >>> mean_from_to(Departure(36.912, 36.75, 1.5))
     'rose from 36.75 to 36.91'
     """
     places = min(max(1 - floor(log10(abs(reading.observed - reading.expected) or 1)), 0), 8)
     return from_to(reading, f"{{:,.{places}f}}".format)
+
+
+_STEADY: dict[Kind, str] = {
+    "recording": "No change in the recording",
+    "patients": "No change in the patients",
+    "outcomes": "No change in how the same patients fare",
+}
+_ADVICE: dict[Kind, str] = {
+    "recording": "Look at the data feed first: the scores of these visits may be wrong or absent.",
+    "patients": "This alone does not make the risks wrong, but it can change the number of alerts.",
+    "outcomes": "The stated risks no longer hold. If the change lasts, recalibrate on the recent visits.",
+}
+
+
+class Answer(NamedTuple):
+    """Whether one kind of change took place, and in which variables. None is "cannot be told"."""
+
+    kind: Kind
+    changed: bool | None
+    heading: str
+    variables: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()
+    advice: str = ""
+
+    @property
+    def sentence(self) -> str:
+        return self.heading + (f": {', '.join(self.variables)}." if self.variables else ".")
+
+
+def answer(kind: Kind, alerts: Sequence[Alert], calendar: Calendar) -> Answer:
+    own = [alert for alert in alerts if alert.kind == kind]
+    if not own:
+        return Answer(kind, False, _STEADY[kind])
+    variables = tuple(dict.fromkeys(alert.variable for alert in own))
+    return Answer(kind, True, KINDS[kind], variables, tuple(lines(own, calendar)), _ADVICE[kind])
+
+
+def lines(alerts: Sequence[Alert], calendar: Calendar) -> list[str]:
+    """Give each change one line: its latest figures, and the periods in which it showed."""
+    changes: dict[tuple[str, str, str, bool], list[Alert]] = {}
+    for alert in sorted(alerts):
+        # Which band of a variable moved most varies by chance, so those are one change.
+        what = ("", False) if alert.kind == "patients" else (alert.signal, alert.z > 0)
+        changes.setdefault((alert.variable, alert.level, *what), []).append(alert)
+    return [_line(change, calendar) for change in changes.values()]
+
+
+def _line(change: list[Alert], calendar: Calendar) -> str:
+    first, last = change[0].period, change[-1].period
+    shown = max(change, key=lambda alert: (calendar.whole[alert.period], alert.period))
+    when = calendar.span(first, last)
+    if len(change) <= last - first:
+        when = f"{len(change)} {calendar.unit}s between {calendar.labels[first]} and {calendar.labels[last]}"
+    figures = f"; figures for {calendar.labels[shown.period]}" if first < last else ""
+    if shown.periods_pooled > 1:
+        figures = (
+            f"; figures for the {shown.periods_pooled} {calendar.unit}s to {calendar.labels[shown.period]}"
+        )
+    return f"{shown.detail.removesuffix('.')} (in {when}{figures})."

@@ -1,17 +1,85 @@
 """Changes in how the same patients fare: the odds at a given score, and the weight that an item deserves."""
 
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from autoscore.card.cells import Floats
 from autoscore.card.tally import Mask
-from autoscore.drift.alerts import Alert, Reading, Signal, share_text
-from autoscore.drift.events import Events
-from autoscore.drift.shifts import FEWEST_TESTED, Shift, likelihood_ratio_z, z_limit
+from autoscore.data.outcomes import Observed, Survival
+from autoscore.drift.alerts import (
+    FEWEST_TESTED,
+    Alert,
+    Departure,
+    Shift,
+    Signal,
+    likelihood_ratio_z,
+    share_text,
+    z_limit,
+)
 from autoscore.drift.stream import Stream
-from autoscore.evaluate.ranks import ratio
+from autoscore.evaluate.periods import Calendar
+from autoscore.evaluate.ranks import Codes, ratio
+from autoscore.evaluate.targets import ranking_targets
+
+
+@dataclass(frozen=True, eq=False)
+class VisitOutcomes:
+    """`observed` covers the `known` visits, and the arrays every visit.
+
+    A visit that is not known has no weight. Nor has one censored early, for which others weigh more.
+    `question` is a position among `ranking_targets`, and `risk` picks its risk from a prediction's.
+    """
+
+    observed: Observed
+    known: Mask
+    question: int
+    title: str
+    event: Mask
+    weight: Floats
+    risk: Callable[[Floats], Floats]
+
+    @property
+    def variable(self) -> str:
+        return self.observed.outcome.variable or "outcome"
+
+    def overdue(self, calendar: Calendar) -> Floats:
+        """Return the share of each period's absent outcomes that are beyond the usual, and so are late."""
+        visits, absent = calendar.sums(), calendar.sums(~self.known)
+        shares = ratio(absent, visits)[absent < visits]
+        usual = float(np.quantile(shares, 0.25, method="lower")) if len(shares) else 0.0
+        excess = absent - usual * visits - 3 * np.sqrt(usual * (1 - usual) * visits)
+        return ratio(np.maximum(excess, 0), np.maximum(absent, 1))
+
+
+def events_of(observed: Observed, known: Mask, calendar: Calendar) -> VisitOutcomes:
+    """Ask for the event, the split of the grades that is nearest to even, or the event by the first horizon."""
+    targets = ranking_targets(observed)
+    question = (
+        0
+        if isinstance(observed, Survival)
+        else int(np.argmin([abs(each.event.mean() - 0.5) for each in targets]))
+    )
+    target, weights = targets[question], np.ones(len(observed))
+    if isinstance(observed, Survival):
+        # Recent visits are censored sooner than old ones, so each period has weights of its own.
+        for rows in filter(len, rows_by_period(calendar.period[known], len(calendar))):
+            weights[rows] = ranking_targets(observed.take(rows))[0].weights
+    event, weight = np.zeros(len(known), bool), np.zeros(len(known))
+    event[known], weight[known] = target.event, weights
+    title = target.label
+    if observed.outcome.kind == "ordinal":
+        title = f"{observed.outcome.title} ({title})"
+    return VisitOutcomes(observed, known, question, title, event, weight, target.risk)
+
+
+def rows_by_period(period: Codes, n_periods: int) -> list[Codes]:
+    order = np.argsort(period, kind="stable")
+    return np.split(order, np.bincount(period, minlength=n_periods).cumsum()[:-1])
+
 
 LEAST_ODDS_RATIO = 1.25
 # In log odds per standard deviation of an item's points, or of the total.
@@ -29,14 +97,16 @@ class _Expected(NamedTuple):
     information: float
 
 
-class Fared(NamedTuple):
+class OutcomeCheck(NamedTuple):
     """The alerts, and the measurements that moved the scores while the outcomes stayed as they were."""
 
     alerts: list[Alert]
     unfollowed: list[str]
 
 
-def check_outcomes(stream: Stream, events: Events, misscored: Mask, in_patients: list[Alert]) -> Fared | None:
+def check_outcomes(
+    stream: Stream, events: VisitOutcomes, misscored: Mask, in_patients: list[Alert]
+) -> OutcomeCheck | None:
     """Return None if the reference or the stream holds too few outcomes to judge by.
 
     When one measurement shifts alone, a new device explains it as well as other patients do. The odds
@@ -59,7 +129,9 @@ def check_outcomes(stream: Stream, events: Events, misscored: Mask, in_patients:
         unmoved = (each for each in doubted if abs(other.shift.size[0, each.period]) < 1)
         unfollowed = list(dict.fromkeys(alone[alert.period] for alert in unmoved))
     weights = _weight_alerts(stream, events, expected, scored)
-    return Fared(alerts + [each for each in weights if each.variable != alone.get(each.period)], unfollowed)
+    return OutcomeCheck(
+        alerts + [each for each in weights if each.variable != alone.get(each.period)], unfollowed
+    )
 
 
 def _shifted_alone(stream: Stream, in_patients: list[Alert]) -> dict[int, str]:
@@ -85,7 +157,7 @@ def _unshifted(stream: Stream, expected: _Expected, alone: dict[int, str], score
     return expected._replace(log_odds=expected.log_odds - per_point * added[calendar.period])
 
 
-def _weight_alerts(stream: Stream, events: Events, expected: _Expected, scored: Mask) -> list[Alert]:
+def _weight_alerts(stream: Stream, events: VisitOutcomes, expected: _Expected, scored: Mask) -> list[Alert]:
     prediction, attributions = stream.mended
     # Outcomes that arrive first are not a fair sample, so weights wait for a period's last ones.
     complete = (events.overdue(stream.calendar) == 0)[stream.calendar.period]
@@ -112,7 +184,7 @@ def _trusts_card(stream: Stream) -> bool:
     return stream.development is not None and stream.prediction.risk is not None
 
 
-def _expected(stream: Stream, events: Events, weight: Floats) -> _Expected | None:
+def _expected(stream: Stream, events: VisitOutcomes, weight: Floats) -> _Expected | None:
     prediction, development = stream.mended[0], stream.development
     score = np.nan_to_num(prediction.score)
     if prediction.risk is not None:
@@ -150,7 +222,7 @@ def _regress(score: Floats, event: Mask, weight: Floats) -> Floats:
     return np.clip(line @ terms, -14, 14)
 
 
-def _odds_signal(stream: Stream, events: Events, expected: _Expected, counted: Mask) -> Signal:
+def _odds_signal(stream: Stream, events: VisitOutcomes, expected: _Expected, counted: Mask) -> Signal:
     """Test events against those expected. A change must hold whatever the late outcomes turn out to be."""
     windows, risk = stream.windows, _risk(expected.log_odds)
     weight = events.weight * counted
@@ -173,7 +245,7 @@ def _odds_signal(stream: Stream, events: Events, expected: _Expected, counted: M
         log_ratio = sharpness * np.log(smoothed * (1 - due) / (due * (1 - smoothed)))
     shift = Shift(rate, due, log_ratio / np.log(LEAST_ODDS_RATIO), z)
 
-    def sentence(seen: Reading) -> str:
+    def sentence(seen: Departure) -> str:
         return (
             f"{events.title}: {share_text(seen.observed)} of visits, where the scores led one to expect "
             f"{share_text(seen.expected)}; about {LEAST_ODDS_RATIO**seen.size:.2g} times the odds."
@@ -188,7 +260,7 @@ class _Weights:
     Each period gets its own intercept first, so that a change in the odds alone does not show here.
     """
 
-    def __init__(self, stream: Stream, events: Events, expected: _Expected, weight: Floats) -> None:
+    def __init__(self, stream: Stream, events: VisitOutcomes, expected: _Expected, weight: Floats) -> None:
         self.stream, self.events, self.expected, self.weight = stream, events, expected, weight
         calendar, intercepts = stream.calendar, np.zeros(len(stream.calendar))
         for _ in range(8):
@@ -226,7 +298,7 @@ class _Weights:
             slope, np.full_like(slope, before), size, np.where(rarer >= _FEWEST_FOR_WEIGHTS, z, np.nan)
         )
 
-        def sentence(seen: Reading) -> str:
+        def sentence(seen: Departure) -> str:
             return (
                 f"{title} says {'more' if seen.size > 0 else 'less'} about {self.events.title} than it did."
             )

@@ -1,18 +1,30 @@
-"""Changes in who comes: each variable's mean, bands and levels, and the total."""
+"""Changes in who comes: period by period, and in one table against a card's development data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from autoscore.card.cells import level_key
+from autoscore.card.errors import Finding
 from autoscore.card.items import LevelItem
-from autoscore.card.origin import ItemSummary
+from autoscore.card.origin import Development, ItemSummary
+from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Mask
-from autoscore.drift.alerts import Alert, Reading, Signal, from_to, mean_from_to
+from autoscore.data.outcomes import Observed, Survival
+from autoscore.drift.alerts import (
+    Alert,
+    Departure,
+    Reference,
+    Signal,
+    from_to,
+    mean_from_to,
+    z_limit,
+)
 from autoscore.drift.recording import MOST_LEVELS, Recording
-from autoscore.drift.shifts import Level, z_limit
-from autoscore.drift.stream import Stream
-from autoscore.drift.variables import Variable, level_counts
+from autoscore.drift.stream import ItemValues, Stream, level_counts
+from autoscore.evaluate.concerns import TOLERATED
 
 # A shift that is certain, and at least this part of the size that alerts, is still worth a line.
 _WORTH_A_LINE = 1 / 3
@@ -46,12 +58,12 @@ def _clearest(signals: list[Signal], limit: float, least_size: float) -> list[Al
     return list({alert[:2]: alert for alert in alerts}.values())
 
 
-def _signals(stream: Stream, variable: Variable, summary: ItemSummary, counted: Mask) -> Iterator[Signal]:
+def _signals(stream: Stream, variable: ItemValues, summary: ItemSummary, counted: Mask) -> Iterator[Signal]:
     item, visits = variable.item, sum(summary.patients[:-1])
     if not visits:
         return
     if variable.values is not None and summary.mean is not None:
-        reference = Level(summary.mean, visits, summary.sd or 0)
+        reference = Reference(summary.mean, visits, summary.sd or 0)
         shift = stream.windows.mean(variable.values, counted, reference)
         unit = item.unit if item.unit in ("", "%") else f" {item.unit}"
         yield Signal(
@@ -63,14 +75,14 @@ def _signals(stream: Stream, variable: Variable, summary: ItemSummary, counted: 
         )
     for signal, text, hit, count in _groups(variable, summary):
 
-        def sentence(seen: Reading, text: str = text) -> str:
+        def sentence(seen: Departure, text: str = text) -> str:
             return f"{item.title}: the share {text} {from_to(seen)}."
 
-        shift = stream.windows.share(hit, counted, Level(min(count / visits, 1), visits))
+        shift = stream.windows.share(hit, counted, Reference(min(count / visits, 1), visits))
         yield Signal(variable.name, "patients", signal, shift, sentence)
 
 
-def _groups(variable: Variable, summary: ItemSummary) -> Iterator[tuple[str, str, Mask, int]]:
+def _groups(variable: ItemValues, summary: ItemSummary) -> Iterator[tuple[str, str, Mask, int]]:
     """Yield each band, and each common level that shares a band, with its visits and its reference count."""
     item = variable.item
     for band, (text, _) in enumerate(item.bands):
@@ -99,7 +111,98 @@ def _total_signal(stream: Stream) -> Signal:
         weights = np.ones(len(scores))
     visits = max(weights.sum(), 1)
     mean = float(weights @ scores / visits)
-    reference = Level(mean, visits, float(np.sqrt(weights @ (scores - mean) ** 2 / visits)))
+    reference = Reference(mean, visits, float(np.sqrt(weights @ (scores - mean) ** 2 / visits)))
     name = "total" if prediction.kind == "scorecard" else "score"
     shift = stream.windows.mean(prediction.score, stream.judged, reference)
     return Signal(name, "patients", "mean", shift, lambda seen: f"The mean {name} {mean_from_to(seen)}.")
+
+
+# The customary line for a standardised difference. It must also be three standard errors.
+_NOTABLE = 0.1
+
+Line = dict[str, Any]
+
+
+def population_table(card: Scorecard, variables: Sequence[ItemValues], observed: Observed) -> pd.DataFrame:
+    """Set each mean and share beside the development data's, if the card has them, with their difference.
+
+    `difference` is standardised; for shares it is Cohen's h. Bands are shares of the recorded values.
+    """
+    development, everyone = card.development, np.ones(len(observed), bool)
+    lines = list(_outcome_lines(development, observed))
+    n_outcomes = len(lines)
+    for at, variable in enumerate(variables):
+        before = development.items[at] if development else None
+        lines += _item_lines(variable, variable.summary(everyone), before)
+    table = pd.DataFrame(lines)
+    size, ratio = table["difference"].abs(), table["here"] / table["development"]
+    # A rare outcome can double without reaching the customary line.
+    large = (size >= _NOTABLE) | ((table.index < n_outcomes) & ~ratio.between(*TOLERATED))
+    return table.assign(notable=large & (size >= 3 * table["error"])).drop(columns="error")
+
+
+def _outcome_lines(development: Development | None, observed: Observed) -> Iterator[Line]:
+    outcome = observed.outcome
+    # Events in all of follow-up depend on its length, which the card does not store.
+    if not isinstance(observed, Survival):
+        names = {"variable": outcome.variable, "label": outcome.title}
+        before = (development.events, development.patients) if development else None
+        measure = outcome.risk_headings[-1] if outcome.grades else "event rate"
+        yield names | _share(measure, (int(observed.event.sum()), len(observed)), before)
+
+
+def _item_lines(variable: ItemValues, now: ItemSummary, before: ItemSummary | None) -> Iterator[Line]:
+    item = variable.item
+    names, recorded = {"variable": item.variable, "label": item.heading}, sum(now.patients[:-1])
+    if now.mean is not None:
+        line = {
+            "measure": "mean",
+            "development": np.nan,
+            "here": now.mean,
+            "difference": np.nan,
+            "error": np.nan,
+        }
+        if before and before.mean is not None and (spread := np.hypot(now.sd or 0, before.sd or 0) / 2**0.5):
+            line["development"], line["difference"] = before.mean, (now.mean - before.mean) / spread
+            line["error"] = np.sqrt(1 / recorded + 1 / max(sum(before.patients[:-1]), 1))
+        yield names | line
+    for at, band in enumerate(item.bands):
+        then = (before.patients[at], sum(before.patients[:-1])) if before else None
+        yield names | _share(band.text, (now.patients[at], recorded), then)
+    gaps = (before.patients[-1], sum(before.patients)) if before else None
+    measure = "not recorded, or refused" if variable.refused.any() else "not recorded"
+    yield names | _share(measure, (now.patients[-1], sum(now.patients)), gaps)
+
+
+def _share(measure: str, now: tuple[int, int], before: tuple[int, int] | None) -> Line:
+    here, then = (pair[0] / pair[1] if pair and pair[1] else np.nan for pair in (now, before))
+    error = np.sqrt(1 / max(now[1], 1) + 1 / max(before[1], 1)) if before else np.nan
+    difference = 2 * (np.arcsin(np.sqrt(here)) - np.arcsin(np.sqrt(then)))
+    return {"measure": measure, "development": then, "here": here, "difference": difference, "error": error}
+
+
+def population_findings(table: pd.DataFrame) -> Iterator[Finding]:
+    """Name each variable that differs, by its mean or else by the share that differs most."""
+    notable = table[table["notable"]]
+    # Of a flag's two bands, the one that grew is named.
+    size = notable["difference"].abs() + 1e-9 * notable["difference"] + 1e9 * (notable["measure"] == "mean")
+    changes = []
+    for line in notable.loc[size.groupby(notable["variable"], sort=False).idxmax()].to_dict("records"):
+        reading, measure = Departure(line["here"], line["development"], line["difference"]), line["measure"]
+        change = mean_from_to(reading) if measure == "mean" else from_to(reading)
+        changes.append(f"{line['label']} ({measure}) {change}")
+        if measure == "mean" and _looks_rescaled(reading):
+            message = (
+                f"The mean of {line['variable']!r} {change}, which suggests another unit or coding. If so, its "
+                "points are wrong: convert it, or name its unit with `units`, and run this again."
+            )
+            yield Finding("rescaled", line["variable"], message, concern=True)
+    if changes:
+        message = f"These patients differ from the development data: {'; '.join(changes)}."
+        yield Finding("population", "", message, concern=True)
+
+
+def _looks_rescaled(mean: Departure) -> bool:
+    """Say whether a mean moved further than other patients would take it. `size` is in standard deviations."""
+    low, high = sorted((mean.observed, mean.expected))
+    return abs(mean.size) > 4 or (abs(mean.size) > 0.5 and 0 < 5 * low < high)

@@ -1,23 +1,33 @@
-"""Changes in the recording: units, refused and missing values, and new or vanished levels."""
+"""Faults and changes in the recording: units, refused and missing values, and new or vanished levels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from autoscore.card.cells import level_key
+from autoscore.card.errors import Finding, listing
 from autoscore.card.items import LevelItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.tally import Mask
 from autoscore.card.units import convert
-from autoscore.drift.alerts import Alert, Reading, Signal, from_to, share_text
-from autoscore.drift.shifts import Level, Shift, z_limit
-from autoscore.drift.stream import Stream
-from autoscore.drift.variables import Variable, level_counts
+from autoscore.drift.alerts import (
+    Alert,
+    Departure,
+    Reference,
+    Shift,
+    Signal,
+    from_to,
+    share_text,
+    z_limit,
+)
+from autoscore.drift.stream import ItemValues, Stream, level_counts
 from autoscore.evaluate.periods import FEWEST_DESCRIBED
 
 MOST_LEVELS = 30
+# A column of which this share cannot be read is wrong as a whole.
+SPOILT = 0.2
 # However it was at the start, a larger share of refused values is never taken as usual.
 _MOST_USUAL_REFUSED = 0.05
 # Once this share more or less is missing, those who are left may be other patients.
@@ -73,10 +83,10 @@ def _visits_of(stream: Stream, alerts: list[Alert]) -> Mask:
     return flagged[stream.calendar.period]
 
 
-def _signals(stream: Stream, variable: Variable, summary: ItemSummary) -> Iterator[Signal]:
+def _signals(stream: Stream, variable: ItemValues, summary: ItemSummary) -> Iterator[Signal]:
     name, title, visits = variable.name, variable.item.title, sum(summary.patients)
     # A summary counts refused values among those not recorded.
-    gaps = Level(summary.patients[-1] / max(visits, 1), visits)
+    gaps = Reference(summary.patients[-1] / max(visits, 1), visits)
     yield Signal(
         name,
         "recording",
@@ -110,22 +120,22 @@ def _signals(stream: Stream, variable: Variable, summary: ItemSummary) -> Iterat
         yield from _scale_signal(stream, variable, summary)
 
 
-def _faults(stream: Stream, faulty: Mask, gaps: Level) -> Shift:
+def _faults(stream: Stream, faulty: Mask, gaps: Reference) -> Shift:
     """Test for more faulty values than at the start, or than the development data can have held."""
     usual = min(float(faulty[stream.early].mean()), _MOST_USUAL_REFUSED)
-    reference = Level(usual, int(stream.early.sum()))
+    reference = Reference(usual, int(stream.early.sum()))
     if stream.development and gaps.mean < usual:
         reference = gaps
     shift = stream.windows.share(faulty, np.ones(len(faulty), bool), reference)
     return replace(shift, size=np.maximum(shift.size, 0))
 
 
-def _scale_signal(stream: Stream, variable: Variable, summary: ItemSummary) -> Iterator[Signal]:
+def _scale_signal(stream: Stream, variable: ItemValues, summary: ItemSummary) -> Iterator[Signal]:
     """Test for a mean that no change of patients would give, as when creatinine goes from mg/dL to µmol/L."""
     if variable.values is None or summary.mean is None or not summary.sd or not summary.percentiles:
         return
     usual, low, high = summary.mean, summary.percentiles[0], summary.percentiles[-1]
-    reference = Level(usual, sum(summary.patients[:-1]), summary.sd)
+    reference = Reference(usual, sum(summary.patients[:-1]), summary.sd)
     shift = stream.windows.mean(variable.values, stream.judged, reference)
     mean = shift.observed[0]
     rescaled = (low > 0) & ((mean > max(2 * usual, high)) | (mean < min(usual / 2, low)))
@@ -134,7 +144,7 @@ def _scale_signal(stream: Stream, variable: Variable, summary: ItemSummary) -> I
     wild = np.convolve(wild, np.ones(3))[1:-1] > 0
     shift = replace(shift, z=np.where(wild & (np.arange(len(shift.z)) == 0)[:, None], shift.z, np.nan))
 
-    def sentence(seen: Reading) -> str:
+    def sentence(seen: Departure) -> str:
         fahrenheit = abs(convert(seen.observed, "°F", "°C") - usual) < reference.sd < 2
         cause = "Fahrenheit in place of Celsius" if fahrenheit else "another unit or coding"
         return f"{variable.item.heading}: the mean {from_to(seen, '{:,.4g}'.format)}, which suggests {cause}."
@@ -142,29 +152,29 @@ def _scale_signal(stream: Stream, variable: Variable, summary: ItemSummary) -> I
     yield Signal(variable.name, "recording", "scale", shift, sentence)
 
 
-def _new_levels(variable: Variable, summary: ItemSummary) -> Mask:
+def _new_levels(variable: ItemValues, summary: ItemSummary) -> Mask:
     """Mark the levels that neither the card nor the reference lists."""
     item = variable.item
     listed = {*level_counts(summary), *map(level_key, item.levels if isinstance(item, LevelItem) else ())}
     return np.array([level_key(level) not in listed for level in variable.levels], bool)
 
 
-def _new_level_visits(variable: Variable, summary: ItemSummary) -> Mask:
+def _new_level_visits(variable: ItemValues, summary: ItemSummary) -> Mask:
     if variable.codes is None:
         return np.zeros(len(variable.bands), bool)
     return np.append(_new_levels(variable, summary), False)[variable.codes]
 
 
-def _level_signals(stream: Stream, variable: Variable, summary: ItemSummary) -> Iterator[Signal]:
+def _level_signals(stream: Stream, variable: ItemValues, summary: ItemSummary) -> Iterator[Signal]:
     codes, title, visits = np.asarray(variable.codes), variable.item.title, max(sum(summary.patients[:-1]), 1)
     counted = stream.judged & (codes >= 0)
     seen = np.bincount(codes[counted], minlength=len(variable.levels)) * _new_levels(variable, summary)
     # A level that the reference does not list may still have been there, but rare.
     rare = min(FEWEST_DESCRIBED - 1, max(visits - sum(summary.levels.values()), 0))
     for code in np.argsort(-seen, kind="stable")[: min(MOST_LEVELS, (seen >= FEWEST_DESCRIBED).sum())]:
-        shift = stream.windows.share(codes == code, counted, Level(rare / visits, visits))
+        shift = stream.windows.share(codes == code, counted, Reference(rare / visits, visits))
 
-        def new(reading: Reading, level: str = variable.levels[code]) -> str:
+        def new(reading: Departure, level: str = variable.levels[code]) -> str:
             return f"{title} has a new level, {level!r}, in {share_text(reading.observed)} of visits."
 
         shift = replace(shift, size=shift.size.clip(0))
@@ -172,10 +182,52 @@ def _level_signals(stream: Stream, variable: Variable, summary: ItemSummary) -> 
     positions = {level_key(level): code for code, level in enumerate(variable.levels)}
     for level in sorted(summary.levels, key=lambda level: -summary.levels[level])[:MOST_LEVELS]:
         hit = codes == positions.get(level_key(level), len(positions))
-        shift = stream.windows.share(hit, counted, Level(min(summary.levels[level] / visits, 1), visits))
+        shift = stream.windows.share(hit, counted, Reference(min(summary.levels[level] / visits, 1), visits))
 
-        def gone(reading: Reading, level: str = level) -> str:
+        def gone(reading: Departure, level: str = level) -> str:
             return f"{title} is no longer {level!r}, as it was in {share_text(reading.expected)} of visits."
 
         shift = replace(shift, z=np.where(shift.observed == 0, shift.z, np.nan))
         yield Signal(variable.name, "recording", "vanished_level", shift, gone, level)
+
+
+def refusal_findings(variables: Sequence[ItemValues]) -> Iterator[Finding]:
+    """Count each column's refused values. One in another unit, or mostly refused, is a concern."""
+    for variable in variables:
+        item, name, other = variable.item, variable.name, variable.other_unit
+        recorded = max(int((variable.as_recorded != item.n_bands).sum()), 1)
+        refused = int(variable.refused.sum())
+        if other:
+            count = int(other.rows.sum())
+            fate = "They were refused" if variable.refused[other.rows].all() else "They were scored wrongly"
+            way_out = (
+                f"Give `units` {name}={other.unit.lstrip('°')}" if count > 0.95 * recorded else "Convert them"
+            )
+            message = (
+                f"{count:,} values of {name!r} ({share_text(count / recorded)}) look recorded in {other.words}. "
+                f"{fate}. {way_out}, and run this again."
+            )
+            yield Finding("wrong_unit", name, message, count >= 0.01 * recorded)
+        elif refused:
+            message = (
+                f"{refused:,} value(s) of {name!r} ({share_text(refused / recorded)}) were refused, and count as "
+                f"not recorded: {_why_refused(variable)}."
+            )
+            yield Finding("refused", name, message, refused >= 0.05 * recorded)
+        elif not variable.recorded.any():
+            yield Finding("not_recorded", name, f"{name!r} is not recorded for any patient.", True)
+
+
+def _why_refused(variable: ItemValues) -> str:
+    item = variable.item
+    if not isinstance(item, LevelItem):
+        return f"the card takes {item.accepted_text or 'plain numbers'}. If the unit differs, name it with `units`"
+    counts = np.bincount(np.asarray(variable.codes)[variable.refused])
+    common = [variable.levels[code] for code in np.argsort(-counts)[:5] if counts[code] >= FEWEST_DESCRIBED]
+    return f"the card knows {listing(item.levels)}" + (f", but not {listing(common)}" if common else "")
+
+
+def unreadable_share(variable: ItemValues) -> float:
+    """Return the share of a column's recorded values that are refused or in another unit."""
+    wrong = variable.refused | (variable.other_unit.rows if variable.other_unit else False)
+    return float(wrong.sum() / max((variable.as_recorded != variable.item.n_bands).sum(), 1))

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from autoscore.drift.alerts import share_text
+from autoscore.drift.alerts import LEAST_SHIFT, WIDTHS, share_text
 from autoscore.drift.outcomes import LEAST_ODDS_RATIO
 from autoscore.drift.review import Drift
-from autoscore.drift.shifts import LEAST_SHIFT, WIDTHS
 from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS
 from autoscore.export.templates import render
 from autoscore.report.blocks import Exhibit, Format, Grid, grid, interval

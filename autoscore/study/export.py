@@ -53,7 +53,7 @@ def export_card(
     options = {name: value for name, value in given.items() if value is not None}
     for name in options:
         if _OPTION_FORMATS[name] != to:
-            raise InputError(f"--{name} applies to {_OPTION_FORMATS[name]} only, not to {to}. Leave it out.")
+            raise InputError(f"`{name}` applies to {_OPTION_FORMATS[name]} only, not to {to}. Leave it out.")
     if not isinstance(card, Scorecard | str | PathLike):
         raise InputError("Give a Scorecard or its file: a model's `card_`, or a published score's `card`.")
     if not isinstance(card, Scorecard):
@@ -77,7 +77,7 @@ def _format_of(path: Path, to: str | None) -> str:
         problem = (
             f"There is no format {to!r}" if to else f"Cannot tell the format from the name {path.name!r}"
         )
-        raise InputError(f"{problem}. Give --to one of: {', '.join(_FORMATS)}.")
+        raise InputError(f"{problem}. Set `to` to one of: {', '.join(_FORMATS)}.")
     if by_suffix not in (None, chosen):
         suffix = _FORMATS[chosen][1][0]
         raise InputError(

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -38,26 +38,24 @@ Day = str | int | datetime.date
 CardSource: TypeAlias = "Scorecard | PublishedScore | StrPath"
 
 
-class TableOptions(TypedDict, total=False):
-    """How to read a new table.
+@dataclass(frozen=True, kw_only=True)
+class TableSettings:
+    """How to read a new table; `validate` describes each. None has a default, so no caller can forget one."""
 
-    `columns` gives the table's name for a card's variable, and `units` the table's unit. `start` and `end`
-    are a year, a month or a day, both included. `event` lists the values of the outcome that count.
-    """
-
-    patient: str | None
+    date: str | None
     start: Day | None
     end: Day | None
     day_first: bool | None
-    columns: Mapping[str, str] | None
-    units: Mapping[str, str] | None
+    patient: str | None
     event: Any
     follow_up: str | None
+    columns: Mapping[str, str]
+    units: Mapping[str, str]
     sheet: str | None
 
 
 @dataclass(frozen=True, eq=False)
-class Visits:
+class SelectedRows:
     """The selected rows of a table. `description` names the file and the dates."""
 
     table: pd.DataFrame
@@ -102,19 +100,15 @@ def _card_file(path: Path) -> Path:
     return path
 
 
-def read_visits(
-    data: pd.DataFrame | StrPath, date: str | None, card: object, options: TableOptions
-) -> Visits:
+def read_visits(data: pd.DataFrame | StrPath, card: object, settings: TableSettings) -> SelectedRows:
     """Read a table, and keep the rows from `start` to `end`."""
-    if unknown := set(options) - set(TableOptions.__annotations__):
-        raise TypeError(f"Unknown option {listing(sorted(unknown))}.")
-    patient, start, end = options.get("patient"), options.get("start"), options.get("end")
+    date, start, end, patient = settings.date, settings.start, settings.end, settings.patient
     if date is None and (start or end):
-        raise InputError("--from and --to need the column of dates: name it with --date.")
+        raise InputError("`start` and `end` need the column of dates: name it with `date`.")
     on_card = card.origin.settings.get("patient") if isinstance(card, Scorecard) else None
-    coded = coded_columns(card, options.get("columns") or {}) if isinstance(card, Scorecard) else []
+    coded = coded_columns(card, settings.columns) if isinstance(card, Scorecard) else []
     as_text = [name for name in (patient, on_card, *coded) if isinstance(name, str)]
-    table = read_table(data, sheet=options.get("sheet"), text_columns=as_text)
+    table = read_table(data, sheet=settings.sheet, text_columns=as_text)
     if not len(table):
         raise InputError("The table has no rows.")
     dictionary = Described() if isinstance(data, pd.DataFrame) else described(data)
@@ -129,28 +123,30 @@ def read_visits(
     patients = patient_codes(_column(table, patient)) if patient else None
     days = None
     if date:
-        days = read_dates(_column(table, date), day_first=options.get("day_first")).to_numpy().astype("M8[D]")
+        days = read_dates(_column(table, date), day_first=settings.day_first).to_numpy().astype("M8[D]")
     name = "the table" if isinstance(data, pd.DataFrame) else Path(data).name
-    visits = Visits(table, days, patients, name + _range_text(start, end), tuple(findings))
+    visits = SelectedRows(table, days, patients, name + _range_text(start, end), tuple(findings))
     return _between(visits, days, start, end) if days is not None and (start or end) else visits
 
 
-def dated(visits: Visits) -> Visits:
+def dated(visits: SelectedRows) -> SelectedRows:
     """Leave out the rows without a date, and say so."""
     undated = np.isnat(np.asarray(visits.days))
     if undated.all():
-        raise InputError("The column of dates is empty. Check --date.")
+        raise InputError("The column of dates is empty. Check `date`.")
     message = f"{undated.sum():,} row(s) without a date were left out."
     findings = [Finding("undated", "", message, bool(undated.mean() > 0.05))] if undated.any() else []
     return replace(visits.take(~undated), findings=(*visits.findings, *findings))
 
 
-def _between(visits: Visits, days: NDArray[np.datetime64], start: Day | None, end: Day | None) -> Visits:
+def _between(
+    visits: SelectedRows, days: NDArray[np.datetime64], start: Day | None, end: Day | None
+) -> SelectedRows:
     wanted = np.ones(len(days), bool)
     if start:
-        wanted &= ~(days < _period(start, "--from"))
+        wanted &= ~(days < _period(start, "start"))
     if end:
-        last = _period(end, "--to")
+        last = _period(end, "end")
         wanted &= ~(days.astype(last.dtype) > last)
     known = days[~np.isnat(days)]
     if len(known) and not wanted[~np.isnat(days)].any():
@@ -160,14 +156,14 @@ def _between(visits: Visits, days: NDArray[np.datetime64], start: Day | None, en
     return dated(visits.take(wanted))
 
 
-def _period(day: Day, option: str) -> np.datetime64:
+def _period(day: Day, setting: str) -> np.datetime64:
     text = str(day)[:10] if isinstance(day, datetime.date) else str(day).strip()
     try:
         if re.fullmatch(r"\d{4}(-\d\d){0,2}", text):
             return np.datetime64(text)
     except ValueError:
         pass
-    raise InputError(f"{option} is {text!r}. Give a year, a month or a day: 2024, 2024-03 or 2024-03-31.")
+    raise InputError(f"`{setting}` is {text!r}. Give a year, a month or a day: 2024, 2024-03 or 2024-03-31.")
 
 
 def _range_text(start: Day | None, end: Day | None) -> str:
@@ -181,12 +177,12 @@ def _column(table: pd.DataFrame, name: str) -> "pd.Series[Any]":
 
 
 def for_card(
-    card: "Scorecard | PublishedScore", visits: Visits, options: TableOptions
-) -> tuple[Scorecard, Visits]:
+    card: "Scorecard | PublishedScore", visits: SelectedRows, settings: TableSettings
+) -> tuple[Scorecard, SelectedRows]:
     """Put the table's columns under the card's names and in its units. A published score becomes a card."""
-    table, columns, units = visits.table, dict(options.get("columns") or {}), dict(options.get("units") or {})
+    table, columns, units = visits.table, dict(settings.columns), dict(settings.units)
     if not isinstance(card, Scorecard):
-        card, declared = card.card, declared_vitals(options)
+        card, declared = card.card, declared_vitals(columns, units)
         found = {key: vital for key, vital in find_vitals(table, declared).items() if key in card.variables}
         columns = {key: str(vital.column) for key, vital in found.items() if not vital_signs()[key].levels}
         units = {key: found[key].unit for key in columns if found[key].unit not in ("", MIXED)}
@@ -194,9 +190,8 @@ def for_card(
     return card, replace(visits, table=map_columns(table, card, columns=columns, units=units))
 
 
-def declared_vitals(options: TableOptions) -> dict[str, Declared]:
+def declared_vitals(columns: Mapping[str, str], units: Mapping[str, str]) -> dict[str, Declared]:
     """Read `columns` and `units` for a published score, whose variables are vital signs."""
-    columns, units = options.get("columns") or {}, options.get("units") or {}
     if strays := [key for key in (*columns, *units) if key not in vital_signs()]:
         raise InputError(
             f"A published score has no input {listing(strays)}. Use {listing(vital_signs(), 20)}."
@@ -205,13 +200,13 @@ def declared_vitals(options: TableOptions) -> dict[str, Declared]:
 
 
 def read_observed(
-    table: pd.DataFrame, stored: Outcome, variable: str, options: TableOptions, *, has_risks: bool
+    table: pd.DataFrame, stored: Outcome, variable: str, settings: TableSettings, *, has_risks: bool
 ) -> tuple[Observed, Mask, list[Finding]]:
     """Read the outcome of the rows that have one. `stored` is what the card says it predicts."""
-    follow_up, given = options.get("follow_up"), options.get("event")
+    follow_up, given = settings.follow_up, settings.event
     if follow_up and has_risks and stored.kind != "survival":
         raise InputError(
-            f"The card's outcome is {stored.kind}, with no follow-up time. Leave out --follow-up."
+            f"The card's outcome is {stored.kind}, with no follow-up time. Leave out `follow_up`."
         )
     column = _column(table, variable)
     same = name_key(stored.variable) in ("", name_key(variable))
@@ -236,10 +231,10 @@ def read_observed(
 
 
 def with_outcome(
-    visits: Visits, stored: Outcome, variable: str, options: TableOptions, *, has_risks: bool
-) -> tuple[Visits, Observed]:
+    visits: SelectedRows, stored: Outcome, variable: str, settings: TableSettings, *, has_risks: bool
+) -> tuple[SelectedRows, Observed]:
     """Keep the rows whose outcome is known, and say how many were not."""
-    observed, known, findings = read_observed(visits.table, stored, variable, options, has_risks=has_risks)
+    observed, known, findings = read_observed(visits.table, stored, variable, settings, has_risks=has_risks)
     if unknown := int((~known).sum()):
         message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
         findings.append(Finding("unknown_outcome", "", message, concern=unknown > 0.05 * len(known)))
@@ -258,6 +253,6 @@ def _stored_events(stored: Outcome, column: "pd.Series[Any]", same: bool) -> Seq
     if not same:
         raise InputError(
             f"The card's event is {listing(stored.events)} in {stored.variable!r}, and {column.name!r} may be "
-            "coded otherwise. Name each value that counts with --event."
+            "coded otherwise. Name each value that counts with `event`."
         )
     return stored.events

@@ -1,36 +1,51 @@
 """Watching a card, or a boosted model, over time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from autoscore.card.cells import distinct_cells, level_key
 from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.items import Item
 from autoscore.card.names import find_columns
+from autoscore.card.origin import Development
+from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.check.check import check_columns, read_like
+from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.endpoints import UNKNOWN
 from autoscore.data.files.writing import write_csv
-from autoscore.drift.events import events_of
+from autoscore.data.outcomes import Observed
+from autoscore.drift.outcomes import events_of
+from autoscore.drift.recording import MOST_LEVELS
 from autoscore.drift.review import Drift, review
-from autoscore.drift.stream import Stream, Watched, watch_card
+from autoscore.drift.stream import Stream, Watched, read_variables, watch_card
 from autoscore.evaluate.periods import Calendar, Unit, calendar_of
+from autoscore.fit.items import make_item
 from autoscore.study.in_use import (
     CardSource,
-    TableOptions,
-    Visits,
+    Day,
+    SelectedRows,
+    TableSettings,
     dated,
     for_card,
     load_card,
     read_observed,
     read_visits,
+    with_outcome,
 )
 from autoscore.study.outputs import StrPath, output_folder
 
+if TYPE_CHECKING:
+    from autoscore.baselines.black_boxes import BlackBox
+
 MOST_PERIODS = 4000
+# A model's measurements are described in bands between these.
+_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 def monitor(
@@ -41,28 +56,70 @@ def monitor(
     outcome: str | None = None,
     by: Unit | None = None,
     baseline: int | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    day_first: bool | None = None,
+    patient: str | None = None,
+    event: Any = None,
+    follow_up: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    sheet: str | None = None,
     out: StrPath | None = None,
-    **options: Unpack[TableOptions],
 ) -> Drift:
-    """Say whether the patients, their outcomes or the recording changed, and write the report to `out`.
+    """Say whether the patients, their outcomes or the recording have changed, and when.
 
-    The reference is the card's development data. It is the first periods if the card has no summary of
-    those, or if `baseline` gives their number. In place of a card, `boosted_model` gives a model to watch.
+    Parameters
+    ----------
+    card : Scorecard, path or str
+        A card, its file or folder, a published score or its name, or what `boosted_model` returns.
+    data : DataFrame or path
+        The table of visits.
+    date : str
+        The column of dates, or of years.
+    outcome : str, optional
+        The column that says what happened. Cells may be empty where that is not known yet.
+    by : {"day", "week", "month", "year"}, optional
+        The length of a period. The default follows from the span of the dates.
+    baseline : int, optional
+        Compare with this many first periods. The default is the card's development data or, if it has no
+        summary of those, the first sixth of the periods.
+    start, end, day_first, patient, event, follow_up, columns, units, sheet
+        How to read the table, as for `validate`.
+    out : path, optional
+        A folder for the report, alerts.csv, and each table and figure.
+
+    Returns
+    -------
+    Drift
+        The verdict, the alerts and the tables by period.
     """
+    settings = TableSettings(
+        date=date,
+        start=start,
+        end=end,
+        day_first=day_first,
+        patient=patient,
+        event=event,
+        follow_up=follow_up,
+        columns=columns or {},
+        units=units or {},
+        sheet=sheet,
+    )
     if by not in (None, *get_args(Unit)):
-        raise InputError(f"--by is {by!r}. Give one of {listing(get_args(Unit))}.")
-    watched, visits = _read(card, data, date, options)
+        raise InputError(f"`by` is {by!r}. Give one of {listing(get_args(Unit))}.")
+    watched, visits = _read(card, data, settings)
     calendar = calendar_of(np.asarray(visits.days), by)
     if len(calendar) > MOST_PERIODS:
         raise InputError(
-            f"That is {len(calendar):,} {calendar.unit}s; the limit is {MOST_PERIODS:,}. Change --by."
+            f"That is {len(calendar):,} {calendar.unit}s; the limit is {MOST_PERIODS:,}. Change `by`."
         )
     stream = Stream(watched, visits.table, calendar, visits.patients, _baseline(baseline, watched, calendar))
     events, findings = None, list(visits.findings)
     if outcome and _has_values(visits.table, outcome):
         has_risks = stream.prediction.risk is not None
         observed, known, notes = read_observed(
-            visits.table, watched.outcome, outcome, options, has_risks=has_risks
+            visits.table, watched.outcome, outcome, settings, has_risks=has_risks
         )
         events, findings = events_of(observed, known, calendar), findings + notes
     drift = review(stream, events)
@@ -74,16 +131,13 @@ def monitor(
 
 
 def _read(
-    card: "CardSource | Watched",
-    data: pd.DataFrame | StrPath,
-    date: str,
-    options: TableOptions,
-) -> tuple[Watched, Visits]:
+    card: "CardSource | Watched", data: pd.DataFrame | StrPath, settings: TableSettings
+) -> tuple[Watched, SelectedRows]:
     # A model's table is read as for a card of its variables.
     loaded = (
         Scorecard.model_construct(items=tuple(card.items)) if isinstance(card, Watched) else load_card(card)
     )
-    scorecard, visits = for_card(loaded, dated(read_visits(data, date, loaded, options)), options)
+    scorecard, visits = for_card(loaded, dated(read_visits(data, loaded, settings)), settings)
     return card if isinstance(card, Watched) else watch_card(scorecard), visits
 
 
@@ -95,11 +149,11 @@ def _baseline(asked: int | None, watched: Watched, calendar: Calendar) -> int:
         why = "The card has no summary of its development data, so the" if asked is None else "The"
         raise InputError(
             f"{why} first periods are the reference, but all the visits are in {calendar.span(0, 0)}. "
-            "Give more visits, or shorter periods (--by)."
+            "Give more visits, or choose shorter periods with `by`."
         )
     if asked is not None and not 0 < asked < len(calendar):
         raise InputError(
-            f"--baseline must be 1 to {len(calendar) - 1}, as there are {len(calendar)} {calendar.unit}s."
+            f"`baseline` must be 1 to {len(calendar) - 1}, as there are {len(calendar)} {calendar.unit}s."
         )
     return asked or calendar.early()
 
@@ -136,3 +190,95 @@ def _write(folder: Path, drift: Drift, watched: Watched, source: str) -> None:
         write_csv(table, folder / "tables" / f"{name}.csv")
     for name, svg in figures.items():
         (folder / "figures" / f"{name}.svg").write_bytes(svg.encode())
+
+
+def boosted_model(
+    data: pd.DataFrame | StrPath,
+    *,
+    outcome: str,
+    variables: Sequence[str],
+    model: Literal["lightgbm", "xgboost"] = "lightgbm",
+    seed: int = 0,
+    date: str | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    day_first: bool | None = None,
+    patient: str | None = None,
+    event: Any = None,
+    follow_up: str | None = None,
+    sheet: str | None = None,
+) -> Watched:
+    """Fit a boosted model to development visits, for `monitor` to watch through its SHAP values.
+
+    The model learns the table's own names and units. Those of a later table are mapped in `monitor`.
+
+    Parameters
+    ----------
+    data : DataFrame or path
+        The development visits, which become the reference for monitoring.
+    outcome : str
+        The column that says what happened.
+    variables : list of str
+        The columns to predict from.
+    model : {"lightgbm", "xgboost"}, default "lightgbm"
+        The library. Both come with the extra `ml`.
+    seed : int, default 0
+        Decides what is random in the fit.
+    date, start, end, day_first, patient, event, follow_up, sheet
+        How to read the table, as for `validate`.
+
+    Returns
+    -------
+    Watched
+        What `monitor` takes in place of a card.
+    """
+    from autoscore.baselines.black_boxes import fit_black_box
+
+    settings = TableSettings(
+        date=date,
+        start=start,
+        end=end,
+        day_first=day_first,
+        patient=patient,
+        event=event,
+        follow_up=follow_up,
+        columns={},
+        units={},
+        sheet=sheet,
+    )
+    visits = read_visits(data, None, settings)
+    visits, observed = with_outcome(visits, Outcome(), outcome, settings, has_risks=False)
+    table = visits.table.iloc[:, find_columns(visits.table.columns, variables)]
+    columns = check_columns(table, observed, keep=variables).columns
+    box = fit_black_box(model, columns, observed, patients=visits.patients, seed=seed)
+    return _watch(box, columns, table, observed)
+
+
+def _watch(box: "BlackBox", columns: Sequence[Column], table: pd.DataFrame, observed: Observed) -> Watched:
+    items, everyone = [_reader(column) for column in columns], np.ones(len(table), bool)
+    summaries = tuple(variable.summary(everyone) for variable in read_variables(items, table))
+    return Watched(
+        f"{box.label} for {observed.outcome.title}",
+        items,
+        lambda table: box.predict(read_like(columns, table)),
+        lambda table: box.attributions(read_like(columns, table)).to_numpy(),
+        observed.outcome,
+        development=Development(
+            patients=len(table), events=int(observed.event.sum()), totals=(), items=summaries
+        ),
+    )
+
+
+def _reader(column: Column) -> Item:
+    """Return an item without points, whose bands are quantiles or the commonest levels."""
+    if isinstance(column, NumericColumn):
+        values = column.values[~np.isnan(column.values)]
+        cuts = np.unique(np.quantile(values, _QUANTILES, method="higher"))
+        cuts = cuts[cuts > values.min()]
+        return make_item(column, cuts=cuts, points=[0] * (len(cuts) + 1), missing=0, missing_rule="given")
+    counts = np.bincount(column.codes[column.codes >= 0], minlength=len(column.levels))
+    groups = [[column.levels[code]] for code in np.argsort(-counts, kind="stable")[:MOST_LEVELS]]
+    other = 0 if len(column.levels) > MOST_LEVELS else None
+    return make_item(
+        column, groups=groups, points=[0] * len(groups), missing=0, missing_rule="given", other=other
+    )

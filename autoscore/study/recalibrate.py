@@ -1,9 +1,10 @@
 """Fitting a card to other patients, as a new card."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Unpack, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,9 @@ import pandas as pd
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.splits import split_rows
-from autoscore.drift.population import (
-    SPOILT,
-    population_findings,
-    population_table,
-    refusal_findings,
-    unreadable_share,
-)
-from autoscore.drift.variables import read_variables
+from autoscore.drift.patients import population_findings, population_table
+from autoscore.drift.recording import SPOILT, refusal_findings, unreadable_share
+from autoscore.drift.stream import read_variables
 from autoscore.evaluate.prediction import card_prediction
 from autoscore.evaluate.results import Results
 from autoscore.fit.tuning.recalibration import CHANGES, Depth, update
@@ -28,7 +24,15 @@ from autoscore.report.in_use import (
     change_tables,
     population_exhibit,
 )
-from autoscore.study.in_use import CardSource, TableOptions, for_card, load_card, read_visits, with_outcome
+from autoscore.study.in_use import (
+    CardSource,
+    Day,
+    TableSettings,
+    for_card,
+    load_card,
+    read_visits,
+    with_outcome,
+)
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, silent
 from autoscore.study.report import write_report
@@ -41,27 +45,73 @@ def recalibrate(
     *,
     outcome: str,
     depth: Depth | None = None,
-    date: str | None = None,
     test_share: float = 0.3,
     seed: int = 0,
+    date: str | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    day_first: bool | None = None,
+    patient: str | None = None,
+    event: Any = None,
+    follow_up: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    sheet: str | None = None,
     out: StrPath | None = None,
     progress: Progress = silent,
-    **options: Unpack[TableOptions],
 ) -> Results:
-    """Fit a new card on some patients, and compare it (`scorecard`) with the old (`before`) on the others.
+    """Fit a card to some of these patients, and compare the new card with the old on the others.
 
-    `depth` is "intercept", "slope" (with the intercept) or "points". The default is the intercept, or the
-    slope for a card without risks. The new card is the result's `card`, and card.json in `out`.
+    Parameters
+    ----------
+    card : Scorecard, path or str
+        A card, its file or folder, or a published score or its name. It is not changed.
+    data : DataFrame or path
+        The table of visits.
+    outcome : str
+        The column that says what happened.
+    depth : {"intercept", "slope", "points"}, optional
+        What to refit: the level of the risks, their spread too, or the points and then the risks. The default
+        is the intercept, or the slope for a card without risks.
+    test_share : float, default 0.3
+        The share of patients kept aside to compare the two cards on.
+    seed : int, default 0
+        Decides who is kept aside.
+    date, start, end, day_first, patient, event, follow_up, columns, units, sheet
+        How to read the table, as for `validate`.
+    out : path, optional
+        A folder for the new card.json and the report.
+    progress : callable, optional
+        Is told of each step as it starts.
+
+    Returns
+    -------
+    Results
+        Its `card` is the new card. The models are `scorecard` (new) and `before` (old).
     """
-    if depth not in (None, *get_args(Depth)) or seed < 0:
-        raise InputError(f"--depth must be one of {listing(get_args(Depth))}, and --seed 0 or more.")
+    settings = TableSettings(
+        date=date,
+        start=start,
+        end=end,
+        day_first=day_first,
+        patient=patient,
+        event=event,
+        follow_up=follow_up,
+        columns=columns or {},
+        units=units or {},
+        sheet=sheet,
+    )
+    if depth not in (None, *get_args(Depth)):
+        raise InputError(f"`depth` is {depth!r}. Give one of {listing(get_args(Depth))}.")
+    if seed < 0:
+        raise InputError("`seed` must be 0 or more.")
     _spare_the_parent(card, out)
     progress("Reading the table")
     loaded = load_card(card)
-    parent, visits = for_card(loaded, read_visits(data, date, loaded, options), options)
+    parent, visits = for_card(loaded, read_visits(data, loaded, settings), settings)
     depth = depth or ("intercept" if parent.risk_table else "slope")
     visits, observed = with_outcome(
-        visits, parent.outcome, outcome, options, has_risks=bool(parent.risk_table)
+        visits, parent.outcome, outcome, settings, has_risks=bool(parent.risk_table)
     )
     variables = read_variables(parent.items, visits.table)
     refusals = list(refusal_findings(variables))
@@ -74,8 +124,8 @@ def recalibrate(
     progress("Fitting")
     split = split_rows(observed, patients=visits.patients, test_share=test_share, seed=seed)
     fitted, tested = split.development, split.tests["test"]
-    settings = {"depth": depth, "test_share": test_share, "seed": seed}
-    new, noticed = update(parent, visits.table.iloc[fitted], observed.take(fitted), depth, settings)
+    asked = {"depth": depth, "test_share": test_share, "seed": seed}
+    new, noticed = update(parent, visits.table.iloc[fitted], observed.take(fitted), depth, asked)
 
     progress("Comparing the two cards")
     # A random part of the rows says nothing of the alerts a day.
@@ -119,4 +169,4 @@ def _spare_the_parent(card: CardSource, out: StrPath | None) -> None:
     if out is None or not isinstance(card, str | PathLike):
         return
     if Path(out, "card.json").resolve() in (Path(card).resolve(), Path(card, "card.json").resolve()):
-        raise InputError(f"The new card would replace {card}, which it comes from. Choose another --out.")
+        raise InputError(f"The new card would replace {card}, which it comes from. Choose another `out`.")

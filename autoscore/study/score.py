@@ -18,14 +18,14 @@ from autoscore.data.files.pressures import part_names, split_pressures
 from autoscore.data.files.reading import Source, grid_table, open_table
 from autoscore.data.files.rows import column_names
 from autoscore.data.files.writing import as_grid, side_by_side
-from autoscore.data.mapping import coded_columns, map_columns, source_columns
+from autoscore.data.mapping import coded_columns, map_columns, other_unit, source_columns
 from autoscore.data.vitals import candidates
 from autoscore.study.in_use import OTHER_TABLES, CardSource, declared_vitals, load_card
 from autoscore.study.outputs import StrPath, output_file
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class ScoredTable:
     """A table's `rows`, what `explain` says of each, and `notes` on how the table was read."""
 
     rows: Grid
@@ -52,7 +52,9 @@ class Scored:
 
     def save(self, path: StrPath) -> None:
         if Path(path).suffix.lower() in (".json", *OTHER_TABLES):
-            raise InputError(f"Scores are written as CSV. Give --out {Path(path).with_suffix('.csv')}.")
+            raise InputError(
+                f"Scores are written as CSV. Give `out` the name {Path(path).with_suffix('.csv')}."
+            )
         with output_file(path, "score") as draft, draft.open("wb") as file:
             file.writelines(self.csv())
 
@@ -64,7 +66,7 @@ def score_table(
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     sheet: str | None = None,
-) -> Scored:
+) -> ScoredTable:
     """Score every row. `columns` gives the table's name for a card's variable, and `units` its unit."""
     loaded, opened, columns = load_card(card), open_table(data, sheet=sheet), columns or {}
     offered = _offered(opened)
@@ -77,7 +79,7 @@ def score_table(
         explained = loaded.explain(table)
         notes = _unit_hints(loaded, table, units or {}) if explained["total"].hasnans else []
     else:
-        declared = declared_vitals({"columns": columns, "units": units})
+        declared = declared_vitals(columns, units or {})
         named = set(map(name_key, declared))
         vitals = [each for each in offered if name_key(each.name) in named or candidates(each.name)]
         rows, table = _patients(opened, vitals or offered, ())
@@ -88,7 +90,7 @@ def score_table(
         notes.append(f"Left out as units, totals or notes: {listing(rows.notes, 3)}.")
     renamed = _new_names(list(explained.columns), rows.header)
     notes += [f"The table has its own {old!r}, so the new one is {new!r}." for old, new in renamed.items()]
-    return Scored(rows, explained, tuple(notes))
+    return ScoredTable(rows, explained, tuple(notes))
 
 
 class _Offered(NamedTuple):
@@ -125,11 +127,9 @@ def _patients(
 
 
 def _unit_hints(card: Scorecard, table: pd.DataFrame, units: Mapping[str, str]) -> list[str]:
-    from autoscore.drift.units import other_unit
-
     items = [item for item in card.items if isinstance(item, NumericItem) and item.variable not in units]
     return [
-        f"{item.variable} looks to be in {other.words}. If all of it is, give --unit {item.variable}="
+        f"{item.variable} looks to be in {other.words}. If all of it is, give `units` {item.variable}="
         f"{other.unit.lstrip('°')}."
         for item in items
         if (other := other_unit(item, read_numbers(table[item.variable])))

@@ -1,11 +1,12 @@
-"""The `tune` job: from an edited tune.toml to a whole new build."""
+"""Tuning a card: from Python, or from an edited tune.toml to a whole new build, with what each edit cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from autoscore.card.cells import Floats
 from autoscore.card.errors import Finding, InputError, listing
@@ -16,13 +17,16 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.dataset import weighted_rows
 from autoscore.data.outcomes import Observed
+from autoscore.evaluate.calibration import equal_groups
+from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.names import MAIN_LABEL
+from autoscore.evaluate.ranks import rank
 from autoscore.evaluate.results import Results
+from autoscore.evaluate.targets import ranking_targets
 from autoscore.fit.inputs import Declarations, as_frame, read_inputs, recipe_from, warn_of_concerns
-from autoscore.fit.items import item_bands
+from autoscore.fit.items import column_totals, item_bands
 from autoscore.fit.review import review_card
 from autoscore.fit.settings import Recipe
-from autoscore.fit.tuning.costs import edit_costs
 from autoscore.fit.tuning.edits import Edits
 from autoscore.fit.tuning.tuner import Tuner
 from autoscore.study.build import FILES, write_build
@@ -171,7 +175,7 @@ def tune(
     if absent := [name for name in ("card.json", "study.toml") if not (folder / name).is_file()]:
         raise InputError(f"There is no {listing(absent)} beside {path}. Keep it in the folder of its build.")
     if Path(out).resolve() == folder.resolve():
-        raise InputError(f"Give --out another folder than {folder}, so that the card before tuning is kept.")
+        raise InputError(f"Give `out` another folder than {folder}, so that the card before tuning is kept.")
     parent, study = Scorecard.load(folder / "card.json"), Study.load(folder / "study.toml")
     study = study.replace(data=str(data or study.data))
     with output_folder(out, "tune", FILES) as draft:
@@ -191,3 +195,57 @@ def tune(
         progress("Writing the card and the report")
         study = prepared.study.replace(name=card.name, population=card.population, actions=card.actions)
         return write_build(draft, study, results, destination=out)
+
+
+BEFORE, AFTER = "Before", "After all edits"
+
+
+def edit_costs(tuner: Tuner, edits: Edits, card: Scorecard) -> pd.DataFrame:
+    """Judge the parent, the parent with each item's edit alone, and the `card` that has them all.
+
+    `estimate` is the AUROC, mean AUROC or Harrell's C, and `change` is that less the parent's.
+    `calibration_error` is the mean gap between predicted and observed risk, over up to ten groups of totals.
+    """
+    singly = [(words, tuner.apply(alone)) for words, alone in _one_at_a_time(tuner, edits)]
+    cards = [(BEFORE, tuner.parent), *singly, (AFTER, card)]
+    table = pd.DataFrame([{"edit": words, **_figures(tuner, each)} for words, each in cards])
+    table.insert(2, "change", table["estimate"] - table["estimate"].iloc[0])
+    return table
+
+
+def _one_at_a_time(tuner: Tuner, edits: Edits) -> Iterator[tuple[str, Edits]]:
+    # Items keep their place, and stay kept if the edits say so.
+    wanted = {item.variable: item for item in edits.item}
+    unedited = {
+        item.variable: item.replace(keep_points=wanted.get(item.variable, item).keep_points)
+        for item in Edits.of(tuner.parent).item
+    }
+    for item, change in zip(edits.item, tuner.changes(edits), strict=True):
+        if change.edits:
+            alone = unedited | {item.variable: item}
+            yield f"{item.variable}: {'; '.join(change.edits)}", Edits(item=tuple(alone.values()))
+    for name in unedited:
+        if name not in wanted and len(unedited) > 1:
+            yield (
+                f"{name}: dropped",
+                Edits(item=tuple(item for item in unedited.values() if item.variable != name)),
+            )
+
+
+def _figures(tuner: Tuner, card: Scorecard) -> dict[str, float]:
+    totals = column_totals(card.items, tuner.columns)
+    weights = np.ones(len(totals)) if tuner.weights is None else tuner.weights
+    ranks = rank(totals)
+    groups = equal_groups(ranks, 10)[ranks.codes]
+    briers, errors = [], []
+    for target in ranking_targets(tuner.observed):
+        shares = weights if target.weights is None else weights * target.weights
+        gaps = (target.risk(card.risk_of(totals)) if card.risk_table else np.nan) - target.event
+        briers.append(np.average(gaps**2, weights=shares))
+        errors.append(np.abs(np.bincount(groups, gaps * shares)).sum() / shares.sum())
+    return {
+        "estimate": discrimination(tuner.observed, totals, tuner.weights),
+        "brier": float(np.mean(briers)),
+        "calibration_error": float(np.mean(errors)),
+        "highest_total": card.max_total,
+    }

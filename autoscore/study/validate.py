@@ -1,8 +1,8 @@
 """Testing a finished card, or a published score, on other patients."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import check_columns
 from autoscore.data.columns import Declared
 from autoscore.data.outcomes import Observed
-from autoscore.drift.population import population_findings, population_table, refusal_findings
-from autoscore.drift.variables import read_variables
+from autoscore.drift.patients import population_findings, population_table
+from autoscore.drift.recording import refusal_findings
+from autoscore.drift.stream import read_variables
 from autoscore.evaluate.characteristics import characteristics
 from autoscore.evaluate.periods import precision
 from autoscore.evaluate.prediction import Prediction, card_prediction
@@ -23,8 +24,9 @@ from autoscore.report.in_use import population_exhibit
 from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.in_use import (
     CardSource,
-    TableOptions,
-    Visits,
+    Day,
+    SelectedRows,
+    TableSettings,
     declared_vitals,
     for_card,
     load_card,
@@ -46,23 +48,76 @@ def validate(
     *,
     outcome: str,
     date: str | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    day_first: bool | None = None,
+    patient: str | None = None,
+    event: Any = None,
+    follow_up: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    sheet: str | None = None,
     out: StrPath | None = None,
     progress: Progress = silent,
-    **options: Unpack[TableOptions],
 ) -> Results:
-    """Measure a card on every row with a known outcome, beside the published scores that the table allows.
+    """Measure a card, unchanged, on every row with a known outcome.
 
-    Nothing in the card changes. `card` may be a file, or a published score's name. `out` is a folder for
-    the report.
+    Parameters
+    ----------
+    card : Scorecard, path or str
+        A card, its file or folder, or a published score or its name.
+    data : DataFrame or path
+        The table of visits.
+    outcome : str
+        The column that says what happened.
+    date : str, optional
+        The column of dates, for `start` and `end` and for the alerts a day.
+    start, end : str, int or date, optional
+        The first and last year, month or day to use, such as 2024, "2024-03" or "2024-03-31".
+    day_first : bool, optional
+        How to read a date such as 01/02/2024, if no other date settles it.
+    patient : str, optional
+        The column that identifies patients, where they come more than once.
+    event : value or list, optional
+        The values of the outcome that count as the event. The default is the card's.
+    follow_up : str, optional
+        The column of follow-up times, if it is not named as on the card.
+    columns : dict, optional
+        The table's name for any input of the card, as in ``{"sbp": "Systolic"}``.
+    units : dict, optional
+        The table's unit for any input, as in ``{"lactate": "mg/dL"}``. It is converted to the card's.
+    sheet : str, optional
+        The sheet of a workbook.
+    out : path, optional
+        A folder for the report, the metrics, and each table and figure.
+    progress : callable, optional
+        Is told of each step as it starts.
+
+    Returns
+    -------
+    Results
+        The card as model `scorecard`, beside the published scores that the table allows.
     """
+    settings = TableSettings(
+        date=date,
+        start=start,
+        end=end,
+        day_first=day_first,
+        patient=patient,
+        event=event,
+        follow_up=follow_up,
+        columns=columns or {},
+        units=units or {},
+        sheet=sheet,
+    )
     progress("Reading the table")
     loaded = load_card(card)
-    visits = read_visits(data, date, loaded, options)
+    visits = read_visits(data, loaded, settings)
     progress("Measuring")
     if isinstance(loaded, Scorecard):
-        results = _validate_card(*for_card(loaded, visits, options), outcome, options)
+        results = _validate_card(*for_card(loaded, visits, settings), outcome, settings)
     else:
-        results = _validate_published(loaded, visits, outcome, options)
+        results = _validate_published(loaded, visits, outcome, settings)
     if out is not None:
         progress("Writing the report")
         with output_folder(out, "validate") as folder:
@@ -70,8 +125,8 @@ def validate(
     return results
 
 
-def _validate_card(card: Scorecard, visits: Visits, outcome: str, options: TableOptions) -> Results:
-    visits, observed = with_outcome(visits, card.outcome, outcome, options, has_risks=bool(card.risk_table))
+def _validate_card(card: Scorecard, visits: SelectedRows, outcome: str, settings: TableSettings) -> Results:
+    visits, observed = with_outcome(visits, card.outcome, outcome, settings, has_risks=bool(card.risk_table))
     variables = read_variables(card.items, visits.table)
     refusals = list(refusal_findings(variables))
     prediction = card_prediction(card, visits.table)
@@ -91,10 +146,10 @@ def _validate_card(card: Scorecard, visits: Visits, outcome: str, options: Table
 
 
 def _validate_published(
-    score: "PublishedScore", visits: Visits, outcome: str, options: TableOptions
+    score: "PublishedScore", visits: SelectedRows, outcome: str, settings: TableSettings
 ) -> Results:
-    declared = declared_vitals(options)
-    visits, observed = with_outcome(visits, Outcome(), outcome, options, has_risks=False)
+    declared = declared_vitals(settings.columns, settings.units)
+    visits, observed = with_outcome(visits, Outcome(), outcome, settings, has_risks=False)
     prediction = score.prediction(visits.table, declared)
     partial = prediction.name != score.name
     note = Finding("published", score.name, f"{prediction.label}: {prediction.note}", concern=partial)
@@ -119,7 +174,7 @@ def measured(
     title: str,
     card: Scorecard | None,
     predictions: Sequence[Prediction],
-    visits: Visits,
+    visits: SelectedRows,
     observed: Observed,
     declared: dict[str, Declared] | None = None,
 ) -> Results:
@@ -158,7 +213,7 @@ def measured(
     )
 
 
-def _statements(visits: Visits) -> dict[str, str]:
+def _statements(visits: SelectedRows) -> dict[str, str]:
     statements = {
         "objective": "We tested an existing point score, unchanged.",
         "preparation": "Impossible or unreadable values were counted, and treated as not recorded.",

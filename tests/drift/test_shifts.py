@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from autoscore.drift.shifts import WIDTHS, Level, Windows, likelihood_ratio_z
+from autoscore.drift.alerts import WIDTHS, Reference, Windows, likelihood_ratio_z
 from autoscore.evaluate.periods import calendar_of
 
 
@@ -24,7 +24,7 @@ def test_shares_are_compared_as_by_scipys_g_test(hits, visits, other_hits, other
 
 def test_means_are_compared_as_by_welchs_test():
     values = np.random.default_rng(0).normal(1, 3, 400)
-    shift = Windows(days(1, 400), None).mean(values, np.ones(400, bool), Level(0.2, 900, 2.0))
+    shift = Windows(days(1, 400), None).mean(values, np.ones(400, bool), Reference(0.2, 900, 2.0))
     expected = stats.ttest_ind_from_stats(values.mean(), values.std(), 400, 0.2, 2.0, 900, equal_var=False)
     assert shift.z[0, 0] == pytest.approx(expected.statistic)
 
@@ -45,7 +45,7 @@ def test_z_stays_standard_when_each_patient_is_seen_ten_times():
     random = np.random.default_rng(0)
     calendar, patients = days(300, 500), np.repeat(np.arange(15_000), 10)
     values = random.normal(size=15_000)[patients] * 0.8 + random.normal(size=150_000) * 0.6
-    arguments = values, np.ones(150_000, bool), Level(0, 1e12, 1)
+    arguments = values, np.ones(150_000, bool), Reference(0, 1e12, 1)
     assert Windows(calendar, patients).mean(*arguments).z[0].std() == pytest.approx(1, abs=0.12)
     assert Windows(calendar, None).mean(*arguments).z[0].std() > 2
 

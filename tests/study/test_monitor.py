@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoscore import InputError, boosted_model, monitor
+from autoscore import boosted_model, monitor
 from benchmarks import drift_alerts
 from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, stream, with_outcomes
 
@@ -230,8 +230,8 @@ def test_what_was_not_tested_is_not_called_steady():
     assert {answer.kind: answer.changed for answer in only_early.verdict}["outcomes"] is None
 
 
-def test_a_card_without_a_summary_needs_two_periods():
-    with pytest.raises(InputError, match="shorter periods"):
+def test_a_card_without_a_summary_needs_two_periods(refused):
+    with refused():
         watch(stream(), BY_HAND, by="year")
 
 
@@ -253,5 +253,5 @@ def test_no_change_in_outcomes_is_claimed_only_where_they_were_judged():
 
 
 def test_a_model_is_not_fitted_with_a_mapping_that_it_would_ignore():
-    with pytest.raises(InputError, match="to `monitor`"):
+    with pytest.raises(TypeError):
         boosted_model(stream(1), outcome="admitted", variables=["temperature"], units={"temperature": "F"})

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from autoscore import AutoScore, InputError, published, recalibrate, simulate_visits, validate
+from autoscore import AutoScore, published, recalibrate, simulate_visits, validate
 from autoscore.evaluate.names import MAIN_METRIC
 from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, stream, with_outcomes
 
@@ -47,7 +47,7 @@ def test_mapped_names_and_units_give_the_same_figures():
 def test_a_column_in_the_wrong_unit_is_the_first_concern(card, fate):
     concern = validate(card, in_fahrenheit(VISITS), outcome="admitted").concerns[0]
     assert f"{VISITS['temperature'].count():,} values of 'temperature'" in concern
-    assert all(words in concern for words in ("Fahrenheit", fate, "--unit temperature=F"))
+    assert all(words in concern for words in ("Fahrenheit", fate, "`units` temperature=F"))
 
 
 @pytest.mark.parametrize("job", [validate, recalibrate])
@@ -69,8 +69,8 @@ def test_a_refused_level_is_not_said_to_be_unrecorded():
     )
 
 
-def test_an_estimator_is_not_taken_for_its_card():
-    with pytest.raises(InputError, match="card_"):
+def test_an_estimator_is_not_taken_for_its_card(refused):
+    with refused():
         validate(AutoScore(), VISITS, outcome="admitted")
 
 
@@ -109,13 +109,13 @@ def test_a_date_range_includes_both_ends(start, end, days):
         ("1", "other", (2, 1), False),
     ],
 )
-def test_the_cards_event_applies_only_where_it_fits(stored, column, values, fits):
+def test_the_cards_event_applies_only_where_it_fits(stored, column, values, fits, refused):
     card = fitted().replace(outcome={"variable": "status", "events": [stored]})
     visits = VISITS.assign(**{column: np.array(values)[VISITS["admitted"]]})
     if fits:
         assert measure(validate(card, visits, outcome=column))["events"] == VISITS["admitted"].sum()
     else:
-        with pytest.raises(InputError, match="--event"):
+        with refused():
             validate(card, visits, outcome=column)
 
 
@@ -127,11 +127,11 @@ def test_bare_years_give_no_alerts_a_day():
     assert metrics[0] - metrics[1] == {"alerts_per_day"}
 
 
-def test_a_card_written_by_hand_leaves_out_the_rows_it_cannot_score():
+def test_a_card_written_by_hand_leaves_out_the_rows_it_cannot_score(refused):
     results = validate(BY_HAND, VISITS, outcome="admitted")
     assert measure(results)["n"] == VISITS["temperature"].count()
     assert "observed_expected" not in set(results.metrics["metric"])
-    with pytest.raises(InputError, match="'sbp' is not recorded for any patient"):
+    with refused():
         validate(BY_HAND, VISITS.assign(sbp=np.nan), outcome="admitted")
 
 

@@ -1,20 +1,24 @@
-"""The plain text file in which a clinician edits a card."""
+"""The plain text file in which a clinician edits a card, and what her edits change in an item."""
 
 import json
 from collections.abc import Iterator
 from os import PathLike
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from autoscore.card.cells import number_text
 from autoscore.card.errors import InputError, listing, suggestion
-from autoscore.card.items import Item, LevelItem, Measurement, Points
+from autoscore.card.items import Item, LevelItem, Measurement, NumericItem, Points
 from autoscore.card.origin import ItemSummary
 from autoscore.card.risk import ActionBand, check_actions
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.card.scorecard import Scorecard
-from autoscore.fit.items import printed_lines
+from autoscore.data.columns import Column, NumericColumn
+from autoscore.fit.classic.binning import given_groups, ungrouped_levels
+from autoscore.fit.items import blank_cuts, column_bands, printed_lines
+from autoscore.regression.design import Positions
 
 _HEADER = """\
 # Edit this file in any text editor, save it, and run
@@ -185,3 +189,86 @@ def _toml(value: Any) -> str:
     if isinstance(value, float):
         return number_text(value)
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def points_deleted(wanted: ItemEdits, earlier: Item) -> bool:
+    return wanted.points is None or (wanted.not_recorded is None and earlier.missing is not None)
+
+
+def band_limits(item: Item) -> object:
+    return item.cuts if isinstance(item, NumericItem) else (item.groups, item.other is None)
+
+
+def edited_bands(wanted: ItemEdits, earlier: Item | None, column: Column, chosen: Item | None) -> Item:
+    numeric = isinstance(column, NumericColumn)
+    if (wanted.groups is not None or wanted.any_other is not None) if numeric else wanted.cuts is not None:
+        held, key = ("numbers", "cuts") if numeric else ("levels", "groups")
+        raise InputError(f"{column.name!r} holds {held}, so its bands are given as `{key}`.")
+    if isinstance(column, NumericColumn):
+        blank = blank_cuts(column, chosen.cuts if isinstance(chosen, NumericItem) else wanted.cuts or ())
+    elif chosen:
+        assert isinstance(chosen, LevelItem)
+        blank = chosen.replace(
+            points=[0] * len(chosen.points), missing=0, other=None if chosen.other is None else 0
+        )
+    else:
+        groups = [[str(level) for level in group] for group in wanted.groups or ()]
+        pooled = wanted.any_other is not None
+        if not pooled and earlier and (left := ungrouped_levels(column, groups)):
+            raise InputError(
+                f"The groups of {column.name!r} leave out {listing(left)}. Put each in a group, "
+                "or give `any_other` its points."
+            )
+        blank = given_groups(column, groups, pooled=pooled)
+    if not earlier:
+        return blank
+    lasting = earlier.model_dump(include={"label", "unit", "decimals", "rounding", "accepted"})
+    if isinstance(earlier, LevelItem) and isinstance(blank, LevelItem):
+        lasting["level_labels"] = {
+            level: text for level, text in earlier.level_labels.items() if level in blank.levels
+        }
+    column_bands(earlier, column)  # Refuses a column of another kind than the card's.
+    return blank.replace(**lasting)
+
+
+def kept_points(wanted: ItemEdits, earlier: Item | None, blank: Item) -> Positions:
+    was = ItemEdits.of(earlier) if earlier else ItemEdits(variable=blank.variable)
+    kept = np.full(blank.n_bands + 1, -1)
+    points = wanted.points if wanted.keep_points or wanted.points != was.points else None
+    if points is not None:
+        if len(points) != len(blank.points):
+            raise InputError(
+                f"{blank.variable!r} has {len(blank.points)} bands but {len(points)} `points`. "
+                "Give one per band, or delete the line to have them fitted."
+            )
+        kept[: len(points)] = points
+    # Where no band that was given scores 0, the item's zero has to be on one of its other lines.
+    as_written = bool(points) and min(points or ()) > 0
+    if wanted.any_other is not None and (points or wanted.any_other != was.any_other):
+        kept[-2] = wanted.any_other
+    by_hand = wanted.keep_not_recorded or (earlier is not None and earlier.missing_rule == "given")
+    if wanted.not_recorded is not None and (as_written or by_hand or wanted.not_recorded != was.not_recorded):
+        kept[-1] = wanted.not_recorded
+    if as_written and 0 not in kept:
+        raise InputError(
+            f"{blank.variable!r} needs a band of 0 points: take {kept[kept >= 0].min()} from each."
+        )
+    return kept
+
+
+def edits_in_words(blank: Item, earlier: Item | None, kept: Positions, rebanded: bool) -> list[str]:
+    if not earlier:
+        return ["added"]
+    words = []
+    if rebanded:
+        words.append(
+            f"cut-offs {', '.join(map(number_text, blank.cuts)) or 'removed'}"
+            if isinstance(blank, NumericItem)
+            else "levels regrouped"
+        )
+    given = kept[:-1] >= 0
+    if given.any() and (rebanded or (kept[:-1] != earlier.band_points)[given].any()):
+        words.append(f"points {', '.join(map(str, kept[:-1][given]))}")
+    if kept[-1] >= 0 and kept[-1] != earlier.missing:
+        words.append(f"{kept[-1]} if not recorded")
+    return words

@@ -17,7 +17,7 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.data.endpoints import check_horizons
 from autoscore.data.outcomes import Binary, Observed, Survival
-from autoscore.drift.variables import Variable, read_variables
+from autoscore.drift.stream import ItemValues, read_variables
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.ranks import Codes
 from autoscore.evaluate.thresholds import choose_threshold
@@ -113,7 +113,7 @@ def update(
 ) -> tuple[Scorecard, list[Finding]]:
     """Return the card fitted to these rows, which become its development data, and what its users must know."""
     if depth == "intercept" and not parent.risk_table:
-        raise InputError("This card has no risks to shift. Use --depth slope, which fits them.")
+        raise InputError("This card has no risks to shift. Set `depth` to slope, which fits them.")
     every_column = [_column(variable) for variable in read_variables(parent.items, table)]
     scored, everyone = ~np.isnan(parent.tally(table).totals), observed
     table, observed = table[scored], observed.take(scored)
@@ -168,7 +168,7 @@ def _enough(observed: Observed) -> Iterator[Finding]:
         )
 
 
-def _column(variable: Variable) -> Column:
+def _column(variable: ItemValues) -> Column:
     """Return a variable as the card read it, where a refused value is a gap."""
     if variable.values is not None:
         return NumericColumn(
@@ -193,8 +193,8 @@ def _new_risks(parent: Scorecard, totals: Floats, observed: Observed, depth: Dep
         slope = fit_slope(observed, predictor)
         if slope * predictor.std() < 1e-3:
             raise InputError(
-                "Risk does not rise with the card's total in these patients, so no slope fits. Check --event, "
-                "or use --depth points."
+                "Risk does not rise with the card's total in these patients, so no slope fits. Check `event`, "
+                "or set `depth` to points."
             )
     link = fit_link(observed, slope * (predictor - centre))[0]
     risks = link.risks(slope * (by_row - centre)).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)

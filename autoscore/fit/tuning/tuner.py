@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,19 +16,192 @@ from autoscore.card.origin import Origin
 from autoscore.card.risk import Threshold
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
+from autoscore.card.tally import Mask
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Observed
-from autoscore.fit.classic.binning import band_column, null_derivatives
+from autoscore.fit.classic.binning import (
+    Banding,
+    band_column,
+    null_derivatives,
+    tie_bands,
+)
 from autoscore.fit.classic.points import MAX_SCORE, classic_points, steady_fit
 from autoscore.fit.finish import finish_card
 from autoscore.fit.items import column_named, column_totals
-from autoscore.fit.settings import Constraints, Recipe
-from autoscore.fit.tuning.changes import Change, read_change
-from autoscore.fit.tuning.edits import Edits, ItemEdits
-from autoscore.fit.tuning.repoint import refit_points
+from autoscore.fit.settings import Constraints, Recipe, Shape
+from autoscore.fit.tuning.edits import (
+    Edits,
+    ItemEdits,
+    band_limits,
+    edited_bands,
+    edits_in_words,
+    kept_points,
+    points_deleted,
+)
 from autoscore.regression.design import Positions
 from autoscore.regression.likelihood import Likelihood, likelihood_of
-from autoscore.regression.solver import fit_bands
+from autoscore.regression.solver import BandFit, fit_bands
+
+# An item that was not edited changes only for this much log-likelihood, which chance seldom gives.
+_WORTH_MOVING = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class OpenPoints:
+    """An item's points so far, one per band and then "not recorded", and which of them are `free`."""
+
+    banding: Banding
+    points: Positions
+    free: Mask
+    edited: bool
+    shape: Shape | None  # None allows one turn.
+
+    @cached_property
+    def moves(self) -> Positions:
+        """Each stretch of neighbouring bands, or all the others, one point up or down."""
+        places = np.arange(self.banding.size)
+        stretches = np.array(
+            [(start <= places) & (places < stop) for start, stop in combinations(range(len(places) + 1), 2)]
+        )
+        steps = (np.vstack([stretches, ~stretches]) & self.free).astype(np.intp)
+        return np.vstack([steps, -steps])
+
+    def neighbours(self, points: Positions, max_points: float) -> Positions:
+        """Return the points one move away that keep a zero band, the limit and the shape."""
+        tried = (points + self.moves)[:, self.banding.ties]
+        if self.free.all():
+            tried -= tried.min(axis=1, keepdims=True)
+        allowed = (tried.min(axis=1) == 0) & (
+            tried.max(axis=1) <= max(max_points, points[~self.free].max(initial=0))
+        )
+        if isinstance(self.banding.blank, NumericItem) and self.free[0]:
+            allowed &= _has_shape(np.diff(tried[:, :-1]), self.shape)
+        return np.vstack([points, tried[allowed]])
+
+
+def _has_shape(steps: Positions, shape: Shape | None) -> Mask:
+    up, down = steps > 0, steps < 0
+    peak = (np.logical_or.accumulate(up, axis=1) & down).any(axis=1)
+    trough = (np.logical_or.accumulate(down, axis=1) & up).any(axis=1)
+    broken = {"rising": down.any(axis=1), "falling": up.any(axis=1), "u": peak, None: peak & trough}
+    return np.asarray(~broken.get(shape, np.zeros(len(steps), bool)))
+
+
+def refit_points(
+    drafts: Sequence[OpenPoints], fit: BandFit, per_point: float, *, max_points: float, max_score: float
+) -> list[Positions]:
+    """Return each item's points. `fit` has every band free, and a point is worth `per_point` in log odds."""
+    gradient, information = _quadratic(drafts, fit)
+    points = _climb(drafts, per_point * gradient, per_point**2 * information, max_points)
+    kept = sum(draft.points[~draft.free].max(initial=0) for draft in drafts)
+    # To stay within the highest total, free points are spread more thinly.
+    for stretch in 1.05 ** np.arange(1, 80):
+        if kept >= max_score or sum(each.max() for each in points) <= max_score:
+            break
+        worth = per_point * np.concatenate([np.where(draft.free, stretch, 1) for draft in drafts])
+        points = _climb(drafts, worth * gradient, np.outer(worth, worth) * information, max_points)
+    return points
+
+
+def _quadratic(drafts: Sequence[OpenPoints], fit: BandFit) -> tuple[Floats, Floats]:
+    """Return g and H such that effects e of all bands have about the log-likelihood g'e - e'He/2.
+
+    g is the gradient at e = 0 and H the information, with the baseline profiled out.
+    """
+    size = len(fit.baseline)
+    own, cross = fit.information[:size, :size], fit.information[:size, size:]
+    information = fit.information[size:, size:] - cross.T @ np.linalg.solve(own, cross)
+    blocks = []
+    for draft, slots in zip(drafts, fit.design.slots, strict=True):
+        slots = slots[: draft.banding.size]
+        block = (slots == np.arange(fit.design.size)[:, None]).astype(float)
+        reference = (np.bincount(draft.banding.codes, minlength=len(slots)) * (slots < 0)).argmax()
+        block[:, reference] = -block.sum(axis=1)
+        blocks.append(block)
+    contrasts = np.hstack(blocks)
+    return contrasts.T @ information @ fit.coefficients, contrasts.T @ information @ contrasts
+
+
+def _climb(
+    drafts: Sequence[OpenPoints], gradient: Floats, information: Floats, max_points: float
+) -> list[Positions]:
+    """Take the best move until none helps: in the edited items, and then in all."""
+    points = [draft.points for draft in drafts]
+    ends = np.cumsum([0, *map(len, points)])
+
+    def best_move(item: int) -> tuple[float, int, Positions]:
+        own = slice(ends[item], ends[item + 1])
+        tried = drafts[item].neighbours(points[item], max_points)
+        steps = tried - points[item]
+        slope = gradient[own] - information[own] @ np.concatenate(points)
+        gains = steps @ slope - (steps @ information[own, own] * steps).sum(axis=1) / 2
+        return gains.max() - (1e-6 if drafts[item].edited else _WORTH_MOVING), item, tried[gains.argmax()]
+
+    for movable in ([item for item, draft in enumerate(drafts) if draft.edited], range(len(drafts))):
+        while movable:
+            gain, item, moved = max(map(best_move, movable), key=lambda move: move[0])
+            if gain <= 0:
+                break
+            points[item] = moved
+    return points
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """An item being edited. `kept` has one number per band and then "not recorded"; -1 is free."""
+
+    draft: OpenPoints
+    kept: Positions
+    earlier: Item | None
+    edits: tuple[str, ...]  # In words; none if the item scores as it did.
+
+    @property
+    def keeps_points(self) -> bool:
+        return bool(self.kept[0] >= 0)
+
+    def item(self, fitted: Positions) -> Item:
+        """Return the item with the kept points, and the fitted ones for the rest."""
+        banding, earlier = self.draft.banding, self.earlier
+        points = np.where(self.kept >= 0, self.kept, fitted[banding.ties])
+        item = replace(banding, ties=np.arange(banding.size)).scored(points)
+        if self.kept[-1] >= 0:
+            rule = earlier.missing_rule if earlier and earlier.missing == item.missing else "given"
+            return item.replace(missing_rule=rule)
+        if earlier and earlier.missing is None:
+            return item.replace(missing=None, missing_rule="given")
+        return item.replace(missing_rule="learned" if banding.ties[-1] == item.n_bands else "typical")
+
+
+def read_change(
+    wanted: ItemEdits, earlier: Item | None, column: Column, weights: Floats | None, *, chosen: Item | None
+) -> Change:
+    """Compare an item's edits with the `earlier` item, if any. `chosen` has bands if the edits lack them."""
+    blank = edited_bands(wanted, earlier, column, chosen)
+    rebanded = earlier is None or band_limits(blank) != band_limits(earlier)
+    kept = kept_points(wanted, earlier, blank)
+    # Gaps that took the typical patient's points go on doing so.
+    learn_gaps = (
+        {"typical": False, "learned": True}.get(earlier.missing_rule) if earlier and kept[-1] < 0 else None
+    )
+    banding = tie_bands(blank, column, weights, learn_gaps=learn_gaps)
+    edits = tuple(edits_in_words(blank, earlier, kept, rebanded))
+    if earlier and not edits and points_deleted(wanted, earlier):
+        edits = ("points refitted",)
+    return Change(_draft(banding, kept, None if rebanded else earlier, bool(edits)), kept, earlier, edits)
+
+
+def _draft(banding: Banding, kept: Positions, earlier: Item | None, edited: bool) -> OpenPoints:
+    """Start from the `earlier` points where the bands are the same, and otherwise from nothing."""
+    ties = banding.ties
+    start = (
+        np.array([*earlier.band_points, earlier.missing or 0]) if earlier else np.zeros(len(ties), np.intp)
+    )
+    free = (kept < 0)[ties]
+    points = np.where(kept >= 0, kept, start)[ties]
+    if points.min() > 0 and free.any():
+        points = np.where(free, points - points[free].min(), points)
+    return OpenPoints(banding, points, free, edited, None)
+
 
 _GIVEN_ALERT = "set by the clinician"
 # What a card's origin says that still holds once it is edited.
