@@ -65,19 +65,19 @@ def test_validate_writes_the_metrics_and_leaves_the_card(folder, cli):
     assert (folder / "card.json").read_bytes() == before
 
 
-def test_a_card_written_by_hand_is_recalibrated_and_never_replaces_its_parent(folder, cli):
+def test_a_card_written_by_hand_is_recalibrated_and_never_replaces_its_parent(folder, cli, snapshot):
     BY_HAND.save("paper.json")
     status, out, _ = cli("recalibrate", "paper.json", "visits.csv", "--outcome", "admitted", "--out", "out")
     assert (status, "Observed / expected" in out) == (0, True)
     assert Scorecard.load("out/card.json").origin.parent == BY_HAND.version
     for parent in ("out/card.json", "out"):
         status, _, error = cli("recalibrate", parent, "visits.csv", "--outcome", "admitted", "--out", "out")
-        assert (status, "another --out" in error) == (2, True)
+        assert (status, error) == snapshot
     assert cli("monitor", "out", "visits.csv", "--date", "arrival", "--out", "watched")[0] == 0
 
 
 @pytest.mark.parametrize("command", ["validate", "recalibrate", "monitor"])
-def test_codes_and_dates_are_read_as_typed(folder, cli, command):
+def test_codes_and_dates_are_read_as_typed(folder, cli, command, snapshot):
     visits = pd.read_csv("visits.csv")
     visits["code"] = (visits["age"] > 60).map({False: "250.1", True: "250.10"})
     visits["arrival"] = [f"0{1 + row % 4}/02/2024" for row in visits.index]
@@ -85,7 +85,7 @@ def test_codes_and_dates_are_read_as_typed(folder, cli, command):
     item = {"variable": "code", "groups": [["250.1"], ["250.10"]], "points": [0, 2]}
     Scorecard(items=[item]).save("coded.json")
     words = f"{command} coded.json coded.csv --outcome admitted --date arrival --from 2024-02 --to 2024-02"
-    assert "--day-first" in cli(*words.split(), "--out", "out")[2]
+    assert cli(*words.split(), "--out", "out")[2].splitlines()[-1] == snapshot
     status, _, error = cli(*words.split(), "--day-first", "--out", "out")
     assert status == 0, error
     if command == "monitor":
@@ -95,24 +95,25 @@ def test_codes_and_dates_are_read_as_typed(folder, cli, command):
 
 
 @pytest.mark.parametrize(
-    ("command", "words"),
+    "command",
     [
-        ("monitor card.json visits.csv --date arival", "Did you mean 'arrival'"),
-        ("monitor card.json visits.csv --date mode", "cannot be read as a date"),
-        ("monitor card.json visits.csv --date arrival --baseline 8", "1 to 7"),
-        ("monitor card.json visits.csv --date arrival --from 2025", "dates run from 2024-01-01"),
-        ("monitor card.json visits.csv --date arrival --to 01/02/2024", "2024-03-31"),
-        ("validate card.json visits.csv --outcome admitted --from 2024", "--date"),
-        ("validate card.json visits.csv --outcome mode", "--event"),
-        ("validate card.json visits.csv --outcome died --follow-up days", "Leave out --follow-up"),
-        ("validate visits.csv card.json --outcome admitted", "and then the table"),
-        ("validate news3 visits.csv --outcome admitted", "There is no file 'news3'"),
-        ("recalibrate card.json visits.csv --outcome admitted --column pulse=hr", "no item 'pulse'"),
+        "monitor card.json visits.csv --date arival",
+        "monitor card.json visits.csv --date mode",
+        "monitor card.json visits.csv --date arrival --baseline 8",
+        "monitor card.json visits.csv --date arrival --from 2025",
+        "monitor card.json visits.csv --date arrival --to 01/02/2024",
+        "validate card.json visits.csv --outcome admitted --from 2024",
+        "validate card.json visits.csv --outcome mode",
+        "validate card.json visits.csv --outcome died --follow-up days",
+        "validate visits.csv card.json --outcome admitted",
+        "validate news3 visits.csv --outcome admitted",
+        "recalibrate card.json visits.csv --outcome admitted --column pulse=hr",
     ],
 )
-def test_a_mistake_is_named_and_writes_nothing(folder, cli, command, words):
+def test_a_mistake_is_named_and_writes_nothing(folder, cli, command, snapshot):
     status, _, error = cli(*command.split(), "--out", "out")
-    assert (status, words in error, (folder / "out").exists()) == (2, True, False), error
+    assert (status, (folder / "out").exists()) == (2, False)
+    assert error.splitlines()[-1] == snapshot
 
 
 def test_what_changed_in_2020(real_data, tmp_path, cli):

@@ -72,26 +72,24 @@ def test_a_card_with_one_item(score, tmp_path):
     assert score("temp\n38,5\n\n37\n", card=tmp_path / "one.json")[1]["total"] == ["2", "0", "0"]
 
 
-def test_refused_rows_get_a_reason_and_the_others_a_total(score):
+def test_refused_rows_get_a_reason_and_the_others_a_total(score, snapshot):
     status, out, err = score("temp,oxygen\n39,None\n98.6,None\n37,tent\n")
     assert (status, out["total"], out["risk"]) == (1, ["2", "", ""], ["0.1", "", ""])
-    assert out["refused"][1].startswith("temp is 98.6, outside")
-    assert "Row 2: temp is 98.6" in err
-    assert "Row 3: oxygen is 'tent'" in err
+    assert (out["refused"], err) == snapshot
 
 
-def test_other_names_and_units(score):
+def test_other_names_and_units(score, snapshot):
     table = "T,oxygen\n100.4,None\n100.3,None\n98.6,None\n"
-    assert "--column" in score(table)[2]
-    assert "--unit temp=F" in score(table, "--column", "temp=T")[2]
+    assert score(table)[2] == snapshot
+    assert score(table, "--column", "temp=T")[2] == snapshot
     status, out, _ = score(table, "--column", "temp=T", "--unit", "temp=F")
     assert (status, out["T"], out["total"]) == (0, ["100.4", "100.3", "98.6"], ["2", "0", "0"])
 
 
-def test_the_tables_own_total_stays(score):
+def test_the_tables_own_total_stays(score, snapshot):
     _, out, err = score("temp,oxygen,total,new_total\n39,None,77,88\n")
     assert (out["total"], out["new_total"], out["new_new_total"]) == (["77"], ["88"], ["2"])
-    assert "'new_new_total'" in err
+    assert err == snapshot
 
 
 def test_text_does_not_become_a_formula(score):
@@ -135,8 +133,8 @@ def test_a_folder_of_results_stands_for_its_card(score, tmp_path):
     assert score(TABLE, card=tmp_path) == score(TABLE)
 
 
-def test_rows_of_units_and_totals_are_left_out_and_named(score):
+def test_rows_of_units_and_totals_are_left_out_and_named(score, snapshot):
     rows = "".join(f"{name},38,None\n" for name in ("Ann", "Bob", "Cy", "Di", "Ed"))
     status, out, err = score(f"name,temp,oxygen\n,°C,\n{rows}Average,38,\n")
     assert (status, out["total"]) == (0, ["2"] * 5)
-    assert "Left out as units, totals or notes: '°C', 'Average'." in err
+    assert err == snapshot

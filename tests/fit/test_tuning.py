@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from autoscore import AutoScore, InputError, OrdinalAutoScore, Scorecard, SurvivalAutoScore, fine_tune
+from autoscore import AutoScore, OrdinalAutoScore, Scorecard, SurvivalAutoScore, fine_tune
 from autoscore.fit.tuning.edits import Edits, edits_text
 from tests.fit.reference import RESULTS, TRAIN
 
@@ -161,28 +161,28 @@ def test_graded_and_survival_cards_are_tuned_alike(estimator, outcome):
     assert tuned.table["calibration_error"].max() < 0.04
 
 
-@pytest.mark.parametrize(
-    ("edits", "words"),
-    [
-        ({"age": "points = [0, 1]"}, "'age' has . bands but 2 `points`"),
-        ({"age": "cuts = [65]\npoints = [2, 3]\nnot_recorded = 2"}, "'age' needs a band of 0 points"),
-        ({"age": "cuts = [80, 50]"}, "'age' must rise"),
-        ({"age": "cuts = [65]\npoints = [0, 1.5]"}, "item 'age': points"),
-        ({"age": "label = Age"}, "not valid TOML"),
-        ({"arrival": 'groups = [["walk_in"], ["ambulanse", "referral"]]'}, "leave out 'ambulance'"),
-        ({"top": 'card = "0ther"'}, "are for card 0ther"),
-        ({"end": "lowest = 0"}, r"Put \[\[action\]\] above"),
-        ({"end": "Points = [0, 1]"}, "Did you mean 'points'"),
-        ({"end": '[[action]]\nlowest = 0\nname = "a"\n' * 2}, "tune.toml: action bands"),
-        ({"top": "alert_from = 99"}, "highest total"),
-        ({"end": '[[item]]\nvariable = "puls"'}, "Did you mean 'pulse'"),
-        ({"end": '[[item]]\nvariable = "age"'}, "'age' has two"),
-        ({"end": '[[item]]\nvariable = "cancer"\ncuts = [1]'}, "given as `groups`"),
-    ],
-)
-def test_mistakes_in_the_file_are_named(card, tune, edits, words):
-    with pytest.raises(InputError, match=words):
-        tune(card, **edits)
+MISTAKES = {
+    "too few points": {"age": "points = [0, 1]"},
+    "no zero": {"age": "cuts = [65]\npoints = [2, 3]\nnot_recorded = 2"},
+    "falling cuts": {"age": "cuts = [80, 50]"},
+    "half a point": {"age": "cuts = [65]\npoints = [0, 1.5]"},
+    "not toml": {"age": "label = Age"},
+    "level left out": {"arrival": 'groups = [["walk_in"], ["ambulanse", "referral"]]'},
+    "another card": {"top": 'card = "0ther"'},
+    "stray action": {"end": "lowest = 0"},
+    "misspelt key": {"end": "Points = [0, 1]"},
+    "overlapping actions": {"end": '[[action]]\nlowest = 0\nname = "a"\n' * 2},
+    "alert too high": {"top": "alert_from = 99"},
+    "unknown column": {"end": '[[item]]\nvariable = "puls"'},
+    "item twice": {"end": '[[item]]\nvariable = "age"'},
+    "cuts of levels": {"end": '[[item]]\nvariable = "cancer"\ncuts = [1]'},
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_mistakes_in_the_file_are_named(card, tune, mistake, refused):
+    with refused():
+        tune(card, **MISTAKES[mistake])
 
 
 def test_deleting_given_points_has_them_fitted_again(card, tune):

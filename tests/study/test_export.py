@@ -42,6 +42,11 @@ def test_what_is_not_a_card_is_named(tmp_path):
         export_card(published("mews"), tmp_path / "score.js")
 
 
+def test_an_unknown_format_is_refused(saved, tmp_path, refused):
+    with refused():
+        export_card(saved, tmp_path / "card.pdf", to="word")
+
+
 def test_javascript_comes_with_its_types(tmp_path):
     files = export_card(examples.timed(), tmp_path / "score.js")
     assert [file.name for file in files] == ["score.js", "score.d.ts"]
@@ -61,27 +66,21 @@ def test_the_test_patients_check_an_export(tmp_path, card):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "words"),
-    [
-        (["--out", "card.docx"], "Cannot tell the format"),
-        (["--out", "card.pdf", "--to", "html"], "End its name with .html"),
-        (["--out", "card.pdf", "--to", "word"], "word"),
-        (["--out", "card.html", "--layout", "chart"], "--layout applies to pdf only"),
-        (["--out", "ward.json", "--to", "fhir"], "autoscore did not write it"),
-    ],
+    "options",
+    ["card.docx", "card.pdf --to html", "card.html --layout chart", "ward.json --to fhir"],
 )
-def test_a_mistake_is_explained_and_writes_nothing(cli, saved, monkeypatch, arguments, words):
+def test_a_mistake_is_explained_and_writes_nothing(cli, saved, monkeypatch, options, snapshot):
     monkeypatch.chdir(saved.parent)
     before = saved.read_bytes()
-    status, _, error = cli("export", saved, *arguments)
-    assert (status, words in error) == (2, True)
+    status, _, error = cli("export", saved, "--out", *options.split())
+    assert (status, error) == snapshot
     assert list(saved.parent.iterdir()) == [saved] and saved.read_bytes() == before
 
 
-def test_an_export_replaces_its_own_file_but_not_an_edited_one(saved, tmp_path):
+def test_an_export_replaces_its_own_file_but_not_an_edited_one(saved, tmp_path, refused):
     export_card(saved, tmp_path / "score.sql")
     [query] = export_card(saved, tmp_path / "score.sql", dialect="sqlserver")
     assert "CROSS APPLY" in query.read_text("utf-8")
     query.write_text("mine")
-    with pytest.raises(InputError, match="has been edited"):
+    with refused():
         export_card(saved, query)

@@ -37,14 +37,14 @@ def test_steady_streams_stay_quiet_with_small_periods_and_a_small_reference():
     assert np.count_nonzero(alerts) <= 1
 
 
-def test_a_certain_but_small_shift_is_mentioned_without_an_alert():
+def test_a_certain_but_small_shift_is_mentioned_without_an_alert(snapshot):
     visits = patients(60_000, per_week=20_000)
     drift = watch(with_outcomes(visits.assign(sbp=visits["sbp"] - 2)), by="week")
     assert drift.alerts.empty
-    assert drift.smaller_shifts[0].startswith("sbp: the mean fell")
+    assert drift.smaller_shifts == snapshot
 
 
-def test_three_changes_in_one_stream_are_told_apart():
+def test_three_changes_in_one_stream_are_told_apart(snapshot):
     visits = patients(8000)
     visits["sbp"] -= 15 * (visits["week"] >= 4)
     visits = with_outcomes(visits, np.log(2.5) * (visits["week"] >= 12))
@@ -55,7 +55,7 @@ def test_three_changes_in_one_stream_are_told_apart():
         ("temperature", "recording", "unit"): "2024-02-19",
         ("admitted", "outcomes", "odds"): "2024-03-18",
     }
-    assert "Fahrenheit" in str(drift)
+    assert str(drift) == snapshot
 
 
 @pytest.mark.parametrize("baseline", [None, 3])
@@ -66,11 +66,11 @@ def test_a_card_without_an_accepted_range_or_risks_still_names_fahrenheit(baseli
     assert weeks(drift) == list(range(7, 13))
 
 
-def test_fahrenheit_is_named_under_any_column_name():
+def test_fahrenheit_is_named_under_any_column_name(snapshot):
     card, visits = BY_HAND.replace(items=[BY_HAND.items[2].replace(variable="x3")]), stream()
     drift = watch(in_fahrenheit(visits, visits.index > 3300).rename(columns={"temperature": "x3"}), card)
     assert named(drift) == {("x3", "recording", "scale")}
-    assert "Fahrenheit" in str(drift)
+    assert str(drift) == snapshot
 
 
 def test_a_one_week_spike_does_not_linger():
@@ -143,14 +143,12 @@ def test_optimism_is_no_drift_but_a_total_that_never_worked_is_named():
 
 
 @pytest.mark.parametrize("first_in", [0, 1])
-def test_outcomes_that_arrive_first_raise_no_alert(first_in):
+def test_outcomes_that_arrive_first_raise_no_alert(first_in, snapshot):
     visits = stream()
     pending = (visits["week"] > 10) & (visits["admitted"] != first_in) & (visits.index % 4 > 0)
     drift = watch(visits.assign(admitted=visits["admitted"].mask(pending | (visits["week"] == 12))))
     assert drift.alerts.empty
-    assert "'2024-03-11', '2024-03-18'" in next(
-        each.message for each in drift.findings if each.kind == "late_outcomes"
-    )
+    assert [each.message for each in drift.findings if each.kind == "late_outcomes"] == snapshot
 
 
 def test_outcomes_that_are_always_partly_unknown_still_show_a_change():
@@ -221,10 +219,10 @@ def test_a_period_of_a_few_visits_is_counted_but_not_described():
     assert watch(stream().iloc[:15]).verdict[0].changed is None
 
 
-def test_what_was_not_tested_is_not_called_steady():
+def test_what_was_not_tested_is_not_called_steady(snapshot):
     sparse = watch(stream(40, per_week=10), by="day")
     assert [answer.changed for answer in sparse.verdict] == [None]
-    assert "longer periods" in next(each.message for each in sparse.findings if each.concern)
+    assert [each.message for each in sparse.findings if each.concern] == snapshot
     visits = stream()
     only_early = watch(visits.assign(admitted=visits["admitted"].mask(visits["week"] > 3)), baseline=3)
     assert {answer.kind: answer.changed for answer in only_early.verdict}["outcomes"] is None
@@ -245,11 +243,11 @@ def test_a_boosted_model_is_watched_through_its_shap_values():
     assert drift.tables["attribution_change"]["variable"][0] == "sbp"
 
 
-def test_no_change_in_outcomes_is_claimed_only_where_they_were_judged():
+def test_no_change_in_outcomes_is_claimed_only_where_they_were_judged(snapshot):
     visits = stream(8)
     visits["sbp"] = visits["sbp"].mask(visits["week"] > 5)
     drift = monitor(fitted(), visits, date="arrival", outcome="admitted")
-    assert "the same patients fare, in the weeks that can be judged." in str(drift)
+    assert str(drift) == snapshot
 
 
 def test_a_model_is_not_fitted_with_a_mapping_that_it_would_ignore():

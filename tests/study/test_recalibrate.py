@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy.special import logit
 
-from autoscore import InputError, Scorecard, monitor, recalibrate
+from autoscore import Scorecard, monitor, recalibrate
 from autoscore.data.outcomes import outcome_in
 from autoscore.data.splits import split_rows
 from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, with_outcomes
@@ -102,14 +102,14 @@ def test_a_banded_table_that_says_zero_keeps_its_rows():
 
 
 @pytest.mark.parametrize(
-    ("card", "visits", "options", "words"),
+    ("card", "visits", "options"),
     [
-        (PARENT, in_fahrenheit(SICKER), {}, "Fahrenheit"),
-        (BY_HAND, SICKER, {"depth": "intercept"}, "--depth slope"),
-        (PARENT, SICKER, {"depth": "slope", "event": 0}, "does not rise"),
-        (PARENT, SICKER.head(20), {}, "at least 10"),
+        pytest.param(PARENT, in_fahrenheit(SICKER), {}, id="another unit"),
+        pytest.param(BY_HAND, SICKER, {"depth": "intercept"}, id="no risks to shift"),
+        pytest.param(PARENT, SICKER, {"depth": "slope", "event": 0}, id="risk falls"),
+        pytest.param(PARENT, SICKER.head(20), {}, id="too few events"),
     ],
 )
-def test_what_would_give_a_wrong_card_is_refused(card, visits, options, words):
-    with pytest.raises(InputError, match=words):
+def test_what_would_give_a_wrong_card_is_refused(card, visits, options, refused):
+    with refused():
         recalibrate(card, visits, outcome="admitted", **options)

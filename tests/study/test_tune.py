@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -53,16 +54,17 @@ def test_test_rows_do_not_shape_the_tuned_card(folder, cli):
     assert Scorecard.load(folder / "other" / "card.json") == Scorecard.load(folder / "plain" / "card.json")
 
 
-def test_mistakes_give_a_message_and_write_nothing(folder, cli):
-    def refusal(*arguments):
-        status, _, error = cli("tune", *arguments)
+def test_mistakes_give_a_message_and_write_nothing(folder, cli, monkeypatch, snapshot):
+    def refusal(arguments):
+        status, _, error = cli("tune", *arguments.split())
         assert status == 2
         assert not (folder / "second").exists()
-        return error
+        return error.splitlines()[-1].replace(str(folder) + os.sep, "").replace(os.sep, "/")
 
-    first, out = folder / "first", ("--out", folder / "second")
-    assert "another folder" in refusal(first, "--out", first)
-    assert "Give the edited tune.toml" in refusal(first / "card.json", *out)
-    assert "no 'card.json'" in refusal(shutil.copy(first / "tune.toml", folder), *out)
-    pd.read_csv(folder / "visits.csv")[::-1].to_csv(folder / "visits.csv", index=False)
-    assert "not the development rows" in refusal(first, *out)
+    monkeypatch.chdir(folder)
+    assert refusal("first --out first") == snapshot(name="the same folder")
+    assert refusal("first/card.json --out second") == snapshot(name="the card")
+    shutil.copy("first/tune.toml", folder)
+    assert refusal("tune.toml --out second") == snapshot(name="a file alone")
+    pd.read_csv("visits.csv")[::-1].to_csv("visits.csv", index=False)
+    assert refusal("first --out second") == snapshot(name="other rows")

@@ -43,30 +43,27 @@ def test_mapped_names_and_units_give_the_same_figures():
     assert measure(validate(fitted(), theirs, outcome="admitted", **mapping)).equals(ours)
 
 
-@pytest.mark.parametrize(("card", "fate"), [(fitted(), "were refused"), (BY_HAND, "were scored wrongly")])
-def test_a_column_in_the_wrong_unit_is_the_first_concern(card, fate):
+@pytest.mark.parametrize("card", [fitted(), BY_HAND], ids=["refused", "scored wrongly"])
+def test_a_column_in_the_wrong_unit_is_the_first_concern(card, snapshot):
     concern = validate(card, in_fahrenheit(VISITS), outcome="admitted").concerns[0]
-    assert f"{VISITS['temperature'].count():,} values of 'temperature'" in concern
-    assert all(words in concern for words in ("Fahrenheit", fate, "`units` temperature=F"))
+    assert concern.startswith(f"{VISITS['temperature'].count():,} ")
+    assert concern == snapshot
 
 
 @pytest.mark.parametrize("job", [validate, recalibrate])
-def test_another_unit_is_queried_in_a_measurement_that_is_not_a_vital_sign(job):
+def test_another_unit_is_queried_in_a_measurement_that_is_not_a_vital_sign(job, snapshot):
     visits = VISITS.assign(marker=VISITS["age"] / 50)
     card = AutoScore(variables=["marker"]).fit(visits[["marker"]], visits["admitted"]).card_
     assert not messages(
         job(card, visits.assign(marker=visits["marker"] * 1.3), outcome="admitted"), "rescaled"
     )
     other = visits.assign(marker=visits["marker"].mask(visits.index % 10 > 0, visits["marker"] * 88.4))
-    assert "another unit" in messages(job(card, other, outcome="admitted"), "rescaled")[0]
+    assert messages(job(card, other, outcome="admitted"), "rescaled") == snapshot
 
 
-def test_a_refused_level_is_not_said_to_be_unrecorded():
+def test_a_refused_level_is_not_said_to_be_unrecorded(snapshot):
     visits = VISITS.assign(mode=VISITS["mode"].mask(VISITS.index % 10 == 0, "helicopter"))
-    assert (
-        "(not recorded, or refused) rose"
-        in messages(validate(fitted(), visits, outcome="admitted"), "population")[0]
-    )
+    assert messages(validate(fitted(), visits, outcome="admitted"), "population") == snapshot
 
 
 def test_an_estimator_is_not_taken_for_its_card(refused):
@@ -74,12 +71,10 @@ def test_an_estimator_is_not_taken_for_its_card(refused):
         validate(AutoScore(), VISITS, outcome="admitted")
 
 
-def test_only_real_differences_in_the_population_are_named():
+def test_only_real_differences_in_the_population_are_named(snapshot):
     assert not messages(validate(fitted(), VISITS, outcome="admitted"), "population")
     results = validate(fitted(), VISITS.assign(age=VISITS["age"] + 10), outcome="admitted")
-    (message,) = messages(results, "population")
-    assert "age (mean) rose" in message
-    assert "sbp" not in message
+    assert messages(results, "population") == snapshot
     line = results.tables["population"].query("variable == 'age' and measure == 'mean'").iloc[0]
     assert line["difference"] == pytest.approx(10 / VISITS["age"].std(), abs=0.06)
 
@@ -135,7 +130,7 @@ def test_a_card_written_by_hand_leaves_out_the_rows_it_cannot_score(refused):
         validate(BY_HAND, VISITS.assign(sbp=np.nan), outcome="admitted")
 
 
-def test_a_published_score_is_named_and_a_partial_one_says_so():
+def test_a_published_score_is_named_and_a_partial_one_says_so(snapshot):
     visits = simulate_visits(1500).dropna()
     results = validate("news2", visits, outcome="admitted")
     expected = roc_auc_score(visits["admitted"], published("news2").total(visits))
@@ -144,5 +139,5 @@ def test_a_published_score_is_named_and_a_partial_one_says_so():
     )
     assert {"mews", "triage_level"} <= set(results.metrics["model"])
     partial = validate("news2", visits.drop(columns="on_oxygen"), outcome="admitted")
-    assert "lacks oxygen" in partial.concerns[0]
+    assert partial.concerns[0] == snapshot
     assert "news2" not in set(partial.metrics["model"])
