@@ -1,23 +1,23 @@
-"""The design of a regression on bands, held as one small code per item and never as a dummy matrix."""
+"""The design matrix X, as the products with it that a likelihood needs. Bands are never held as dummies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
+from autoscore.regression.parallel import kernel
 
 Positions = NDArray[np.intp]
 Codes = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class BandDesign:
     """Band `b` of item `i` adds `loads[i, b]` times coefficient `slots[i, b]`; slot -1 adds nothing."""
 
     codes: NDArray[np.uint16]  # Rows by items.
@@ -29,9 +29,6 @@ class Design:
         """The number of coefficients."""
         return int(self.slots.max(initial=-1)) + 1
 
-    def take(self, rows: Positions) -> Self:
-        return replace(self, codes=self.codes.take(rows, axis=0))
-
     def effects(self, coefficients: Floats) -> Floats:
         """Return what each band adds to the linear predictor, items by bands."""
         effects: Floats = np.append(coefficients, 0.0)[self.slots] * self.loads
@@ -42,12 +39,12 @@ class Design:
         _add_effects(self.codes, self.effects(coefficients), predictor)
         return predictor
 
-    def moments(self, gradient: Floats, curvature: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return X'g, X'c and X'diag(c)X."""
+    def moments(self, score: Floats, information: Floats) -> tuple[Floats, Floats, Floats]:
+        """Return X's, X'i and X'diag(i)X, for each row's score s and information i."""
         size = self.size
         sums, half = np.zeros((2, size)), np.zeros((size, size))
         room = np.empty(len(self.slots), np.uintp), np.empty(len(self.slots))
-        _add_moments(self.codes, self.slots, self.loads, gradient, curvature, sums, half, *room)
+        _add_moments(self.codes, self.slots, self.loads, score, information, sums, half, *room)
         return sums[0], sums[1], half + half.T
 
     def group_sums(self, values: Floats, groups: Positions, n_groups: int, first_row: int = 0) -> Floats:
@@ -56,6 +53,34 @@ class Design:
         codes = self.codes[first_row : first_row + len(values)]
         _add_group_sums(codes, self.slots, self.loads, values, groups, sums)
         return sums[:, 1:]
+
+
+@dataclass(frozen=True, eq=False)
+class DenseDesign:
+    """A few columns of numbers. Sums avoid BLAS, whose results depend on the number of threads."""
+
+    terms: Floats  # Coefficients by rows.
+
+    @property
+    def size(self) -> int:
+        return len(self.terms)
+
+    def predict(self, coefficients: Floats) -> Floats:
+        return np.asarray(np.einsum("k,kn->n", coefficients, self.terms))
+
+    def moments(self, score: Floats, information: Floats) -> tuple[Floats, Floats, Floats]:
+        weighted = self.terms * information
+        products = np.einsum("jn,kn->jk", weighted, self.terms)
+        return np.einsum("kn,n->k", self.terms, score), weighted.sum(axis=1), products
+
+    def group_sums(self, values: Floats, groups: Positions, n_groups: int, first_row: int = 0) -> Floats:
+        sums = np.zeros((n_groups, self.size))
+        for at, term in enumerate(self.terms[:, first_row : first_row + len(values)]):
+            sums[:, at] = np.bincount(groups, term * values, n_groups)
+        return sums
+
+
+Design = BandDesign | DenseDesign
 
 
 def distinct_patterns(bands: Sequence[Codes], sizes: Sequence[int]) -> tuple[Positions, list[Codes]]:
@@ -72,7 +97,7 @@ def distinct_patterns(bands: Sequence[Codes], sizes: Sequence[int]) -> tuple[Pos
     return pattern, list(np.unravel_index(distinct, sizes))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_effects(codes: Any, effects: Any, predictor: Any) -> None:
     for row in range(codes.shape[0]):
         total = 0.0
@@ -81,9 +106,9 @@ def _add_effects(codes: Any, effects: Any, predictor: Any) -> None:
         predictor[row] = total
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_moments(
-    codes: Any, slots: Any, loads: Any, gradient: Any, curvature: Any, sums: Any, half: Any, at: Any, by: Any
+    codes: Any, slots: Any, loads: Any, score: Any, information: Any, sums: Any, half: Any, at: Any, by: Any
 ) -> None:
     for row in range(codes.shape[0]):
         # Most patients are in an item's reference band, so gathering the others saves most of the pairs.
@@ -94,15 +119,15 @@ def _add_moments(
             by[count] = loads[item, codes[row, item]]
             count += slot >= 0
         for first in range(count):
-            weight = curvature[row] * by[first]
-            sums[0, at[first]] += gradient[row] * by[first]
+            weight = information[row] * by[first]
+            sums[0, at[first]] += score[row] * by[first]
             sums[1, at[first]] += weight
             half[at[first], at[first]] += 0.5 * weight * by[first]
             for second in range(first):
                 half[at[first], at[second]] += weight * by[second]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _add_group_sums(codes: Any, slots: Any, loads: Any, values: Any, groups: Any, sums: Any) -> None:
     for row in range(codes.shape[0]):
         for item in range(codes.shape[1]):

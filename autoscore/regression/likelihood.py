@@ -1,30 +1,39 @@
 """The three likelihoods: logistic, proportional odds, and Cox with Efron's ties.
 
-A higher linear predictor always means a worse outcome. Gradients are of the log-likelihood, and curvatures
-are minus its second derivatives, so a Newton step is gradient over curvature. `baseline` holds the
-parameters beside the predictor: an intercept, one intercept per cumulative split, or nothing for Cox.
-Everything takes time in proportion to the rows.
+A higher linear predictor always means a worse outcome. The score is the log-likelihood's first derivative and
+the information is minus its second, so a Newton step is score over information. `baseline` holds the parameters
+beside the predictor: an intercept, one intercept per division of the grades, or nothing for Cox.
+
+`Logistic` documents the methods that all three share. Each takes time in proportion to the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.data.outcomes import Binary, Observed, Ordinal
+from autoscore.data.outcomes import Binary, Observed, Ordinal, Survival
 from autoscore.regression.design import Design, Positions
 
 
 class Derivatives(NamedTuple):
-    """A log-likelihood with its gradient and curvature: per row, or over the baseline and coefficients."""
+    """A log-likelihood with its score and information: per row, or over the baseline and coefficients."""
 
     log_likelihood: float
-    gradient: Floats
-    curvature: Floats
+    score: Floats
+    information: Floats
+
+    @property
+    def gradient(self) -> Floats:  # BRIDGE
+        return self.score
+
+    @property
+    def curvature(self) -> Floats:  # BRIDGE
+        return self.information
 
 
 def expit(log_odds: Floats) -> Floats:
@@ -38,11 +47,9 @@ def _logit_terms(log_odds: Floats) -> tuple[Floats, Floats]:
     return odds / whole, np.log(whole)
 
 
-def _joined(
-    value: float, gradients: tuple[Floats, Floats], own: Floats, cross: Floats, gram: Floats
-) -> Derivatives:
-    curvature = np.vstack([np.hstack([own, cross]), np.hstack([cross.T, gram])])
-    return Derivatives(value, np.concatenate(gradients), curvature)
+def _symmetric(of_baseline: Floats, cross: Floats, of_coefficients: Floats) -> Floats:
+    """Join the blocks of an information matrix."""
+    return np.vstack([np.hstack([of_baseline, cross]), np.hstack([cross.T, of_coefficients])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +70,7 @@ class Logistic:
         return Logistic(events.astype(float), weights.astype(float)), np.arange(n_patterns)
 
     def by_row(self, predictor: Floats, baseline: Floats) -> Derivatives:
+        """Return the derivatives with respect to each row's predictor."""
         log_odds = predictor + baseline[0]
         risk, normaliser = _logit_terms(log_odds)
         expected = self.weights * risk
@@ -70,25 +78,40 @@ class Logistic:
         return Derivatives(value, self.events - expected, expected * (1 - risk))
 
     def recentred(self, predictor: Floats, baseline: Floats) -> tuple[Floats, Floats, Floats]:
-        """Move the baseline by a Newton step; return it, and each row's gradient and curvature near it."""
-        spared = np.exp(np.minimum(predictor + baseline[0], 30))
-        spared += 1
-        np.reciprocal(spared, out=spared)
-        expected = self.weights * (1 - spared)
-        gradient, curvature = self.events - expected, expected * spared
-        step = np.clip(gradient.sum() / (curvature.sum() + 1e-9), -1, 1)
-        return baseline + step, gradient - step * curvature, curvature
+        """Move the baseline by a Newton step; return it, and each row's score and information near it."""
+        no_event = np.exp(np.minimum(predictor + baseline[0], 30))
+        no_event += 1
+        np.reciprocal(no_event, out=no_event)
+        expected = self.weights * (1 - no_event)
+        score, information = self.events - expected, expected * no_event
+        step = np.clip(score.sum() / (information.sum() + 1e-9), -1, 1)
+        return baseline + step, score - step * information, information
 
     def by_parameter(self, design: Design, predictor: Floats, baseline: Floats) -> Derivatives:
-        value, gradient, curvature = self.by_row(predictor, baseline)
-        slopes, cross, gram = design.moments(gradient, curvature)
-        return _joined(
-            value, (gradient.sum(keepdims=True), slopes), curvature.sum().reshape(1, 1), cross[None], gram
-        )
+        """Return the derivatives with respect to the baseline and then the design's coefficients."""
+        value, score, information = self.by_row(predictor, baseline)
+        scores, cross, products = design.moments(score, information)
+        matrix = _symmetric(information.sum().reshape(1, 1), cross[None], products)
+        return Derivatives(value, np.append(score.sum(), scores), matrix)
 
     def risks(self, at: Floats, predictor: Floats, baseline: Floats) -> Floats:
         """Return a row of risks for each linear predictor in `at`, given the fit to these rows."""
         return expit(at + baseline[0])[:, None]
+
+
+class _Thresholds(NamedTuple):
+    """Each row's derivatives from the thresholds on either side of its grade."""
+
+    log_likelihood: float
+    lower_score: Floats
+    upper_score: Floats
+    lower_information: Floats
+    upper_information: Floats
+
+    @property
+    def by_row(self) -> Derivatives:
+        information = self.lower_information + self.upper_information
+        return Derivatives(self.log_likelihood, self.lower_score + self.upper_score, information)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,54 +136,56 @@ class ProportionalOdds:
         patterns, grade = np.divmod(cells, len(self.counts))
         return ProportionalOdds(grade, weights[cells], self.present), patterns
 
-    def _sides(self, predictor: Floats, baseline: Floats) -> tuple[float, Floats, Floats, Floats, Floats]:
+    def _thresholds(self, predictor: Floats, baseline: Floats) -> _Thresholds:
         # A grade's probability is P(at least it) x P(at most it) x a factor that the baseline alone decides.
-        short, reach_cost = _logit_terms(-predictor - np.append(np.inf, baseline)[self.grade])
-        over, stop_cost = _logit_terms(predictor + np.append(baseline, -np.inf)[self.grade])
+        better, lower_loss = _logit_terms(-predictor - np.append(np.inf, baseline)[self.grade])
+        worse, upper_loss = _logit_terms(predictor + np.append(baseline, -np.inf)[self.grade])
         with np.errstate(invalid="ignore", divide="ignore"):
             spacing = self.counts[1:-1] @ np.log(-np.expm1(np.diff(baseline)))
-        value = spacing - (self.weights * (reach_cost + stop_cost)).sum()
-        up, down = self.weights * short, self.weights * over
-        return value, up, down, up * (1 - short), down * (1 - over)
+        value = spacing - (self.weights * (lower_loss + upper_loss)).sum()
+        lower, upper = self.weights * better, self.weights * worse
+        return _Thresholds(value, lower, -upper, lower * (1 - better), upper * (1 - worse))
+
+    def _by_baseline(self, baseline: Floats, rows: _Thresholds) -> tuple[Floats, Floats]:
+        """Return the score and the information of the baseline."""
+        n_grades = len(self.counts)
+
+        def per_threshold(lower: Floats, upper: Floats) -> Floats:
+            above, below = (np.bincount(self.grade, each, n_grades) for each in (lower, upper))
+            return np.asarray(above[1:] + below[:-1], np.float64)
+
+        # Each middle grade's factor depends on the distance between its two thresholds.
+        distances = -np.diff(np.eye(n_grades - 1), axis=0)
+        per_patient = 1 / np.expm1(np.clip(distances @ baseline, 1e-12, 700))
+        distance_score = self.counts[1:-1] * per_patient
+        score = per_threshold(rows.lower_score, rows.upper_score) + distance_score @ distances
+        information = np.diag(per_threshold(rows.lower_information, rows.upper_information))
+        return score, information + (distances.T * distance_score * (1 + per_patient)) @ distances
 
     def by_row(self, predictor: Floats, baseline: Floats) -> Derivatives:
-        value, up, down, up_curvature, down_curvature = self._sides(predictor, baseline)
-        return Derivatives(value, up - down, up_curvature + down_curvature)
-
-    def by_parameter(self, design: Design, predictor: Floats, baseline: Floats) -> Derivatives:
-        value, up, down, up_curvature, down_curvature = self._sides(predictor, baseline)
-        slopes, _, gram = design.moments(up - down, up_curvature + down_curvature)
-        n_grades = len(self.counts)
-
-        cross = design.group_sums(up_curvature, self.grade, n_grades)[1:]
-        cross += design.group_sums(down_curvature, self.grade, n_grades)[:-1]
-        own_slopes, own = self._by_baseline(baseline, up, down, up_curvature, down_curvature)
-        return _joined(value, (own_slopes, slopes), own, cross, gram)
-
-    def _by_baseline(
-        self, baseline: Floats, up: Floats, down: Floats, up_curvature: Floats, down_curvature: Floats
-    ) -> tuple[Floats, Floats]:
-        n_grades = len(self.counts)
-
-        def per_split(upper: Floats, lower: Floats) -> Floats:
-            sums = [np.bincount(self.grade, each, n_grades).astype(float) for each in (upper, lower)]
-            return np.asarray(sums[0][1:] + sums[1][:-1])
-
-        gaps = -np.diff(np.eye(n_grades - 1), axis=0)
-        pull = 1 / np.expm1(np.clip(gaps @ baseline, 1e-12, 700))
-        push = self.counts[1:-1] * pull
-        own = np.diag(per_split(up_curvature, down_curvature)) + (gaps.T * push * (1 + pull)) @ gaps
-        return per_split(up, -down) + push @ gaps, own
+        return self._thresholds(predictor, baseline).by_row
 
     def recentred(self, predictor: Floats, baseline: Floats) -> tuple[Floats, Floats, Floats]:
-        _, up, down, up_curvature, down_curvature = self._sides(predictor, baseline)
-        slopes, own = self._by_baseline(baseline, up, down, up_curvature, down_curvature)
-        step = np.linalg.solve(own + 1e-9 * np.eye(len(own)), slopes).clip(-1, 1)
+        rows = self._thresholds(predictor, baseline)
+        score, information = self._by_baseline(baseline, rows)
+        step = np.linalg.solve(information + 1e-9 * np.eye(len(score)), score).clip(-1, 1)
         while (np.diff(baseline + step) >= 0).any():
             step /= 2
         shift = np.concatenate([[0], step, [0]])
-        gradient = up - down - up_curvature * shift[self.grade] - down_curvature * shift[1:][self.grade]
-        return baseline + step, gradient, up_curvature + down_curvature
+        _, score, information = rows.by_row
+        score -= rows.lower_information * shift[self.grade]
+        score -= rows.upper_information * shift[1:][self.grade]
+        return baseline + step, score, information
+
+    def by_parameter(self, design: Design, predictor: Floats, baseline: Floats) -> Derivatives:
+        rows, n_grades = self._thresholds(predictor, baseline), len(self.counts)
+        value, score, information = rows.by_row
+        scores, _, products = design.moments(score, information)
+        cross = design.group_sums(rows.lower_information, self.grade, n_grades)[1:]
+        cross += design.group_sums(rows.upper_information, self.grade, n_grades)[:-1]
+        baseline_score, baseline_information = self._by_baseline(baseline, rows)
+        matrix = _symmetric(baseline_information, cross, products)
+        return Derivatives(value, np.append(baseline_score, scores), matrix)
 
     def risks(self, at: Floats, predictor: Floats, baseline: Floats) -> Floats:
         at_least = expit(at[:, None] + baseline)
@@ -169,100 +194,139 @@ class ProportionalOdds:
         return risks
 
 
-class _RiskSets(NamedTuple):
-    log_likelihood: float
-    hazard: Floats  # Per row, weighted.
-    expected: Floats  # Per row: its expected number of events.
-    shares: Floats  # Per event: the baseline hazard that it adds.
-    at_risk: Floats  # Per event: the sum of hazards that it is set against.
+@dataclass(frozen=True, eq=False)
+class RiskSets:
+    """Who was at risk of each event. By Efron's rule, rows with tied events leave the set in equal parts."""
+
+    times: Floats  # The distinct times of events, rising.
+    # Per row:
+    event: NDArray[np.bool_]
+    times_at_risk: Positions  # How many of `times` it was at risk for.
+    # Per event, in order of time:
+    tie: Positions  # Its position in `times`.
+    departed: Floats  # The part of the rows tied with it that has already left.
+
+    @classmethod
+    def of(cls, time: Floats, event: NDArray[np.bool_], order: Positions) -> Self:
+        """`order` sorts the rows by time."""
+        times, counts = np.unique(time[event], return_counts=True)
+        times_at_risk = np.empty(len(time), np.intp)
+        times_at_risk[order] = np.searchsorted(times, time[order], side="right")
+        tie = np.repeat(np.arange(len(times)), counts)
+        place_in_tie = np.arange(len(tie)) - (counts.cumsum() - counts)[tie]
+        return cls(times, event, times_at_risk, tie, place_in_tie / counts[tie])
+
+    def take(self, rows: Positions) -> Self:
+        return replace(self, event=self.event[rows], times_at_risk=self.times_at_risk[rows])
+
+    def per_time(self, per_event: Floats) -> Floats:
+        """Sum over ties. The result is indexed by `times_at_risk`, so it starts with a zero."""
+        return np.bincount(self.tie + 1, per_event, len(self.times) + 1).astype(float, copy=False)
+
+    def tied_sums(self, per_row: Floats) -> Floats:
+        """For each event, sum over the rows with an event at its time."""
+        sums = np.bincount(self.times_at_risk, per_row * self.event, len(self.times) + 1)
+        return np.asarray(sums[1:][self.tie], np.float64)
+
+    def sums(self, per_row: Floats) -> Floats:
+        """For each event, sum over its risk set."""
+        leaving = np.bincount(self.times_at_risk, per_row, len(self.times) + 1)[1:]
+        return np.asarray(leaving[::-1].cumsum()[::-1][self.tie] - self.departed * self.tied_sums(per_row))
+
+    def accumulated(self, per_event: Floats) -> Floats:
+        """For each row, sum over the events that it was at risk of."""
+        sums = self.per_time(per_event).cumsum()[self.times_at_risk]
+        sums -= self.event * self.per_time(per_event * self.departed)[self.times_at_risk]
+        return sums
 
 
+class _Hazards(NamedTuple):
+    by_row: Derivatives
+    relative: Floats  # Per row, weighted.
+    at_risk: Floats  # Per event: the sum of `relative` over its risk set.
+    increments: Floats  # Per event: the baseline hazard that it adds.
+
+
+@dataclass(frozen=True, eq=False)
 class Cox:
     """Cox's partial likelihood. Ties follow Efron, and weights follow R's `coxph`."""
+
+    risk_sets: RiskSets
+    weights: Floats
+    horizons: Floats
+    order: Positions  # Sorts the rows by time.
+    event_weights: Floats  # Per event: the mean weight of those tied with it.
 
     # Cells in one block of event times by coefficients, which bounds the memory of a Newton step.
     _BLOCK = 2**18
 
-    def __init__(self, time: Floats, event: NDArray[np.bool_], weights: Floats, horizons: Floats) -> None:
-        self.weights, self.horizons = weights, horizons
-        self.event = event & (weights > 0)
-        self.times, tie, ties = np.unique(time[self.event], return_inverse=True, return_counts=True)
-        order = np.argsort(time)
-        # How many event times each row is at risk for.
-        self.reach = np.empty(len(time), np.intp)
-        self.reach[order] = np.searchsorted(self.times, time[order], side="right")
-        self._order = order
-        self._tie = np.repeat(np.arange(len(ties)), ties)
-        self._fraction = (np.arange(len(tie)) - (ties.cumsum() - ties)[self._tie]) / ties[self._tie]
-        self._tie_weight = (np.bincount(tie, weights[self.event], len(ties)) / ties)[self._tie]
+    @classmethod
+    def of(cls, observed: Survival, weights: Floats) -> Self:
+        order = np.argsort(observed.time)
+        sets = RiskSets.of(observed.time, observed.event & (weights > 0), order)
+        event_weights = sets.tied_sums(weights) / np.bincount(sets.tie)[sets.tie]
+        return cls(sets, weights, np.array(observed.outcome.horizons), order, event_weights)
 
     def start(self) -> Floats:
         return np.empty(0)
 
     def pooled(self, pattern: Positions, n_patterns: int) -> tuple["Cox", Positions]:
-        """Return the rows in order of time, as `by_parameter` needs them."""
-        return self._sorted, pattern[self._order]
+        """Rows cannot be pooled. Return them in order of time, as `by_parameter` needs them."""
+        return self.in_order, pattern[self.order]
 
     @cached_property
-    def _sorted(self) -> "Cox":
-        twin = object.__new__(Cox)
-        rows = {name: getattr(self, name)[self._order] for name in ("weights", "event", "reach")}
-        twin.__dict__.update(self.__dict__, **rows, _order=np.arange(len(self._order)))
-        return twin
+    def in_order(self) -> "Cox":
+        sets, weights = self.risk_sets.take(self.order), self.weights[self.order]
+        return replace(self, risk_sets=sets, weights=weights, order=np.arange(len(weights)))
 
-    def _per_time(self, per_event: Floats) -> Floats:
-        """Sum over ties. The result is indexed by `reach`, so it starts with a zero."""
-        return np.bincount(self._tie + 1, per_event, len(self.times) + 1).astype(float, copy=False)
-
-    def _risk_sets(self, predictor: Floats) -> _RiskSets:
+    def hazards(self, predictor: Floats) -> _Hazards:
         predictor = np.clip(predictor, -300, 300)
-        hazard = self.weights * np.exp(predictor)
-        leaving = np.bincount(self.reach, hazard, len(self.times) + 1)[1:]
-        dying = np.bincount(self.reach, hazard * self.event, len(self.times) + 1)[1:]
-        at_risk = leaving[::-1].cumsum()[::-1][self._tie] - self._fraction * dying[self._tie]
-        shares = self._tie_weight / at_risk
-        exposure = self._per_time(shares).cumsum()[self.reach]
-        exposure -= self.event * self._per_time(shares * self._fraction)[self.reach]
-        value = (self.weights * self.event * predictor).sum() - (self._tie_weight * np.log(at_risk)).sum()
-        return _RiskSets(value, hazard, hazard * exposure, shares, at_risk)
+        relative = self.weights * np.exp(predictor)
+        at_risk = self.risk_sets.sums(relative)
+        increments = self.event_weights / at_risk
+        events = self.weights * self.risk_sets.event
+        expected = relative * self.risk_sets.accumulated(increments)
+        value = (events * predictor).sum() - (self.event_weights * np.log(at_risk)).sum()
+        return _Hazards(Derivatives(value, events - expected, expected), relative, at_risk, increments)
 
     def by_row(self, predictor: Floats, baseline: Floats) -> Derivatives:
-        """The curvature is the expected number of events, which slightly overstates the true one."""
-        sets = self._risk_sets(predictor)
-        return Derivatives(sets.log_likelihood, self.weights * self.event - sets.expected, sets.expected)
+        """The information is the expected number of events, which slightly overstates the true one."""
+        return self.hazards(predictor).by_row
 
     def recentred(self, predictor: Floats, baseline: Floats) -> tuple[Floats, Floats, Floats]:
-        return (baseline, *self.by_row(predictor, baseline)[1:])
+        _, score, information = self.by_row(predictor, baseline)
+        return baseline, score, information
 
     def by_parameter(self, design: Design, predictor: Floats, baseline: Floats) -> Derivatives:
-        sets = self._risk_sets(predictor)
-        slopes, _, gram = design.moments(self.weights * self.event - sets.expected, sets.expected)
-        return Derivatives(sets.log_likelihood, slopes, gram - self._mean_products(design, sets))
+        hazards = self.hazards(predictor)
+        value, score, information = hazards.by_row
+        scores, _, products = design.moments(score, information)
+        return Derivatives(value, scores, products - self._mean_products(design, hazards))
 
-    def _mean_products(self, design: Design, sets: _RiskSets) -> Floats:
+    def _mean_products(self, design: Design, hazards: _Hazards) -> Floats:
         """Sum, over events, the outer product of the risk set's mean row; from the last time backwards."""
-        scale = sets.shares / sets.at_risk
-        whole, mixed, tied = (self._per_time(scale * self._fraction**power)[:, None] for power in range(3))
+        sets, scale = self.risk_sets, hazards.increments / hazards.at_risk
+        # The terms of (sum at risk - departed x sum of the tied)**2.
+        whole, mixed, tied = (sets.per_time(scale * sets.departed**power)[:, None] for power in range(3))
         products, later = np.zeros((design.size, design.size)), np.zeros(design.size)
         step = self._BLOCK // (design.size + 1) + 1
-        for stop in range(len(self.times) + 1, 1, -step):
+        for stop in range(len(sets.times) + 1, 1, -step):
             start = max(stop - step, 1)
-            first, last = map(int, np.searchsorted(self.reach, [start, stop]))
-            hazard, groups = sets.hazard[first:last], self.reach[first:last] - start
-            at_risk = (
-                design.group_sums(hazard, groups, stop - start, first)[::-1].cumsum(axis=0)[::-1] + later
-            )
+            first, last = map(int, np.searchsorted(sets.times_at_risk, [start, stop]))
+            relative, groups = hazards.relative[first:last], sets.times_at_risk[first:last] - start
+            leaving = design.group_sums(relative, groups, stop - start, first)
+            at_risk = leaving[::-1].cumsum(axis=0)[::-1] + later
             later = at_risk[0]
             products += at_risk.T @ (whole[start:stop] * at_risk)
             if tied[start:stop].any():
-                dying = design.group_sums(hazard * self.event[first:last], groups, stop - start, first)
-                cross = at_risk.T @ (mixed[start:stop] * dying)
-                products += dying.T @ (tied[start:stop] * dying) - cross - cross.T
+                of_events = design.group_sums(relative * sets.event[first:last], groups, stop - start, first)
+                cross = at_risk.T @ (mixed[start:stop] * of_events)
+                products += of_events.T @ (tied[start:stop] * of_events) - cross - cross.T
         return products
 
     def risks(self, at: Floats, predictor: Floats, baseline: Floats) -> Floats:
-        cumulative = self._per_time(self._risk_sets(predictor).shares).cumsum()
-        by_horizon = cumulative[np.searchsorted(self.times, self.horizons, side="right")]
+        cumulative = self.risk_sets.per_time(self.hazards(predictor).increments).cumsum()
+        by_horizon = cumulative[np.searchsorted(self.risk_sets.times, self.horizons, side="right")]
         return np.asarray(-np.expm1(-np.outer(np.exp(np.minimum(at, 300)), by_horizon)))
 
 
@@ -279,4 +343,4 @@ def likelihood_of(observed: Observed, weights: Floats | None = None) -> Likeliho
         if present.sum() < 2:
             raise InputError("Every patient has the same grade, so there is nothing to predict.")
         return ProportionalOdds(np.maximum(present.cumsum() - 1, 0)[observed.grade], weights, present)
-    return Cox(observed.time, observed.event, weights, np.array(observed.outcome.horizons))
+    return Cox.of(observed, weights)

@@ -1,4 +1,4 @@
-"""How the search's inner loops are compiled and shared among cores."""
+"""How inner loops are compiled and shared among cores."""
 
 import os
 from collections.abc import Callable, Iterable

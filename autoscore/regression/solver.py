@@ -1,42 +1,65 @@
-"""Exact regression on bands, by Newton's method over the distinct patterns of bands."""
+"""Exact regression by Newton's method: on bands, on a few columns of numbers, or on one score."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from autoscore.card.cells import Floats
-from autoscore.regression.design import Codes, Design, distinct_patterns
-from autoscore.regression.likelihood import Derivatives, Likelihood
+from autoscore.regression.design import BandDesign, Codes, DenseDesign, Design, distinct_patterns
+from autoscore.regression.likelihood import Cox, Derivatives, Likelihood
 
 # Too small to move an estimate that the data decide, and enough to keep the others finite.
 LEAST_RIDGE = 1e-7
 _MOST_STEPS = 60
 _LONGEST_STEP = 5.0
+# In log odds or log hazard per standard deviation of a score.
+_STEEPEST_SLOPE = 10.0
 
 
 @dataclass(frozen=True, eq=False)
-class BandFit:
-    """Effects are log odds or log hazard ratios against each item's commonest band. Empty bands get 0."""
+class Regression:
+    """A fitted model, whose linear predictor is `offset` plus the design times `coefficients`."""
 
-    effects: list[Floats]
     baseline: Floats
+    coefficients: Floats
     log_likelihood: float
     information: Floats  # Over the baseline and then the coefficients, with the ridge.
-    design: Design  # Its `slots` place each band among the coefficients.
     likelihood: Likelihood  # Over the rows of `design`.
-    coefficients: Floats
+    design: Design
+    offset: Floats | float
+
+    @cached_property
+    def covariance(self) -> Floats:
+        return np.asarray(np.linalg.inv(self.information), np.float64)
+
+    def risks(self, predictor: Floats) -> Floats:
+        """Return a row of risks for each linear predictor, in the order of `outcome.risk_columns`."""
+        fitted = self.design.predict(self.coefficients) + self.offset
+        return self.likelihood.risks(predictor, fitted, self.baseline)
+
+
+@dataclass(frozen=True, eq=False)
+class BandFit(Regression):
+    """Effects are log odds or log hazard ratios against each item's commonest band. Empty bands get 0."""
+
+    design: BandDesign  # Its `slots` place each band among the coefficients.
+    sizes: Sequence[int]
+
+    @cached_property
+    def effects(self) -> list[Floats]:
+        return self._by_band(self.coefficients)
 
     @property
     def errors(self) -> list[Floats]:
         """The standard errors of `effects`."""
-        variances = np.abs(np.diag(np.linalg.inv(self.information)))[len(self.baseline) :]
-        errors = np.abs(self.design.effects(np.sqrt(variances)))
-        return [row[: len(effects)] for row, effects in zip(errors, self.effects, strict=True)]
+        variances = np.abs(np.diag(self.covariance))[len(self.baseline) :]
+        return [np.abs(errors) for errors in self._by_band(np.sqrt(variances))]
 
-    def risks(self, predictor: Floats) -> Floats:
-        """Return a row of risks for each sum of effects, in the order of `outcome.risk_columns`."""
-        return self.likelihood.risks(predictor, self.design.predict(self.coefficients), self.baseline)
+    def _by_band(self, per_coefficient: Floats) -> list[Floats]:
+        rows = self.design.effects(per_coefficient)
+        return [row[:size] for row, size in zip(rows, self.sizes, strict=True)]
 
 
 def fit_bands(
@@ -62,21 +85,21 @@ def fit_bands(
     codes = np.stack(distinct, axis=1, dtype=np.uint16, casting="unsafe").take(rows, axis=0)
     design = _lay_out(codes, sizes, pooled.weights, scores or [None] * len(sizes))
     ridges = [np.full(size, ridge) for size in sizes] if isinstance(ridge, float | int) else ridge
-    penalty, guess = np.full(design.size + 1, LEAST_RIDGE), np.zeros(design.size + 1)
+    # The spare last place takes what belongs to slot -1.
+    penalty, guess = np.zeros(design.size + 1), np.zeros(design.size + 1)
     for slots, precision in zip(design.slots, ridges, strict=True):
-        penalty[slots[: len(precision)]] = precision + LEAST_RIDGE
+        penalty[slots[: len(precision)]] = precision
     for slots, loads, effects in zip(design.slots, design.loads, start, strict=False):
         if (loads == 1).all():
             guess[slots[: len(effects)]] = effects
     baseline = pooled.start() if baseline is None else baseline
-    found, at = _maximise(design, pooled, np.append(baseline, guess[:-1]), penalty[:-1], tolerance)
-    baseline, coefficients = found[: len(baseline)], found[len(baseline) :]
-    fitted = [row[:size] for row, size in zip(design.effects(coefficients), sizes, strict=True)]
-    value = at.log_likelihood + 0.5 * penalty[:-1] @ coefficients**2
-    return BandFit(fitted, baseline, float(value), at.curvature, design, pooled, coefficients)
+    fit = _maximise(pooled, design, np.append(baseline, guess[:-1]), penalty[:-1], tolerance=tolerance)
+    return BandFit(**vars(fit), sizes=sizes)
 
 
-def _lay_out(codes: Codes, sizes: Sequence[int], weights: Floats, scores: Sequence[Floats | None]) -> Design:
+def _lay_out(
+    codes: Codes, sizes: Sequence[int], weights: Floats, scores: Sequence[Floats | None]
+) -> BandDesign:
     slots, loads = np.full((len(sizes), max(sizes)), -1), np.ones((len(sizes), max(sizes)))
     count = 0
     for item, size in enumerate(sizes):
@@ -89,35 +112,106 @@ def _lay_out(codes: Codes, sizes: Sequence[int], weights: Floats, scores: Sequen
     for item, score in enumerate(scores):
         if score is not None:
             slots[item, : len(score)], loads[item, : len(score)] = count, score
-    return Design(codes.astype(np.uint16, copy=False), slots, loads)
+    return BandDesign(codes.astype(np.uint16, copy=False), slots, loads)
 
 
+def regress(
+    terms: Sequence[Floats], likelihood: Likelihood, *, offset: Floats | None = None, ridge: float = 0.0
+) -> Regression:
+    """Fit the baseline, and a coefficient for each of `terms`, which are best centred and on a scale near 1.
+
+    `offset` is a fixed part of each row's predictor. `ridge` is the precision of a normal prior on each
+    coefficient.
+
+    >>> from autoscore.regression.likelihood import Logistic
+    >>> exposed, events, patients = np.array([[0.0, 1], [10, 30], [40, 40]])
+    >>> np.exp(regress([exposed], Logistic(events, patients)).coefficients).round(3).tolist()
+    [9.0]
+    """
+    matrix = np.array(terms, np.float64).reshape(len(terms), len(likelihood.weights))
+    if isinstance(likelihood, Cox):
+        matrix, offset = matrix[:, likelihood.order], None if offset is None else offset[likelihood.order]
+        likelihood = likelihood.in_order
+    baseline = likelihood.start()
+    if offset is not None:
+        baseline = baseline - np.average(offset, weights=likelihood.weights)
+    start = np.append(baseline, np.zeros(len(terms)))
+    return _maximise(likelihood, DenseDesign(matrix), start, np.full(len(terms), ridge), offset=offset)
+
+
+@dataclass(frozen=True, eq=False)
+class RiskCurve:
+    """Risk as a function of one score, which is `slope` log odds or log hazard per unit."""
+
+    slope: float
+    centre: float
+    fit: Regression
+
+    def risks(self, score: Floats) -> Floats:
+        return self.fit.risks(self.slope * (score - self.centre))
+
+
+def risk_curve(score: Floats, likelihood: Likelihood, *, slope: float | None = None) -> RiskCurve:
+    """Regress the outcome on a score; given a `slope`, fit only the baseline.
+
+    A score that runs backwards gets a flat curve, and is never flipped.
+    """
+    centre, spread = float(score.mean()), float(score.std())
+    if slope is None and spread > 1e-12:
+        fit = regress([(score - centre) / spread], likelihood)
+        if 0 <= fit.coefficients[0] <= _STEEPEST_SLOPE:
+            return RiskCurve(float(fit.coefficients[0]) / spread, centre, fit)
+        slope = float(np.clip(fit.coefficients[0], 0, _STEEPEST_SLOPE)) / spread
+    slope = slope or 0.0
+    return RiskCurve(slope, centre, regress([], likelihood, offset=slope * (score - centre)))
+
+
+# statsmodels maximises the same likelihoods, and the tests compare with it, but it is too slow for a build.
 def _maximise(
-    design: Design, likelihood: Likelihood, point: Floats, ridge: Floats, tolerance: float
-) -> tuple[Floats, Derivatives]:
-    n_baseline = len(point) - len(ridge)
-    penalty = np.append(np.zeros(n_baseline), ridge)
-    stiffness = np.diag(np.maximum(penalty, 1e-12))
+    likelihood: Likelihood,
+    design: Design,
+    point: Floats,
+    ridge: Floats,
+    *,
+    offset: Floats | None = None,
+    tolerance: float = 1e-9,
+) -> Regression:
+    """Maximise the log-likelihood less sum(ridge x coefficient**2) / 2, from the parameters in `point`."""
+    n_baseline = len(point) - design.size
+    penalty = np.append(np.zeros(n_baseline), ridge + LEAST_RIDGE)
+    prior_information = np.diag(np.maximum(penalty, 1e-12))
 
     def penalised(point: Floats) -> Derivatives:
         predictor = design.predict(point[n_baseline:])
-        value, gradient, curvature = likelihood.by_parameter(design, predictor, point[:n_baseline])
-        return Derivatives(
-            value - float(penalty @ point**2) / 2, gradient - penalty * point, curvature + stiffness
-        )
+        if offset is not None:
+            predictor += offset
+        value, score, information = likelihood.by_parameter(design, predictor, point[:n_baseline])
+        value -= float(penalty @ point**2) / 2
+        return Derivatives(value, score - penalty * point, information + prior_information)
 
     here = penalised(point)
     for _ in range(_MOST_STEPS):
-        step = np.linalg.solve(here.curvature, here.gradient)
-        if step @ here.gradient <= 2 * tolerance:
-            return point + step / max(1.0, np.abs(step).max(initial=0)), here
-        step /= max(1.0, np.abs(step).max() / _LONGEST_STEP)
-        for _ in range(30):
-            there = penalised(point + step)
-            if there.log_likelihood >= here.log_likelihood - 1e-12 * abs(here.log_likelihood):
-                break
-            step /= 2
-        else:
+        step = np.linalg.solve(here.information, here.score)
+        longest = np.abs(step).max(initial=0)
+        if step @ here.score <= 2 * tolerance:
+            point = point + step / max(1.0, longest)
             break
-        point, here = point + step, there
-    return point, here
+        if not (reached := line_search(penalised, point, here, step / max(1.0, longest / _LONGEST_STEP))):
+            break
+        point, here = reached
+    baseline, coefficients = point[:n_baseline], point[n_baseline:]
+    value = float(here.log_likelihood + 0.5 * penalty[n_baseline:] @ coefficients**2)
+    fixed = 0.0 if offset is None else offset
+    return Regression(baseline, coefficients, value, here.information, likelihood, design, fixed)
+
+
+def line_search(
+    objective: Callable[[Floats], Derivatives], point: Floats, here: Derivatives, step: Floats
+) -> tuple[Floats, Derivatives] | None:
+    """Halve `step` until it loses nothing. Return where it leads, with the derivatives there; else None."""
+    for _ in range(30):
+        there = objective(point + step)
+        if there.log_likelihood >= here.log_likelihood - 1e-12 * abs(here.log_likelihood):
+            return point + step, there
+        step = step / 2
+    return None
