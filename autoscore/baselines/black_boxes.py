@@ -1,8 +1,10 @@
-"""The models that a card is measured against."""
+"""The models that a card is measured against: fitting one, choosing its settings, and its SHAP values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,13 +13,22 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from autoscore.baselines.features import Layout, n_rows
-from autoscore.baselines.learners import Learner, find_learner
-from autoscore.baselines.training import LARGE, Model, Settings, TooFewPatients, Training
-from autoscore.baselines.validation import choose_settings, learnable
-from autoscore.card.cells import Floats
+from autoscore.baselines.extras import need
+from autoscore.baselines.learners import Learner, Ranges, find_learner
+from autoscore.baselines.training import (
+    LARGE,
+    Fold,
+    Layout,
+    Model,
+    Settings,
+    TooFewPatients,
+    Training,
+    n_rows,
+    varies,
+)
+from autoscore.card.cells import Floats, number_text
 from autoscore.card.errors import InputError
-from autoscore.data.columns import Column
+from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.prediction import Prediction
 from autoscore.regression.links import fit_link, fit_slope
@@ -154,3 +165,115 @@ def _threads(rows: int) -> AbstractContextManager[object]:
         {"blas": 1, "openmp": 1 if rows < LARGE else None}
     )
     return limits
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    """One model per fold, and each row's score from the model that did not learn from it (else NaN)."""
+
+    settings: Settings
+    models: Sequence[Model]
+    scores: Floats
+    loss: float
+
+
+def learnable(training: Training) -> bool:
+    event, strata = training.observed.event, training.observed.strata
+    differs = event.any() if training.observed.outcome.kind == "survival" else np.ptp(strata) > 0
+    return bool(differs) and any(map(varies, training.columns))
+
+
+def choose_settings(learner: Learner, training: Training, trials: int) -> Validated:
+    """Return the best of the learner's usual settings and of `trials` more that Optuna proposes."""
+    validate = partial(_cross_validate, learner, training, training.folds())
+    usual = map(validate, learner.candidates(training))
+    tuned = _tuned(validate, learner.ranges, trials, training.seed) if trials else ()
+    return min(chain(usual, tuned), key=lambda validated: validated.loss)
+
+
+def _cross_validate(
+    learner: Learner, training: Training, pairs: Sequence[Fold], settings: Settings
+) -> Validated:
+    models, scores = [], np.full(len(training), np.nan)
+    for train, held in pairs:
+        rows, held_out = training.take(train), training.take(held)
+        if learnable(rows) and len(held_out):
+            models.append(learner.fit(rows, held_out, settings))
+            scores[held] = models[-1].score(held_out.columns)
+    if not models:
+        raise TooFewPatients(f"Too few patients had the event to cross-validate {learner.label}.")
+    return Validated(settings, models, scores, _held_out_loss(learner, training, scores))
+
+
+def _tuned(
+    validate: Callable[[Settings], Validated], ranges: Ranges, trials: int, seed: int
+) -> Iterator[Validated]:
+    optuna = need("optuna", "ml")
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+        for _ in range(trials):
+            trial, settings = study.ask(), {}
+            for key, (low, high) in ranges.items():
+                suggest = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+                settings[key] = suggest(key, low, high, log=True)
+            validated = validate(settings)
+            study.tell(trial, validated.loss)
+            yield validated
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+def _held_out_loss(learner: Learner, training: Training, scores: Floats) -> float:
+    rows, scores = training.scored(scores)
+    as_is = learner.gives_log_odds and rows.observed.outcome.kind == "binary"
+    slope = 1.0 if as_is else fit_slope(rows.observed, scores, rows.weights)
+    return fit_link(rows.observed, slope * scores, rows.weights)[1].loss
+
+
+MOST_ROWS = 4000
+FEWEST_IN_BAND = 11
+_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
+
+
+def attribution_table(box: BlackBox, columns: Sequence[Column], *, seed: int = 0) -> pd.DataFrame:
+    """Return the mean SHAP value, with its 10th and 90th percentiles, in each band of each variable.
+
+    `importance` is the variable's mean absolute value. `place` runs from 0 at a number's lowest band to 1 at
+    its highest, and is missing for levels and gaps. A large table is sampled, and thin bands are left out.
+    """
+    rows = np.sort(np.random.default_rng(seed).permutation(n_rows(columns))[:MOST_ROWS])
+    sample = {column.name: column.take(rows) for column in columns}
+    values = box.attributions(list(sample.values()))
+    lines = []
+    for name, importance in values.abs().mean().sort_values(ascending=False, kind="stable").items():
+        column = sample[str(name)]
+        for band, place, members in _bands(column):
+            if len(shap := values[name].to_numpy()[members]) >= FEWEST_IN_BAND:
+                summary = (len(shap), shap.mean(), *np.quantile(shap, [0.1, 0.9]))
+                lines.append((box.name, name, column.label or name, importance, band, place, *summary))
+    headings = ["model", "variable", "label", "importance", "band", "place", "n", "mean", "lower", "upper"]
+    return pd.DataFrame(lines, columns=headings)
+
+
+def _bands(column: Column) -> list[tuple[str, float, np.ndarray]]:
+    if isinstance(column, LevelColumn):
+        named = [*enumerate(column.levels), (-1, "not recorded")]
+        return [
+            (column.level_labels.get(level, level), np.nan, column.codes == code) for code, level in named
+        ]
+    gaps = np.isnan(column.values)
+    bands = [("not recorded", np.nan, gaps)]
+    if gaps.all():
+        return bands
+    known = column.values[~gaps]
+    cuts = np.unique([float(f"{cut:.3g}") for cut in np.quantile(known, _QUANTILES, method="nearest")])
+    cuts = cuts[cuts > known.min()]
+    texts, codes = [number_text(cut) for cut in cuts], cuts.searchsorted(column.values, side="right")
+    for code, (start, stop) in enumerate(zip(["", *texts], [*texts, ""], strict=True)):
+        text = (
+            f"{start} to under {stop}" if start and stop else f"{start} or more" if start else f"under {stop}"
+        )
+        bands.insert(code, (text if texts else "recorded", code / max(len(cuts), 1), (codes == code) & ~gaps))
+    return bands

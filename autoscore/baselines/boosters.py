@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.baselines.extras import need
-from autoscore.baselines.features import TreeFeatures
-from autoscore.baselines.training import LARGE, Model, Settings, Training
+from autoscore.baselines.training import LARGE, Model, Settings, Training, TreeFeatures
 from autoscore.card.cells import Floats
 from autoscore.data.columns import Column
 from autoscore.regression.links import as_target

@@ -16,8 +16,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import block_diag
 from scipy.sparse.linalg import LinearOperator, cg
 
-from autoscore.baselines.features import MOST_LEVELS, common_levels, varies
-from autoscore.baselines.training import Model, Training
+from autoscore.baselines.training import MOST_LEVELS, Model, Training, common_levels, varies
 from autoscore.card.cells import Floats
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.regression.links import Slopes, fit_link

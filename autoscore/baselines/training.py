@@ -1,4 +1,4 @@
-"""The rows that a black box learns from, and how its inner validation splits them."""
+"""The rows that a black box learns from, their folds, and their matrices. Names never reach a library."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,10 +8,108 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
-from autoscore.card.errors import InputError
-from autoscore.data.columns import Column, Rows
+from autoscore.card.errors import InputError, listing
+from autoscore.data.columns import Column, LevelColumn, NumericColumn, Rows
 from autoscore.data.outcomes import Observed
 from autoscore.data.splits import folds, patient_codes
+
+# scikit-learn's booster takes at most 255 levels, and an indicator per level must fit in memory.
+MOST_LEVELS = 250
+MOST_INDICATORS = 50
+
+
+def varies(column: Column) -> bool:
+    """Whether a column tells any two rows apart, by its value or by a gap."""
+    cells = column.codes if isinstance(column, LevelColumn) else np.nan_to_num(column.values, nan=np.inf)
+    return bool(len(cells)) and bool((cells != cells[0]).any())
+
+
+def common_levels(column: LevelColumn, most: int) -> NDArray[np.intp]:
+    """Return a new code per level, with the gap's last. Rare and unseen levels share the highest."""
+    counts = np.bincount(column.codes % (len(column.levels) + 1), minlength=len(column.levels) + 1)
+    kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
+    codes = np.full(len(counts), len(kept))
+    codes[kept] = np.arange(len(kept))
+    return codes
+
+
+class Layout:
+    """The names and levels of the development columns, which other rows must share."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._levels = {column.name: getattr(column, "levels", None) for column in columns}
+
+    def arranged(self, columns: Sequence[Column]) -> list[Column]:
+        given = Layout(columns)._levels
+        if odd := [name for name, levels in self._levels.items() if given.get(name, ()) != levels]:
+            raise InputError(f"The model needs {listing(odd)}, read as in development: use `read_like`.")
+        by_name = {column.name: column for column in columns}
+        return [by_name[name] for name in self._levels]
+
+
+class TreeFeatures:
+    """One feature per column, with NaN in numeric gaps, for boosters."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.positions = [at for at, column in enumerate(columns) if varies(column)]
+        used = [columns[at] for at in self.positions]
+        self.names = [column.name for column in used]
+        self._codes = [_tree_codes(column) if isinstance(column, LevelColumn) else None for column in used]
+        self.categorical = [bool(codes is not None and np.nanmax(codes) > 1) for codes in self._codes]
+
+    def matrix(self, columns: Sequence[Column]) -> NDArray[np.float32]:
+        matrix = np.empty((n_rows(columns), len(self.positions)), np.float32, order="F")
+        for at, (position, codes) in enumerate(zip(self.positions, self._codes, strict=True)):
+            column = columns[position]
+            values = column.values if isinstance(column, NumericColumn) else np.asarray(codes)[column.codes]
+            matrix[:, at] = np.clip(values, -1e30, 1e30)
+        return matrix
+
+
+def _tree_codes(column: LevelColumn) -> Floats:
+    codes = common_levels(column, MOST_LEVELS)
+    pooled = codes == codes.max()
+    seen = np.zeros(len(codes), bool)
+    seen[column.codes] = True
+    return np.where(pooled & ~seen, np.nan, codes)
+
+
+class DenseFeatures:
+    """Standardised numbers with gaps at the median, and an indicator for each gap and common level."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._rules = {at: _dense_rule(column) for at, column in enumerate(columns) if varies(column)}
+
+    def matrix(self, columns: Sequence[Column]) -> NDArray[np.float32]:
+        features: list[NDArray[Any]] = [] if self._rules else [np.zeros(n_rows(columns))]
+        for at, rule in self._rules.items():
+            column = columns[at]
+            if isinstance(column, LevelColumn):
+                codes = rule[column.codes]
+                features += [codes == code for code in range(rule.max() + 1)]
+                continue
+            low, high, median, spread, has_gaps = rule
+            standard = (np.clip(column.values, low, high) - median) / spread
+            features.append(np.nan_to_num(standard).astype(np.float32))
+            features += [np.isnan(standard)] if has_gaps else []
+        return np.stack(features, axis=1, dtype=np.float32)
+
+
+def _dense_rule(column: Column) -> NDArray[Any]:
+    if isinstance(column, LevelColumn):
+        return common_levels(column, MOST_INDICATORS)
+    known = column.values[~np.isnan(column.values)]
+    low, median, high = np.quantile(known, [0.001, 0.5, 0.999])
+    low, high = (low, high) if low < high else (known.min(), known.max())
+    return np.array(
+        [low, high, median, np.clip(known, low, high).std() or 1, len(known) < len(column.values)]
+    )
+
+
+def n_rows(columns: Sequence[Column]) -> int:
+    first = columns[0]
+    return len(first.codes if isinstance(first, LevelColumn) else first.values)
+
 
 N_FOLDS = 5
 # From this many rows one held-out tenth measures a model as well as five folds do.

@@ -7,12 +7,11 @@ import numpy as np
 
 from autoscore.card.cells import Floats, number_text
 from autoscore.data.outcomes import Survival
-from autoscore.evaluate import areas
 from autoscore.evaluate.calibration import equal_groups
-from autoscore.evaluate.censoring import FollowUp
+from autoscore.evaluate.discrimination import auroc
 from autoscore.evaluate.intervals import Linear, weighted_mean
 from autoscore.evaluate.scored import Record, Scored
-from autoscore.evaluate.targets import by_horizon
+from autoscore.evaluate.targets import FollowUp, by_horizon
 
 STEPS = 60
 
@@ -27,7 +26,7 @@ def auc_through_time(scored: Scored, observed: Survival) -> tuple[Record, list[R
     tenths = np.quantile(times, np.arange(1, 11) / 10, method="higher") if len(times) else times
     targets = [by_horizon(observed, follow_up, float(time)) for time in np.unique(tenths)]
     targets = [target for target in targets if target.two_classes]
-    found = [areas.auroc(scored.ranks, target) for target in targets]
+    found = [auroc(scored.ranks, target) for target in targets]
     added = np.diff(follow_up.at(np.array([target.horizon for target in targets])).risk, prepend=0)
     integrated = weighted_mean(found, added) if found else Linear.gap(len(observed))
     return scored.record("integrated_auc", sample.interval(integrated, "share")), [

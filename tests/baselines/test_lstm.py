@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from autoscore import InputError
-from autoscore.baselines.lstm import PATIENCE, fit_lstm
-from autoscore.baselines.sequences import MOST_STEPS, SequenceFeatures
+from autoscore.baselines.lstm import MOST_STEPS, PATIENCE, SequenceFeatures, fit_lstm
 from autoscore.data.columns import NumericColumn
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination

@@ -5,12 +5,11 @@ from pytest import approx
 from statsmodels.duration.survfunc import SurvfuncRight
 
 from autoscore.data.outcomes import Survival
-from autoscore.evaluate.areas import auroc
-from autoscore.evaluate.censoring import FollowUp
+from autoscore.evaluate.discrimination import auroc
 from autoscore.evaluate.evidence import assess
 from autoscore.evaluate.intervals import Sample
 from autoscore.evaluate.ranks import rank
-from autoscore.evaluate.targets import ranking_targets
+from autoscore.evaluate.targets import FollowUp, ranking_targets
 from tests.evaluate.simulated import COHORT, FOLLOWED, HORIZONS, figure_of, kinds, scores, study
 
 

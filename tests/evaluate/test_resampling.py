@@ -7,12 +7,10 @@ from statsmodels.stats.proportion import proportion_confint
 from threadpoolctl import threadpool_limits
 
 from autoscore.data.outcomes import Binary
-from autoscore.evaluate.areas import auroc, average_precision
-from autoscore.evaluate.discrimination import discrimination
+from autoscore.evaluate.discrimination import auroc, average_precision, bootstrap, discrimination
 from autoscore.evaluate.evidence import assess
 from autoscore.evaluate.intervals import Sample, _draws
 from autoscore.evaluate.ranks import rank
-from autoscore.evaluate.resampling import bootstrap
 from autoscore.evaluate.targets import Target
 from tests.evaluate.simulated import figure_of, scores, study
 

@@ -3,8 +3,8 @@ import statsmodels.api as sm
 from pytest import approx
 
 from autoscore.data.outcomes import Binary
+from autoscore.evaluate.calibration import r_squared_of, rows_needed, sample_size
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.evaluate.sample_size import r_squared_of, rows_needed, sample_size
 from tests.evaluate.simulated import study
 
 

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_curve
 
 from autoscore import InputError
-from autoscore.evaluate.thresholds import choose_threshold
+from autoscore.evaluate.ranks import choose_threshold
 from tests.evaluate.simulated import COHORT, DIED
 
 
