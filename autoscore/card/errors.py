@@ -1,12 +1,34 @@
 """The errors and warnings that users are meant to read."""
 
-from collections.abc import Iterable
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+# A message names a setting in backticks, as Python spells it.
+_SETTING = re.compile(r"`([a-z][a-z_0-9]*)`")
+_MOST_FAULTS = 5
 
 
 class InputError(ValueError):
-    """A mistake in a file, a table or a setting. The message names it and the way out."""
+    """A mistake in a file, a table or a setting.
+
+    Parameters
+    ----------
+    message
+        What is wrong, and the way out.
+    settings
+        The names of the settings that it is about, besides those that the message names in backticks.
+    """
+
+    def __init__(self, message: str, settings: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.settings = tuple(dict.fromkeys([*settings, *_SETTING.findall(message)]))
 
 
 class AutoScoreWarning(UserWarning):
@@ -15,6 +37,43 @@ class AutoScoreWarning(UserWarning):
 
 class RefusedValueWarning(AutoScoreWarning):
     """A value could not be scored: it is unreadable, unknown or impossible."""
+
+
+def respelled(message: str, spellings: Mapping[str, str]) -> str:
+    """Name a message's settings as another front door does.
+
+    >>> respelled("Name it with `keep`, or set `trials`.", {"keep": "KEEP"})
+    'Name it with KEEP, or set `trials`.'
+    """
+    return _SETTING.sub(lambda match: spellings.get(match[1], match[0]), message)
+
+
+def invalid_fields(
+    error: "ValidationError",
+    source: object = None,
+    keyword_at: Callable[[Sequence[str]], str | None] | None = None,
+) -> InputError:
+    """Word the faults of a record, each after its place in the file `source`.
+
+    Where the fields came as keywords, `keyword_at` gives the keyword behind a place, to name in its stead.
+    """
+    faults, settings = [], []
+    for fault in error.errors()[:_MOST_FAULTS]:
+        parts = [str(part) for part in fault["loc"] if "[" not in str(part)]
+        if fault["type"] == "extra_forbidden":
+            problem = "unknown field; check its spelling"
+        elif fault["type"] == "value_error":
+            problem = str(fault["ctx"]["error"])
+        else:
+            problem = fault["msg"]
+        place = ".".join(parts)
+        if keyword_at:
+            keyword = keyword_at(parts)
+            place = f"`{keyword}`" if keyword else ""
+        else:
+            settings += [part for part in parts if part.isidentifier()][-1:]
+        faults.append((f"{place}: " if place else "") + problem.rstrip("."))
+    return InputError((f"{source}: " if source else "") + "; ".join(faults) + ".", settings)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:
@@ -50,3 +109,10 @@ class Finding:
     variable: str
     message: str
     concern: bool = False
+
+
+def warn_of_concerns(findings: Iterable[Finding]) -> None:
+    """Warn the caller's caller of each finding that is a concern."""
+    for finding in findings:
+        if finding.concern:
+            warnings.warn(finding.message, AutoScoreWarning, stacklevel=3)

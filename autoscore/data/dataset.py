@@ -1,26 +1,271 @@
-"""Sample weights, as every fit takes them."""
+"""The one way from a table, or from X and y, to checked rows.
 
-from collections.abc import Sequence
-from typing import Any
+`read_visits` finds the patients, dates and weights, `with_outcome` reads what happened, and `checked` reads
+the predictors. Deriving a card takes all three steps; judging one takes the first two.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from autoscore.card.cells import Floats
-from autoscore.card.errors import InputError
-from autoscore.card.tally import Mask
-from autoscore.data.columns import Column
-from autoscore.data.outcomes import Observed, Survival
+from autoscore.card.cells import Floats, cell_text, read_numbers
+from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.names import find_columns
+from autoscore.card.risk import Outcome
+from autoscore.card.schema import parse
+from autoscore.data.check.check import DataCheck, check_columns
+from autoscore.data.columns import Column, Declared, Rows
+from autoscore.data.dates import read_dates
+from autoscore.data.outcomes import Kind, Observed, outcome_in, read_outcome
+from autoscore.data.splits import Positions, is_informative, patient_codes, repeating_patient
+
+Declarations = Mapping[str, Declared | Mapping[str, Any]]
+# Per column: "higher" or "lower", whichever is the sicker, or its levels from the least sick.
+Comparators = Mapping[str, str | tuple[str, ...]]
+
+# Losing a larger share of the rows for want of an outcome is a concern.
+_TOLERABLE_LOSS = 0.05
 
 
-def check_row_order(table: pd.DataFrame, values: Any, name: str) -> None:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VisitTable:
+    """A row per visit, with its weight, its patient's number and its date where those are known.
+
+    `positions` are the rows' places in the table that was first given. `reserved` names the columns that
+    hold the outcome, the patient, the date or the weight, and so can be no predictors.
+    """
+
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    positions: Positions = field(default_factory=lambda: np.arange(0))
+    weights: Floats | None = None
+    patients: Positions | None = None
+    dates: NDArray[np.datetime64] | None = None
+    patient_column: str | None = None
+    reserved: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, rows: Rows) -> Self:
+        """Return some of the rows, given by position or by a mask."""
+        if rows.dtype == bool and rows.all():
+            return self
+        has_table = len(self.positions) > 0
+        return replace(
+            self,
+            table=self.table.iloc[rows] if has_table else self.table,
+            positions=self.positions[rows] if has_table else self.positions,
+            weights=None if self.weights is None else self.weights[rows],
+            patients=None if self.patients is None else self.patients[rows],
+            dates=None if self.dates is None else self.dates[rows],
+        )
+
+    def noting(self, *findings: Finding) -> Self:
+        return replace(self, findings=(*self.findings, *findings))
+
+    def with_outcome(
+        self, y: Any = None, outcome: Outcome | None = None, *, kind: Kind | None = None, strict: bool = True
+    ) -> "Dataset":
+        """Keep the rows whose outcome is known, and say how many were not.
+
+        `y` holds the outcomes or names their column, which `outcome` may name instead. `kind` and `strict`
+        are those of `read_outcome`.
+        """
+        outcome, reserved = outcome or Outcome(), self.reserved
+        if y is None or isinstance(y, str):
+            named = outcome.replace(variable=y) if y else outcome
+            observed, known = outcome_in(self.table, named, kind=kind, strict=strict)
+            reserved += tuple(filter(None, (observed.outcome.variable, observed.outcome.follow_up)))
+        else:
+            observed, known = read_outcome(y, outcome, kind=kind, strict=strict)
+            aligned(self.table, y if hasattr(y, "__len__") else known, "y")
+        visits = replace(self.take(known), reserved=reserved)
+        if unknown := int((~known).sum()):
+            message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
+            concern = unknown > _TOLERABLE_LOSS * len(known)
+            visits = visits.noting(Finding("unknown_outcome", "", message, concern))
+            if visits.patients is not None:
+                visits = replace(visits, patients=patient_codes(visits.patients))
+        return Dataset((), observed, **{each.name: getattr(visits, each.name) for each in fields(VisitTable)})
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(VisitTable):
+    """Visits whose outcome is known. `checked` fills in the predictor `columns` and the rest.
+
+    `kept` names the columns that the user forced in, and `comparators` those that a card is compared with.
+    """
+
+    columns: tuple[Column, ...]
+    observed: Observed
+    check: DataCheck = field(default_factory=lambda: DataCheck((), (), (), {}))
+    kept: tuple[str, ...] = ()
+    comparators: Comparators = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.observed)
+
+    def take(self, rows: Rows) -> Self:
+        """Return some of the rows. `check` goes on describing those that were checked."""
+        columns = tuple(column.take(rows) for column in self.columns)
+        return replace(super().take(rows), columns=columns, observed=self.observed.take(rows))
+
+    def with_columns(self, columns: Iterable[Column]) -> "Dataset":
+        """Return only what a fit needs. It holds no identifier, date or other cell of the table."""
+        return Dataset(
+            tuple(columns),
+            self.observed,
+            kept=self.kept,
+            weights=self.weights,
+            patients=self.patients,
+            patient_column=self.patient_column,
+        )
+
+    def weighted(self) -> Self:
+        """Drop the rows that weigh nothing, and scale the weights to a mean of 1. Equal weights are none."""
+        if self.weights is None:
+            return self
+        counted = self.weights > 0
+        if not counted.all() and not is_informative(self.observed, np.flatnonzero(counted)):
+            raise InputError(
+                "The rows that have any weight are all of one class, so there is nothing to predict."
+            )
+        weights = self.weights[counted]
+        rows = self if counted.all() else self.take(counted)
+        return replace(rows, weights=None if np.ptp(weights) == 0 else weights / weights.mean())
+
+    def checked(
+        self,
+        *,
+        declared: Declarations | None = None,
+        keep: Sequence[str] = (),
+        ignore: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        comparators: Comparators | None = None,
+    ) -> Self:
+        """Run the data check, and set apart the triage scales and existing scores that it finds.
+
+        `keep` forces columns in. Those in `ignore` are not even read. Those in `exclude` will stay off the
+        card but may serve its rivals, so they are read last, where they cannot displace a duplicate.
+        `comparators` are further columns to set apart.
+        """
+        headers = [str(header) for header in self.table.columns]
+        kept = tuple(_spelled(headers, keep).values())
+        apart = {*self.reserved, *_spelled(headers, ignore).values()}
+        if both := [name for name in kept if name in apart]:
+            raise InputError(
+                f"{listing(both)} is asked for as a predictor, but is ignored, or is an outcome, the patient, "
+                "the date or the weight. Give it one part."
+            )
+        said = {
+            header: parse(Declared, (declared or {})[name], f"Column {name!r}")
+            for name, header in _spelled(headers, declared or {}).items()
+            if header not in apart
+        }
+        offered = [at for at, header in enumerate(headers) if header not in apart]
+        offered.sort(key=lambda at: headers[at] in exclude)
+        table = self.table if offered == list(range(len(headers))) else self.table.iloc[:, offered]
+        check = check_columns(table, self.observed, declared=said, keep=kept)
+
+        comparators = {**check.comparators, **(comparators or {})}
+        scores = [each.name for each in check.columns if each.name in comparators and each.name not in kept]
+        usable = {each.name: each for each in check.columns if each.name not in scores}
+        set_apart = [
+            Finding("set_apart", name, f"{name!r} is no predictor: it is a score to compare with.")
+            for name in scores
+        ]
+        columns = tuple(usable[header] for header in headers if header in usable)
+        checked = replace(self, columns=columns, check=check, kept=kept, comparators=comparators)
+        return checked.noting(*check.findings, *set_apart)
+
+
+def read_visits(
+    X: Any,
+    *,
+    patients: Any = None,
+    dates: Any = None,
+    weights: Any = None,
+    day_first: bool | None = None,
+    usual_patient: Iterable[object] = (),
+) -> VisitTable:
+    """Find each row's patient, date and weight. Each is the name of a column, or a value per row.
+
+    Without `patients`, the first of `usual_patient` that the table has identifies them, or else a column
+    that is named like a patient's number and repeats.
+    """
+    table = as_frame(X)
+    findings = []
+    if patients is None:
+        usual = (name for name in usual_patient if isinstance(name, str) and name in table)
+        if patients := next(usual, None) or repeating_patient(table):
+            message = f"{patients!r} is taken to identify patients: visits that share it are one patient's."
+            findings.append(Finding("patient", patients, message))
+    named = _spelled(table.columns, [each for each in (patients, dates, weights) if isinstance(each, str)])
+    if dates is not None:
+        dates = read_dates(column_in(table, dates, "dates"), day_first=day_first).to_numpy()
+    if isinstance(weights, str):
+        weights = read_numbers(table[named[weights]])
+    elif weights is not None:
+        check_row_order(table, weights, "sample_weight")
+    return VisitTable(
+        table=table,
+        positions=np.arange(len(table)),
+        weights=None if weights is None else read_weights(weights, len(table)),
+        patients=None if patients is None else patient_codes(column_in(table, patients, "patients")),
+        dates=dates,
+        patient_column=named[patients] if isinstance(patients, str) else None,
+        reserved=tuple(named.values()),
+        findings=tuple(findings),
+    )
+
+
+def read_dataset(
+    X: Any,
+    y: Any = None,
+    outcome: Outcome | None = None,
+    *,
+    kind: Kind | None = None,
+    strict: bool = True,
+    **roles: Any,
+) -> Dataset:
+    """Return the rows whose outcome is known. `roles` are the keywords of `read_visits`."""
+    return read_visits(X, **roles).with_outcome(y, outcome, kind=kind, strict=strict)
+
+
+def column_in(table: pd.DataFrame, values: Any, what: str) -> "pd.Series[Any]":
+    """Return the column that `values` names, or else the values themselves, which must be one per row."""
+    if isinstance(values, str):
+        return table.iloc[:, find_columns(table.columns, [values])[0]]
+    if np.ndim(aligned(table, values, what)) != 1:
+        raise InputError(f"`{what}` must hold one value for each row, not several columns.")
+    return pd.Series(values)
+
+
+def aligned(table: pd.DataFrame, values: Any, what: str) -> Any:
+    """Return values after refusing any that are not one per row, or are in another order than the rows."""
+    if not hasattr(values, "__len__") or len(values) != len(table):
+        count = f"{len(values):,}" if hasattr(values, "__len__") else "one"
+        raise InputError(f"X has {len(table):,} rows, but `{what}` has {count}. Give one value per row.")
+    check_row_order(table, values, what)
+    return values
+
+
+def check_row_order(table: pd.DataFrame, values: Any, what: str) -> None:
     """Refuse a Series or frame that has the table's index in another order."""
     index = values.index if isinstance(values, pd.Series | pd.DataFrame) else table.index
     if not index.equals(table.index) and index.isin(table.index).all() and table.index.isin(index).all():
-        raise InputError(
-            f"{name!r} has the rows of X in another order. Use `.loc[X.index]` or `.to_numpy()`."
-        )
+        raise InputError(f"`{what}` has the rows of X in another order. Use .loc[X.index] or .to_numpy().")
+
+
+def _spelled(headers: Iterable[Any], names: Iterable[str]) -> dict[str, str]:
+    """Return the header that each name stands for."""
+    texts = [str(header) for header in headers]
+    return {name: texts[find_columns(texts, [name])[0]] for name in names}
 
 
 def read_weights(weights: ArrayLike, n_rows: int) -> Floats:
@@ -39,19 +284,50 @@ def read_weights(weights: ArrayLike, n_rows: int) -> Floats:
     return values
 
 
-def weighted_rows(
+def as_frame(X: Any) -> pd.DataFrame:
+    """Return a table as it is, and an array with its columns named x0, x1, ..."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    if hasattr(X, "columns"):  # Another library's DataFrame.
+        return pd.DataFrame({name: np.asarray(X[name]) for name in getattr(X, "column_names", X.columns)})
+    from sklearn.utils import check_array
+
+    # A list of rows is read cell by cell, or one word would turn every number into text.
+    cells = check_array(
+        np.array(X, object) if isinstance(X, list) else X, dtype=None, ensure_all_finite=False
+    )
+    names = [f"x{position}" for position in range(cells.shape[1])]
+    return pd.DataFrame(cells, columns=names, copy=False).infer_objects()
+
+
+def stated_outcome(*, event: Any = None, grades: Any = None, horizons: Any = None) -> Outcome:
+    """Return an outcome as far as the user has described it."""
+    kind = "ordinal" if grades is not None else "survival" if horizons is not None else "binary"
+    return parse(
+        Outcome,
+        {
+            "kind": kind,
+            "events": level_texts(event),
+            "grades": level_texts(grades),
+            "horizons": listed(horizons),
+        },
+    )
+
+
+def listed(value: Any) -> list[Any]:
+    """Return a list as it is, one value as a list of one, and None as an empty list."""
+    return [] if value is None else list(value) if pd.api.types.is_list_like(value) else [value]
+
+
+def level_texts(levels: Any) -> list[str]:
+    return [cell_text(level) for level in listed(levels)]
+
+
+def weighted_rows(  # BRIDGE: Dataset.weighted
     columns: Sequence[Column], observed: Observed, weights: ArrayLike | None
-) -> tuple[Sequence[Column], Observed, Floats | None, Mask | slice]:
-    """Drop the rows that weigh nothing, and scale the weights to a mean of 1. Last come the rows kept."""
+) -> tuple[Sequence[Column], Observed, Floats | None, Any]:
     if weights is None:
         return columns, observed, None, slice(None)
     values = read_weights(weights, len(observed))
-    kept = values > 0
-    if not kept.all():
-        columns = [column.take(kept) for column in columns]
-        observed, values = observed.take(kept), values[kept]
-        if not (observed.event.any() if isinstance(observed, Survival) else np.ptp(observed.strata)):
-            raise InputError(
-                "The rows that have any weight are all of one class, so there is nothing to predict."
-            )
-    return columns, observed, None if np.ptp(values) == 0 else values / values.mean(), kept
+    rows = Dataset(tuple(columns), observed, weights=values).weighted()
+    return rows.columns, rows.observed, rows.weights, values > 0

@@ -42,15 +42,15 @@ def split_rows(
     patients are tested apart, as `test_returning`.
     """
     if not 0 < test_share < 1:
-        raise InputError(f"The test share is {test_share}; it must lie between 0 and 1, such as 0.2.")
+        raise InputError(f"`test_share` is {test_share}; it must lie between 0 and 1, such as 0.2.")
     if test_from and dates is None:
-        raise InputError("Test periods need a date column (--date).")
+        raise InputError("Test periods need a column of dates: name it with `date`.")
     if dates is None:
         split = _at_random(observed, patients, test_share, seed)
     else:
         split = _by_date(observed, patients, dates, test_from, test_share)
     for name, rows in {"development": split.development, **split.tests}.items():
-        if not _is_informative(observed, rows):
+        if not is_informative(observed, rows):
             raise InputError(
                 f"The {name} set would have {len(rows):,} rows and {observed.event[rows].sum():,} events: "
                 "too few to compare patients. A card needs some hundreds of patients, dozens of them with the "
@@ -135,7 +135,7 @@ def _by_date(observed: Observed, patients: Any, dates: Any, test_from: Sequence[
     words = "Split by date" + ("" if test_from else f", holding out about the latest {share:.0%}")
     words += f": {(period == 0).sum():,} rows before {starts[0]} (development), {', '.join(periods)}."
     if returning.any():
-        apart = _is_informative(observed, np.flatnonzero(returning))
+        apart = is_informative(observed, np.flatnonzero(returning))
         tests |= {"test_returning": np.flatnonzero(returning)} if apart else {}
         words += f" {returning.sum():,} later visit(s) by development patients were "
         words += "tested apart (test_returning)." if apart else "left out."
@@ -148,12 +148,13 @@ def _latest(days: NDArray[np.datetime64], share: float) -> NDArray[np.datetime64
     """Return the day from which the rows come nearest to `share` of all."""
     distinct, counts = np.unique(days, return_counts=True)
     if len(distinct) < 2:
-        raise InputError("A split by date needs two or more different dates. Leave out --date.")
+        raise InputError("A split by date needs two or more different dates. Leave out `date`.")
     later = 1 - np.cumsum(counts)[:-1] / len(days)
     return distinct[[np.abs(later - share).argmin() + 1]]
 
 
-def _is_informative(observed: Observed, rows: Positions) -> bool:
+def is_informative(observed: Observed, rows: Positions) -> bool:
+    """Tell whether these rows hold patients to compare."""
     strata = observed.strata[rows]
     return len(rows) > 1 and bool(strata.any() if isinstance(observed, Survival) else np.ptp(strata))
 

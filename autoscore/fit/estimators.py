@@ -13,20 +13,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from autoscore.card.cells import Floats
-from autoscore.card.errors import Finding, InputError, RefusedValueWarning, listing
+from autoscore.card.errors import Finding, InputError, RefusedValueWarning, listing, warn_of_concerns
+from autoscore.data.dataset import Dataset, Declarations, as_frame, stated_outcome
 from autoscore.data.endpoints import MOST_GRADES
 from autoscore.data.outcomes import Kind, Observed, read_outcome
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.inputs import (
-    Declarations,
-    Inputs,
-    as_frame,
-    outcome_from,
-    read_inputs,
-    recipe_from,
-    warn_of_concerns,
-)
-from autoscore.fit.settings import Method, Ranking, Shape, fit_card
+from autoscore.fit.derive import checked_inputs, derive
+from autoscore.fit.settings import CardSettings, Method, Ranking, Shape
 
 
 def refuse_continuous(y: Any) -> None:
@@ -106,38 +99,33 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
             refuse_continuous(y)
         if self._kind == "binary" and stated["event"] is None:
             stated["event"], assumed = unstated_event(X, y)
-        inputs = read_inputs(
+        dataset, card_settings = checked_inputs(
             X,
             y,
-            recipe_from(settings | {"seed": seed}),
-            outcome_from(**stated),
+            CardSettings.of(**settings, seed=seed),
+            stated_outcome(**stated),
             kind=self._kind,
             columns=columns,
             keep=keep,
             sample_weight=sample_weight,
             patients=patients,
         )
-        self.card_, findings, self.alternatives_ = fit_card(
-            inputs.check.columns,
-            inputs.observed,
-            inputs.recipe,
-            weights=inputs.weights,
-            patients=inputs.patients,
-        )
-        self.findings_ = (*assumed, *inputs.findings, *findings)
-        self.n_features_in_ = len(inputs.names)
+        derived = derive(dataset, card_settings)
+        self.card_, self.alternatives_ = derived.card, derived.alternatives
+        self.findings_ = (*assumed, *dataset.findings, *derived.findings)
+        self.n_features_in_ = dataset.table.shape[1]
         if hasattr(X, "columns"):
-            self.feature_names_in_ = np.array(inputs.names, object)
+            self.feature_names_in_ = np.array(list(map(str, dataset.table.columns)), object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        self._learn_classes(y, inputs)
+        self._learn_classes(y, dataset)
         warn_of_concerns(self.findings_)
         return self
 
     def _target(self, y: Any) -> Any:
         return y
 
-    def _learn_classes(self, y: Any, inputs: Inputs) -> None:
+    def _learn_classes(self, y: Any, dataset: Dataset) -> None:
         """Only classifiers have classes."""
 
     def _totals(self, X: Any) -> Floats:
@@ -211,9 +199,9 @@ class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
             return y.iloc[:, 0] if y.shape[1] == 1 else y
         return y if isinstance(y, pd.Series | pd.Categorical | list) else column_or_1d(y, warn=True)
 
-    def _learn_classes(self, y: Any, inputs: Inputs) -> None:
+    def _learn_classes(self, y: Any, dataset: Dataset) -> None:
         """Sort the classes, as scikit-learn's metrics assume, and note which outcome each one is."""
-        values, states = pd.Series(y)[inputs.known], inputs.observed.strata
+        values, states = pd.Series(y).iloc[dataset.positions], dataset.observed.strata
         labels = values.iloc[[int((states == state).argmax()) for state in range(states.max() + 1)]].tolist()
         if self._kind == "binary" and len(pd.unique(values)) > 2:
             labels = [0, 1]

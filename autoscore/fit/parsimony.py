@@ -2,22 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
-from autoscore.card.cells import Floats
-from autoscore.card.items import Item
-from autoscore.data.columns import Column, Rows
-from autoscore.data.dataset import weighted_rows
-from autoscore.data.outcomes import Observed
+from autoscore.data.columns import Rows
+from autoscore.data.dataset import Dataset
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.classic.points import classic_path
+from autoscore.fit.derive import derive_each_size
 from autoscore.fit.items import column_totals
-from autoscore.fit.settings import Method, Recipe
+from autoscore.fit.settings import CardSettings, Method
 from autoscore.regression.parallel import in_threads
 
 COLUMNS = ("method", "n_variables", "estimate", "lower", "upper", "variable", "suggested")
@@ -25,76 +22,62 @@ COLUMNS = ("method", "n_variables", "estimate", "lower", "upper", "variable", "s
 CLOSE_ENOUGH = 0.01
 
 
-class _Step(NamedTuple):
+class _FoldCard(NamedTuple):
     variables: list[str]
     estimate: float
 
 
-def parsimony_table(
-    columns: Sequence[Column],
-    observed: Observed,
-    recipe: Recipe,
+def parsimony_table(  # BRIDGE: the first form of the call goes.
+    *given: Any, methods: Sequence[Method], max_variables: int, weights: Any = None
+) -> pd.DataFrame:
+    if not isinstance(given[0], Dataset):
+        given = (Dataset(tuple(given[0]), given[1], weights=weights), *given[2:])
+    return _parsimony_table(*given, methods=methods, max_variables=max_variables)
+
+
+def _parsimony_table(
+    dataset: Dataset,
+    settings: CardSettings,
     folds: Sequence[tuple[Rows, Rows]],
     *,
     methods: Sequence[Method],
     max_variables: int,
-    weights: Floats | None = None,
 ) -> pd.DataFrame:
     """Return each method's mean AUROC, or C, over the folds for cards of each size, with a 95% interval.
 
-    Variables, bands and points are all chosen anew in each fold. `variable` is the one that most folds have
-    gained by that size. `suggested` only marks a size: the recipe decides the card's.
+    The whole derivation is repeated in each fold. `variable` is the one that most folds have gained by that
+    size. `suggested` only marks a size: the settings decide the card's.
     """
-    columns = recipe.candidates(columns)
-    size = min(max(max_variables, len(recipe.required)), len(columns), 100)
+    dataset = dataset.with_columns(settings.candidates(dataset.columns))
+    size = min(max(max_variables, len(settings.required)), len(dataset.columns), 100)
 
-    def validate(task: tuple[Method, tuple[Rows, Rows]]) -> dict[int, _Step]:
-        method, (train, held_out) = task
-        path = _path(*_part(columns, observed, weights, train), recipe.by_method(method), size)
-        used = {item.variable for items in path for item in items}
-        others, truth, importance = _part(
-            [each for each in columns if each.name in used], observed, weights, held_out
-        )
+    def validate(task: tuple[Method, tuple[Rows, Rows]]) -> dict[int, _FoldCard]:
+        method, (training, held_out) = task
+        cards = derive_each_size(dataset.take(training), settings.by_method(method).replace(n_variables=size))
+        used = {item.variable for items in cards for item in items}
+        tested = dataset.with_columns(each for each in dataset.columns if each.name in used).take(held_out)
         return {
-            len(items): _Step(
+            len(items): _FoldCard(
                 [item.variable for item in items],
-                discrimination(truth, column_totals(items, others), importance),
+                discrimination(tested.observed, column_totals(items, tested.columns), tested.weights),
             )
-            for items in path
+            for items in cards
         }
 
+    tasks = [(method, fold) for method in methods for fold in folds]
     with threadpool_limits(1, "blas"):
-        tasks = [(method, fold) for method in methods for fold in folds]
-        paths = iter(in_threads(validate, tasks, cells=len(tasks) * size * len(columns) * len(observed)))
-    rows = [
-        row for method in methods for row in _summary(method, [next(paths) for _ in folds], max_variables)
-    ]
+        paths = iter(
+            in_threads(validate, tasks, cells=len(tasks) * size * len(dataset.columns) * len(dataset))
+        )
+    rows = []
+    for method in methods:
+        rows += _summary(method, [next(paths) for _ in folds], max_variables)
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _part(
-    columns: Sequence[Column], observed: Observed, weights: Floats | None, rows: Rows
-) -> tuple[Sequence[Column], Observed, Floats | None]:
-    return (
-        [column.take(rows) for column in columns],
-        observed.take(rows),
-        None if weights is None else weights[rows],
-    )
-
-
-def _path(
-    columns: Sequence[Column], observed: Observed, weights: Floats | None, recipe: Recipe, size: int
-) -> list[tuple[Item, ...]]:
-    columns, observed, weights, _ = weighted_rows(columns, observed, weights)
-    recipe = recipe.replace(n_variables=size)
-    if recipe.method == "classic":
-        return list(classic_path(columns, observed, recipe, weights=weights))
-    from autoscore.fit.search.search import search_path
-
-    return list(search_path(columns, observed, recipe.constraints, weights=weights, seed=recipe.seed))
-
-
-def _summary(method: str, paths: Sequence[dict[int, _Step]], max_variables: int) -> list[tuple[object, ...]]:
+def _summary(
+    method: str, paths: Sequence[dict[int, _FoldCard]], max_variables: int
+) -> list[tuple[object, ...]]:
     rows, named = [], []
     for size in range(max(map(min, paths)), min(max(map(max, paths)), max_variables) + 1):
         # A search that stopped early, having found nothing worth adding, keeps its last card.

@@ -1,80 +1,158 @@
-"""Everything that decides a card, and the one call that makes it."""
+"""Every setting that decides a card, each declared once."""
 
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from autoscore import __version__
-from autoscore.card.cells import Floats
-from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.cells import cell_text
+from autoscore.card.errors import InputError, invalid_fields, listing
 from autoscore.card.items import Item, Measurement, Points
 from autoscore.card.names import find_columns
-from autoscore.card.origin import Origin
 from autoscore.card.schema import Frozen, Name, parse
-from autoscore.card.scorecard import Scorecard
-from autoscore.data.columns import Column, NumericColumn, Rows
-from autoscore.data.dataset import weighted_rows
-from autoscore.data.outcomes import Observed
+from autoscore.data.columns import Column, NumericColumn
+from autoscore.data.dataset import listed
 
 Shape = Literal["rising", "falling", "u", "any"]
-
-
-class Constraints(Frozen):
-    """Each is obeyed exactly, or refused with the conflict named. Keys are the names of checked columns."""
-
-    n_variables: int = Field(default=6, ge=1, le=100)
-    max_bands: int = Field(default=6, ge=2, le=20)
-    max_points: int = Field(default=9, ge=1, le=100)
-    max_score: int | None = Field(default=None, ge=1, le=10_000)
-    # Exactly these items; `require` adds to what is chosen.
-    variables: tuple[Name, ...] | None = None
-    require: tuple[Name, ...] = ()
-    cuts: dict[Name, tuple[Measurement, ...]] = {}
-    groups: dict[Name, tuple[tuple[Name, ...], ...]] = {}
-    # One per band of the same variable's `cuts` or `groups`.
-    points: dict[Name, tuple[Points, ...]] = {}
-    missing_points: dict[Name, Points] = {}
-    shapes: dict[Name, Shape] = {}
-
-
 Method = Literal["optimized", "classic"]
 Ranking = Literal["forest", "permutation", "auroc"]
 
 QUANTILES = (0.05, 0.2, 0.8, 0.95)
-WARD_POINTS = 3
-_ONLY = {
-    "optimized": ("preset", "max_points", "points", "missing_points", "shapes", "alternatives"),
-    "classic": ("binning", "quantiles"),
-}
-_LISTS = ("variables", "require", "exclude")
-_TABLES = ("cuts", "groups", "points", "missing_points", "shapes")
+USUAL_BANDS, USUAL_POINTS, WARD_POINTS = 6, 9, 3
 
 
-class Recipe(Constraints):
-    """The method, its settings and the clinician's constraints. None leaves a limit to the method."""
+@dataclass(frozen=True)
+class Trait:
+    """Something true of a setting, which is written beside its type."""
 
-    method: Method = "optimized"
-    preset: Literal["ward"] | None = None
-    max_bands: int | None = Field(default=None, ge=2, le=20)  # type: ignore[assignment]
-    max_points: int | None = Field(default=None, ge=1, le=100)  # type: ignore[assignment]
-    exclude: tuple[Name, ...] = ()
-    alternatives: int = Field(default=0, ge=0, le=10)
-    ranking: Ranking = "forest"
-    binning: Literal["quantiles", "kmeans"] = "quantiles"
-    quantiles: tuple[Annotated[float, Field(ge=0, le=1)], ...] = Field(
-        default=QUANTILES, min_length=1, max_length=100
+    meaning: str
+
+
+NAMES_COLUMNS = Trait("Its value, its members or its keys are columns of the table.")
+LASTING = Trait("It still holds once the card has been tuned.")
+METHODS_DIFFER = Trait("Each method reads it in its own way, so a comparison of methods leaves it unset.")
+ONLY: dict[Method, Trait] = {name: Trait(f"Only the {name} method obeys it.") for name in get_args(Method)}
+
+
+def setting(default: Any, meaning: str, **limits: Any) -> Any:
+    """Declare a setting's default, its meaning in one line, and pydantic's limits on it."""
+    return Field(default=default, description=meaning, **limits)
+
+
+class Settings(Frozen):
+    """A group of settings: one table of a study file."""
+
+    @classmethod
+    def having(cls, trait: Trait) -> tuple[str, ...]:
+        """Return the names of the settings with a trait."""
+        return tuple(name for name, each in cls.model_fields.items() if trait in each.metadata)
+
+    @classmethod
+    def from_python(cls, name: str, value: Any) -> Any:
+        """Return a keyword's value as a file would hold it: one value is a list of one, and levels are text."""
+        if name not in cls.model_fields:
+            return value
+        return _as_declared(_plain(value), cls.model_fields[name].annotation)
+
+    def matched(self, headers: Iterable[Hashable], source: str = "The table") -> Self:
+        """Spell every column as a table does, in the groups within too. One that the table lacks is refused."""
+        texts = [str(header) for header in headers]
+
+        def spell(name: str) -> str:
+            return texts[find_columns(texts, [name], source)[0]]
+
+        changes: dict[str, Any] = {}
+        for key, value in self:
+            if isinstance(value, Settings):
+                changes[key] = value.matched(texts, source)
+            elif not value or key not in self.having(NAMES_COLUMNS):
+                continue
+            elif isinstance(value, dict):
+                changes[key] = {spell(name): each for name, each in value.items()}
+                if len(changes[key]) < len(value):
+                    raise InputError(f"`{key}` names one column twice, in different spellings.")
+            else:
+                changes[key] = spell(value) if isinstance(value, str) else tuple(map(spell, value))
+        return self.replace(**changes) if changes else self
+
+
+class CardSettings(Settings):
+    """The method, and the clinician's constraints. Each is obeyed exactly, or refused with the conflict named."""
+
+    n_variables: int = setting(6, "The most items on the card.", ge=1, le=100)
+    max_bands: Annotated[int | None, METHODS_DIFFER, LASTING] = setting(
+        None, f"The most bands of an item; {USUAL_BANDS} if unset, for the search.", ge=2, le=20
     )
-    threshold: Literal["corner", "youden"] | Annotated[float, Field(gt=0, le=1)] = "corner"
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    max_points: Annotated[int | None, ONLY["optimized"], LASTING] = setting(
+        None, f"The most points of an item; {USUAL_POINTS} if unset.", ge=1, le=100
+    )
+    max_score: Annotated[int | None, METHODS_DIFFER, LASTING] = setting(
+        None, "The highest total. The classic method scales to about this, or to 100.", ge=1, le=10_000
+    )
+    variables: Annotated[tuple[Name, ...] | None, NAMES_COLUMNS] = setting(None, "Exactly these items.")
+    require: Annotated[tuple[Name, ...], NAMES_COLUMNS] = setting((), "Items that must be on the card.")
+    cuts: Annotated[dict[Name, tuple[Measurement, ...]], NAMES_COLUMNS] = setting(
+        {}, "Per measurement, its cut-offs."
+    )
+    groups: Annotated[dict[Name, tuple[tuple[Name, ...], ...]], NAMES_COLUMNS] = setting(
+        {}, "Per category, its groups of levels."
+    )
+    points: Annotated[dict[Name, tuple[Points, ...]], NAMES_COLUMNS, ONLY["optimized"]] = setting(
+        {}, "Per variable, the points of each band of its `cuts` or `groups`."
+    )
+    missing_points: Annotated[dict[Name, Points], NAMES_COLUMNS, ONLY["optimized"]] = setting(
+        {}, "Per variable, the points if it is not recorded."
+    )
+    shapes: Annotated[dict[Name, Shape], NAMES_COLUMNS, ONLY["optimized"]] = setting(
+        {}, "Per measurement, how its points may run. By default they turn at most once."
+    )
+    method: Method = setting("optimized", "Choose variables, cut-offs and points together, or in R's steps.")
+    preset: Annotated[Literal["ward"] | None, ONLY["optimized"], LASTING] = setting(
+        None, f"The ward preset gives 0-{WARD_POINTS} points an item."
+    )
+    exclude: Annotated[tuple[Name, ...], NAMES_COLUMNS] = setting((), "Columns to keep off the card.")
+    alternatives: Annotated[int, ONLY["optimized"]] = setting(
+        0, "How many near-equal cards with other variables to look for.", ge=0, le=10
+    )
+    ranking: Annotated[Ranking, LASTING] = setting(
+        "forest", "How variables are ranked, by the classic method and in reports."
+    )
+    binning: Annotated[Literal["quantiles", "kmeans"], ONLY["classic"], LASTING] = setting(
+        "quantiles", "How the classic method finds cut-offs."
+    )
+    quantiles: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], ONLY["classic"], LASTING] = setting(
+        QUANTILES, "Where the classic method cuts each measurement.", min_length=1, max_length=100
+    )
+    threshold: Annotated[Literal["corner", "youden"] | Annotated[float, Field(gt=0, le=1)], LASTING] = (
+        setting("corner", "How the alerting total is chosen: by a rule, or for a sensitivity such as 0.9.")
+    )
+    seed: Annotated[int, LASTING] = setting(0, "The seed of every random choice.", ge=0, lt=2**32)
+
+    @classmethod
+    def of(cls, **keywords: Any) -> Self:
+        """Make the settings from Python keywords, where None leaves one unset."""
+        given = {name: cls.from_python(name, value) for name, value in keywords.items() if value is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise invalid_fields(error, keyword_at=lambda place: place[0] if place else None) from None
+
+    @classmethod
+    def lasting(cls) -> tuple[str, ...]:
+        """Return the names of the settings that outlast tuning."""
+        return cls.having(LASTING)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        other = "classic" if self.method == "optimized" else "optimized"
+        other: Method = "classic" if self.method == "optimized" else "optimized"
+        defaults = type(self).model_fields
         if asked := [
-            name for name in _ONLY[other] if getattr(self, name) != Recipe.model_fields[name].default
+            name for name in self.having(ONLY[other]) if getattr(self, name) != defaults[name].default
         ]:
-            raise ValueError(f'the {self.method} method cannot obey {listing(asked)}; use method "{other}"')
+            names = ", ".join(f"`{name}`" for name in asked)
+            raise ValueError(f"the {self.method} method cannot obey {names}; set `method` to {other}")
         if self.preset and self.max_points not in (None, WARD_POINTS):
             raise ValueError(f"the ward preset gives 0-{WARD_POINTS} points an item; drop it or `max_points`")
         if self.variables is not None and (
@@ -108,11 +186,20 @@ class Recipe(Constraints):
         return tuple(dict.fromkeys((*self.required, *self.shapes)))
 
     @property
-    def constraints(self) -> Constraints:
-        """What the search is asked for, with the preset applied."""
+    def band_limit(self) -> int:
+        """The most bands that the search may give an item."""
+        return self.max_bands or USUAL_BANDS
+
+    @property
+    def point_limit(self) -> int:
+        """The most points that the search may give an item."""
+        return WARD_POINTS if self.preset else self.max_points or USUAL_POINTS
+
+    @property
+    def constraints(self) -> "Constraints":  # BRIDGE
         fields = {name: getattr(self, name) for name in Constraints.model_fields}
-        fields |= {"n_variables": self.size, "max_points": WARD_POINTS if self.preset else self.max_points}
-        return parse(Constraints, {name: value for name, value in fields.items() if value is not None})
+        fields |= {"n_variables": self.size, "max_points": self.point_limit, "max_bands": self.band_limit}
+        return parse(Constraints, fields)
 
     def searched_terms(self, items: Iterable[Item]) -> int:
         """Count what the search chose, for which the risk table is shrunk: where each step is, and its size."""
@@ -121,31 +208,12 @@ class Recipe(Constraints):
             2 * (len(set(item.band_points)) - 1) + (item.missing_rule == "learned") for item in searched
         )
 
-    def matched(self, headers: Iterable[Hashable]) -> Self:
-        """Return the recipe with names spelled as in a table. A name that the table lacks is refused."""
-        names = [*self.named, *self.exclude]
-        if not names:
-            return self
-        texts = [str(header) for header in headers]
-        spelled = {name: texts[find_columns(texts, [name])[0]] for name in names}
-        changes: dict[str, Any] = {
-            key: [spelled[name] for name in getattr(self, key) or ()] for key in _LISTS
-        }
-        for key in _TABLES:
-            changes[key] = {spelled[name]: value for name, value in getattr(self, key).items()}
-            if len(changes[key]) < len(getattr(self, key)):
-                raise InputError(f"`{key}` names one column twice, in different spellings.")
-        return self.replace(**changes | {"variables": changes["variables"] or None})
-
     def by_method(self, method: Method) -> Self:
-        """Return the nearest recipe that another method can follow, to compare the two."""
+        """Return the nearest settings that another method can follow, to compare the two."""
         if method == self.method:
             return self
-        unset = {
-            name: Recipe.model_fields[name].default
-            for name in (*_ONLY[self.method], "max_score", "max_bands")
-        }
-        return self.replace(method=method, **unset)
+        unset = (*self.having(ONLY[self.method]), *self.having(METHODS_DIFFER))
+        return self.replace(method=method, **{name: type(self).model_fields[name].default for name in unset})
 
     def candidates(self, columns: Sequence[Column]) -> list[Column]:
         """Return the columns that may go on the card, after checking that the settings suit them."""
@@ -165,58 +233,61 @@ class Recipe(Constraints):
         return kept
 
 
-class Fitted(NamedTuple):
-    """A card, what its maker should know of it, and near-equal cards with other variables."""
+def _plain(value: Any) -> Any:
+    """Turn arrays, Series and NumPy's numbers into Python's own."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str | BaseModel):
+        return [_plain(each) for each in value]
+    return value.item() if isinstance(value, np.generic) else value
 
-    card: Scorecard
-    findings: tuple[Finding, ...]
-    alternatives: tuple[Scorecard, ...]
+
+def _as_declared(value: Any, declared: Any) -> Any:
+    """Make a list wherever the type has one, and text of the numbers in a list of names or levels."""
+    members = get_args(declared)
+    if type(None) in members and len(members) == 2:
+        return _as_declared(value, members[0])
+    if get_origin(declared) is dict and isinstance(value, dict):
+        return {key: _as_declared(each, members[1]) for key, each in value.items()}
+    if get_origin(declared) is not tuple:
+        return value
+    if members[0] == Name:
+        return [each if isinstance(each, str) else cell_text(each) for each in listed(value)]
+    return [_as_declared(each, members[0]) for each in listed(value)]
 
 
-def fit_card(
-    columns: Sequence[Column],
-    observed: Observed,
-    recipe: Recipe,
-    *,
-    weights: Floats | None = None,
-    patients: Rows | None = None,
-) -> Fitted:
-    """Derive a card from checked development rows. `patients` makes thin bands count patients, not visits."""
-    # Imported here, so that reading a study file does not wait for the compiled code.
-    from autoscore.fit.finish import finish_card
-    from autoscore.fit.review import review_card
+Recipe = CardSettings  # BRIDGE
 
-    columns, observed, weights, rows = weighted_rows(recipe.candidates(columns), observed, weights)
-    if recipe.method == "classic":
-        from autoscore.fit.classic.points import classic_items
 
-        items, findings = classic_items(columns, observed, recipe, weights=weights)
-        choices = [items]
-    else:
-        from autoscore.fit.search.search import search
+class Constraints(Frozen):  # BRIDGE: the search will take CardSettings.
+    n_variables: int = Field(default=6, ge=1, le=100)
+    max_bands: int = Field(default=6, ge=2, le=20)
+    max_points: int = Field(default=9, ge=1, le=100)
+    max_score: int | None = Field(default=None, ge=1, le=10_000)
+    # Exactly these items; `require` adds to what is chosen.
+    variables: tuple[Name, ...] | None = None
+    require: tuple[Name, ...] = ()
+    cuts: dict[Name, tuple[Measurement, ...]] = {}
+    groups: dict[Name, tuple[tuple[Name, ...], ...]] = {}
+    # One per band of the same variable's `cuts` or `groups`.
+    points: dict[Name, tuple[Points, ...]] = {}
+    missing_points: dict[Name, Points] = {}
+    shapes: dict[Name, Shape] = {}
 
-        found = search(
-            columns,
-            observed,
-            recipe.constraints,
-            weights=weights,
-            seed=recipe.seed,
-            alternatives=recipe.alternatives,
-        )
-        choices, findings = [found.items, *found.alternatives], tuple(found.findings)
-    settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"method"})
-    origin = Origin(method=recipe.method, software=f"autoscore {__version__}", settings=settings)
-    card, *alternatives = (
-        finish_card(
-            items,
-            columns,
-            observed,
-            weights=weights,
-            threshold=recipe.threshold,
-            origin=origin,
-            searched_terms=recipe.searched_terms(items),
-        )
-        for items in choices
-    )
-    findings += review_card(card, columns, patients=None if patients is None else patients[rows])
-    return Fitted(card, findings, tuple(alternatives))
+
+def fit_card(  # BRIDGE: derive
+    columns: Sequence[Column], observed: Any, recipe: Recipe, *, weights: Any = None, patients: Any = None
+) -> Any:
+    from importlib import import_module
+
+    from autoscore.data.dataset import Dataset
+
+    dataset = Dataset(tuple(columns), observed, weights=weights, patients=patients)
+    found = import_module("autoscore.fit.derive").derive(dataset, recipe)
+    return _Fitted(found.card, found.findings, found.alternatives)
+
+
+class _Fitted(NamedTuple):  # BRIDGE
+    card: Any
+    findings: Any
+    alternatives: Any

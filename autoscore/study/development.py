@@ -12,15 +12,16 @@ from autoscore.card.errors import Finding, InputError
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import read_like
 from autoscore.data.columns import Declared
-from autoscore.data.dataset import weighted_rows
+from autoscore.data.dataset import Dataset, weighted_rows
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.evidence import Evidence
 from autoscore.evaluate.prediction import card_prediction
 from autoscore.evaluate.results import Results
-from autoscore.fit.finish import describe_items
+from autoscore.fit.derive import Derived as Fitted
+from autoscore.fit.derive import derive
+from autoscore.fit.finish import describe_items, review_card
 from autoscore.fit.items import item_bands
-from autoscore.fit.review import reassuring_gaps, review_card
-from autoscore.fit.settings import Fitted, Recipe, fit_card
+from autoscore.fit.settings import Recipe
 from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.description import describe_development, selection_tables
 from autoscore.study.preparation import Prepared
@@ -99,32 +100,21 @@ def develop(
 
 
 def _derive(prepared: Prepared) -> tuple[Fitted, Prepared]:
-    """Fit again without any measurement whose omission would reassure. Also returns the columns that remain."""
-    asked = {*prepared.study.keep, *prepared.study.card.named}
-    barred: list[Finding] = []
-    while True:
-        fitted = _fit(prepared)
-        unsafe = [each for each in reassuring_gaps(fitted.card) if each.variable not in asked]
-        columns = tuple(each for each in prepared.columns if each.name not in {f.variable for f in unsafe})
-        if not unsafe or all(each.name in prepared.study.card.exclude for each in columns):
-            return fitted._replace(findings=(*barred, *fitted.findings)), prepared
-        prepared, barred = replace(prepared, columns=columns), [*barred, *unsafe]
-
-
-def _fit(prepared: Prepared) -> Fitted:
     study = prepared.study
-    fitted = fit_card(prepared.columns, prepared.development, study.card, **prepared.fit_options)
-    roles = {"patient": study.patient} if study.patient else {}
-    card, *alternatives = (
-        each.replace(
-            name=study.name,
-            population=study.population,
-            actions=study.actions,
-            origin=each.origin.replace(settings=each.origin.settings | roles),
-        )
-        for each in (fitted.card, *fitted.alternatives)
+    dataset = Dataset(
+        prepared.columns,
+        prepared.development,
+        kept=study.keep,
+        patient_column=study.patient,
+        **prepared.fit_options,
     )
-    return Fitted(card, fitted.findings, tuple(alternatives))
+    found = derive(dataset, study.card)
+    card, *alternatives = (
+        each.replace(name=study.name, population=study.population, actions=study.actions)
+        for each in (found.card, *found.alternatives)
+    )
+    columns = tuple(each for each in prepared.columns if each.name not in found.barred)
+    return Fitted(card, found.findings, tuple(alternatives)), replace(prepared, columns=columns)
 
 
 def _given(prepared: Prepared, card: Scorecard) -> Fitted:

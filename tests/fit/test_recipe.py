@@ -20,7 +20,7 @@ from autoscore.fit.settings import Recipe
     ],
 )
 def test_the_classic_method_refuses_by_name_what_it_cannot_obey(setting):
-    with pytest.raises(InputError, match=f"classic method cannot obey '{next(iter(setting))}'"):
+    with pytest.raises(InputError, match=f"classic method cannot obey `{next(iter(setting))}`"):
         parse(Recipe, {"method": "classic", **setting})
 
 

@@ -11,7 +11,7 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.items import Bands, Item, LevelItem
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.fit.items import blank_cuts, column_bands, make_item, per_level
-from autoscore.fit.settings import Recipe
+from autoscore.fit.settings import CardSettings
 from autoscore.regression.design import Positions
 from autoscore.regression.likelihood import Derivatives, Likelihood
 
@@ -53,22 +53,22 @@ def null_derivatives(likelihood: Likelihood) -> Derivatives:
     return likelihood.by_row(np.zeros(len(likelihood.weights)), likelihood.start())
 
 
-def band_column(column: Column, recipe: Recipe, null: Derivatives, weights: Floats | None) -> Banding:
-    """Band a column as a recipe says."""
+def band_column(column: Column, settings: CardSettings, null: Derivatives, weights: Floats | None) -> Banding:
+    """Band a column as the settings say."""
     pooled_with = None
     if isinstance(column, NumericColumn):
-        given = recipe.cuts.get(column.name)
+        given = settings.cuts.get(column.name)
         blank = blank_cuts(
-            column, choose_cuts(column, recipe, weights) if given is None else sorted(set(given))
+            column, choose_cuts(column, settings, weights) if given is None else sorted(set(given))
         )
-    elif column.name in recipe.groups:
-        blank = given_groups(column, recipe.groups[column.name])
+    elif column.name in settings.groups:
+        blank = given_groups(column, settings.groups[column.name])
     else:
-        groups, pooled_with = group_levels(column, null, recipe.max_bands)
+        groups, pooled_with = group_levels(column, null, settings.max_bands)
         blank = _grouped(column, groups, pooled=pooled_with is not None)
-    if recipe.max_bands and len(blank.points) > recipe.max_bands:
+    if settings.max_bands and len(blank.points) > settings.max_bands:
         raise InputError(
-            f"{column.name!r} gets {len(blank.points)} bands, but `max_bands` is {recipe.max_bands}. "
+            f"{column.name!r} gets {len(blank.points)} bands, but `max_bands` is {settings.max_bands}. "
             "Give fewer quantiles, cut-offs or groups."
         )
     return tie_bands(blank, column, weights, pooled_with=pooled_with)
@@ -105,7 +105,7 @@ def tie_bands(
     return Banding(blank, ties, ties.astype(np.uint8).take(codes))
 
 
-def choose_cuts(column: NumericColumn, recipe: Recipe, weights: Floats | None = None) -> list[float]:
+def choose_cuts(column: NumericColumn, settings: CardSettings, weights: Floats | None = None) -> list[float]:
     """Return cut-offs at quantiles or between k-means clusters, to three significant digits."""
     known = ~np.isnan(column.values)
     values = column.values[known]
@@ -116,10 +116,10 @@ def choose_cuts(column: NumericColumn, recipe: Recipe, weights: Floats | None = 
         counts = np.bincount(positions, weights[known] / weights.min())
     if len(values) < 2:
         return []
-    if recipe.binning == "kmeans":
-        exact, end = _cluster_starts(values, counts, recipe.max_bands or _CLUSTERS), np.inf
+    if settings.binning == "kmeans":
+        exact, end = _cluster_starts(values, counts, settings.max_bands or _CLUSTERS), np.inf
     else:
-        exact, end = _quantiles(values, counts, np.array(recipe.quantiles)), values[-1]
+        exact, end = _quantiles(values, counts, np.array(settings.quantiles)), values[-1]
     # R leaves one band where no cut-off survives, as with years, or with a count that is nearly always 0.
     for digits in (3, 4, 6):
         cuts = np.unique([_significant(cut, digits) for cut in exact])

@@ -12,7 +12,7 @@ from autoscore.data.outcomes import Observed
 from autoscore.fit.classic.binning import Banding, band_column, null_derivatives
 from autoscore.fit.classic.ranking import rank
 from autoscore.fit.items import column_named, printed_lines
-from autoscore.fit.settings import Recipe
+from autoscore.fit.settings import CardSettings
 from autoscore.regression.design import Positions
 from autoscore.regression.likelihood import Likelihood, likelihood_of
 from autoscore.regression.solver import BandFit, fit_bands
@@ -24,43 +24,45 @@ _UNSTABLE_ERROR = 2.0
 
 
 def classic_items(
-    columns: Sequence[Column], observed: Observed, recipe: Recipe, *, weights: Floats | None = None
+    columns: Sequence[Column], observed: Observed, settings: CardSettings, *, weights: Floats | None = None
 ) -> tuple[tuple[Item, ...], tuple[Finding, ...]]:
     """Return the items of the classic card, and a finding for each whose points had to be restrained."""
     likelihood = likelihood_of(observed, weights)
-    bandings = _top_bandings(columns, observed, recipe, likelihood, weights)
+    bandings = _top_bandings(columns, observed, settings, likelihood, weights)
     fit, ridge = steady_fit(bandings, likelihood)
-    items = _scored(bandings, fit, recipe)
+    items = _scored(bandings, fit, settings)
     return items, tuple(
         _restrained(item, held) for item, held in zip(items, ridge, strict=True) if held.any()
     )
 
 
 def classic_path(
-    columns: Sequence[Column], observed: Observed, recipe: Recipe, *, weights: Floats | None = None
+    columns: Sequence[Column], observed: Observed, settings: CardSettings, *, weights: Floats | None = None
 ) -> Iterator[tuple[Item, ...]]:
     """Yield the classic cards of 1, 2, ... variables. Each fit starts from the one before."""
     likelihood = likelihood_of(observed, weights)
-    bandings = _top_bandings(columns, observed, recipe, likelihood, weights)
+    bandings = _top_bandings(columns, observed, settings, likelihood, weights)
     earlier = None
     for size in range(1, len(bandings) + 1):
         earlier = steady_fit(bandings[:size], likelihood, earlier=earlier, tolerance=0.05)
-        yield _scored(bandings[:size], earlier[0], recipe)
+        yield _scored(bandings[:size], earlier[0], settings)
 
 
 def _top_bandings(
     columns: Sequence[Column],
     observed: Observed,
-    recipe: Recipe,
+    settings: CardSettings,
     likelihood: Likelihood,
     weights: Floats | None,
 ) -> list[Banding]:
-    names = list(recipe.required)
-    if len(names) < recipe.size:
-        ranking = rank(columns, observed, method=recipe.ranking, seed=recipe.seed, weights=weights)
+    names = list(settings.required)
+    if len(names) < settings.size:
+        ranking = rank(columns, observed, method=settings.ranking, seed=settings.seed, weights=weights)
         names += [name for name in ranking["variable"] if name not in names]
     null = null_derivatives(likelihood)
-    return [band_column(column_named(columns, name), recipe, null, weights) for name in names[: recipe.size]]
+    return [
+        band_column(column_named(columns, name), settings, null, weights) for name in names[: settings.size]
+    ]
 
 
 def steady_fit(
@@ -106,8 +108,8 @@ def classic_points(effects: Sequence[Floats], max_score: int) -> list[Positions]
     return [np.rint(each / per_point).astype(np.intp) for each in steps]
 
 
-def _scored(bandings: Sequence[Banding], fit: BandFit, recipe: Recipe) -> tuple[Item, ...]:
-    points = classic_points(fit.effects, recipe.max_score or MAX_SCORE)
+def _scored(bandings: Sequence[Banding], fit: BandFit, settings: CardSettings) -> tuple[Item, ...]:
+    points = classic_points(fit.effects, settings.max_score or MAX_SCORE)
     return tuple(banding.scored(each) for banding, each in zip(bandings, points, strict=True))
 
 

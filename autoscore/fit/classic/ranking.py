@@ -18,7 +18,7 @@ from autoscore.data.dataset import weighted_rows
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.classic.binning import band_column, null_derivatives
-from autoscore.fit.settings import Ranking, Recipe
+from autoscore.fit.settings import CardSettings, Ranking
 from autoscore.regression.design import Positions
 from autoscore.regression.likelihood import Derivatives, likelihood_of
 from autoscore.regression.parallel import in_threads
@@ -67,7 +67,7 @@ def _as_numbers(column: Column, null: Derivatives, weights: Floats | None) -> Fl
         return (
             column.values if not gaps.any() else np.where(gaps, _median(column.values[~gaps]), column.values)
         )
-    banding = band_column(column, Recipe(), null, weights)
+    banding = band_column(column, CardSettings(), null, weights)
     pull, mass = (np.bincount(banding.codes, each, banding.size) for each in (null.gradient, null.curvature))
     risks = pull / (mass + 1e-9)
     risks[-1] = risks[np.bincount(banding.codes, minlength=banding.size)[:-1].argmax()]
