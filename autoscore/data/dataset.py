@@ -21,7 +21,7 @@ from autoscore.data.check.check import DataCheck, check_columns
 from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.dates import read_dates
 from autoscore.data.outcomes import Kind, Observed, outcome_in, read_outcome
-from autoscore.data.splits import Positions, is_informative, patient_codes, repeating_patient
+from autoscore.data.splits import Positions, patient_codes, repeating_patient
 
 Declarations = Mapping[str, Declared | Mapping[str, Any]]
 # Per column: "higher" or "lower", whichever is the sicker, or its levels from the least sick.
@@ -131,7 +131,7 @@ class Dataset(VisitTable):
         if self.weights is None:
             return self
         counted = self.weights > 0
-        if not counted.all() and not is_informative(self.observed, np.flatnonzero(counted)):
+        if not counted.all() and not self.observed.take(counted).can_be_fitted:
             raise InputError(
                 "The rows that have any weight are all of one class, so there is nothing to predict."
             )

@@ -13,7 +13,7 @@ from autoscore.card.cells import NOT_RECORDED, distinct_cells, level_key
 from autoscore.card.errors import InputError
 from autoscore.card.names import find_columns, name_key
 from autoscore.data.dates import read_dates
-from autoscore.data.outcomes import Observed, Survival
+from autoscore.data.outcomes import Observed
 
 Positions = NDArray[np.intp]
 
@@ -50,7 +50,7 @@ def split_rows(
     else:
         split = _by_date(observed, patients, dates, test_from, test_share)
     for name, rows in {"development": split.development, **split.tests}.items():
-        if not is_informative(observed, rows):
+        if not _is_informative(observed, rows):
             raise InputError(
                 f"The {name} set would have {len(rows):,} rows and {observed.event[rows].sum():,} events: "
                 "too few to compare patients. A card needs some hundreds of patients, dozens of them with the "
@@ -135,7 +135,7 @@ def _by_date(observed: Observed, patients: Any, dates: Any, test_from: Sequence[
     words = "Split by date" + ("" if test_from else f", holding out about the latest {share:.0%}")
     words += f": {(period == 0).sum():,} rows before {starts[0]} (development), {', '.join(periods)}."
     if returning.any():
-        apart = is_informative(observed, np.flatnonzero(returning))
+        apart = _is_informative(observed, np.flatnonzero(returning))
         tests |= {"test_returning": np.flatnonzero(returning)} if apart else {}
         words += f" {returning.sum():,} later visit(s) by development patients were "
         words += "tested apart (test_returning)." if apart else "left out."
@@ -153,10 +153,8 @@ def _latest(days: NDArray[np.datetime64], share: float) -> NDArray[np.datetime64
     return distinct[[np.abs(later - share).argmin() + 1]]
 
 
-def is_informative(observed: Observed, rows: Positions) -> bool:
-    """Tell whether these rows hold patients to compare."""
-    strata = observed.strata[rows]
-    return len(rows) > 1 and bool(strata.any() if isinstance(observed, Survival) else np.ptp(strata))
+def _is_informative(observed: Observed, rows: Positions) -> bool:
+    return len(rows) > 1 and observed.take(rows).can_be_fitted
 
 
 def _one_per_row(values: Any, observed: Observed, what: str) -> Any:

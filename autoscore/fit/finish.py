@@ -99,7 +99,7 @@ def fit_risk_table(
         ridge = 0.01 + float((1 / kept - 1) / np.linalg.inv(fit.information)[-1, -1])
         fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale], ridge=ridge, tolerance=1e-5)
     risks = fit.risks(fit.effects[0]).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)
-    rows = (risks[:, 0] if isinstance(observed, Binary) else risks).tolist()
+    rows = observed.stored_risks(risks)
     return tuple(RiskRow(total=total, risk=risk) for total, risk in enumerate(rows))
 
 

@@ -160,5 +160,5 @@ def test_wrong_weights_are_refused(weights, words):
 
 
 def test_outcomes_in_another_order_than_the_rows_are_refused():
-    with pytest.raises(InputError, match="'y' has the rows of X in another order"):
+    with pytest.raises(InputError, match="`y` has the rows of X in another order"):
         AutoScore().fit(X.sort_values("age"), DIED)

@@ -27,7 +27,7 @@ def test_the_classic_method_refuses_by_name_what_it_cannot_obey(setting):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"binning": "kmeans"}, "optimized method cannot obey 'binning'"),
+        ({"binning": "kmeans"}, "optimized method cannot obey `binning`"),
         ({"preset": "ward", "max_points": 5}, "ward preset"),
         ({"require": ["age"], "exclude": ["age"]}, "'age' is both"),
         ({"variables": ["age"], "cuts": {"pulse": [90]}}, "'pulse' has settings"),
