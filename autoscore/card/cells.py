@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pandas.api.types import infer_dtype, is_hashable
 
 Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 # "None" is absent on purpose: it is a level of oxygen, pain and many other columns.
 NOT_RECORDED = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "not recorded")
@@ -25,6 +26,8 @@ _is_number = re.compile(NUMBER).fullmatch
 _is_ambiguous = re.compile(AMBIGUOUS_NUMBER).fullmatch
 _not_plain = re.compile(r"[^0-9.e+-]").search
 _RUN = 512
+_ZEROS = (".0", ".00", ",0", ",00")
+_whole_number = re.compile(r"(-?[0-9]+)[.,]00?").fullmatch
 
 UNREADABLE = math.inf
 
@@ -128,39 +131,94 @@ def _widen(values: NDArray[np.float32]) -> Floats:
         return np.where(decimal.astype(np.float32) == values, decimal, wide)
 
 
-_ZEROS = (".0", ".00", ",0", ",00")
+def match_levels(
+    cells: Iterable[Any], levels: Sequence[Any], labels: Mapping[str, str] | None = None
+) -> Floats:
+    """Return the position of each cell among known levels: NaN if not recorded, `UNREADABLE` if none of them.
 
-
-def other_spellings(bands: dict[str, int]) -> dict[str, int]:
-    """Given the band of each level, in lower case, return the band of each spelling that means the same.
-
-    >>> other_spellings({"no": 0, "yes": 1})["1.0"], other_spellings({"01": 0, "02": 1})["2"]
-    (1, 1)
+    >>> match_levels([True, " NO", "1.0", None, "mask"], ["no", "yes"]).tolist()
+    [1.0, 0.0, 1.0, nan, inf]
     """
-    known = _flag_words(bands) | bands
+    spellings = level_spellings(levels, labels)
+    positions = np.array([spellings.get(level_key(cell), UNREADABLE) for cell in cells], np.float64)
+    positions[positions == len(levels)] = math.nan
+    return positions
+
+
+def level_spellings(levels: Sequence[Any], labels: Mapping[str, str] | None = None) -> dict[str, int]:
+    """Return the position of the level that each accepted `level_key` means; `len(levels)` is not recorded.
+
+    This is the one rule for matching a level. Its own spelling comes first, then its label, then the other
+    ways to write the same number, or the same side of a flag.
+
+    >>> spellings = level_spellings(["01", "02"], {"02": "Urgent"})
+    >>> spellings["2"], spellings["1.0"], spellings["urgent"], spellings["n/a"]
+    (1, 0, 1, 2)
+    """
+    own = {level_key(level): position for position, level in enumerate(levels)}
+    labelled = {
+        level_key(text): own[level_key(level)]
+        for level, label in (labels or {}).items()
+        if level_key(level) in own
+        for text in (label, f"{label} ({level})")
+    }
+    return dict.fromkeys(NOT_RECORDED, len(levels)) | _other_spellings(own) | labelled | own
+
+
+def level_keys(cells: Sequence[Any]) -> list[str]:
+    """Return a key for each of a column's distinct cells, where its levels are not yet known.
+
+    Cells with one key are one level, and `match_levels` finds each of them under it. "" is not recorded.
+
+    >>> level_keys(["Y", "true", 0, "NA"]), level_keys(["1.0", 1, "2"])
+    (['yes', 'yes', 'no', ''], ['1', '1', '2'])
+    """
+    keys = []
+    for key in map(level_key, cells):
+        whole = _whole_number(key)
+        keys.append("" if key in NOT_RECORDED else whole[1] if whole else key)
+    flags = flag_words(set(keys) - {""})
+    return [flags.get(key, key) for key in keys]
+
+
+def flag_words(keys: Collection[str]) -> dict[str, str]:
+    """Return "yes" or "no" for each of a column's keys that means one of them, if the column is a flag.
+
+    Plain 0 and 1 stay as they are, so that text and numbers give one result.
+    """
+    words = {key: side[0] for side in (NO, YES) for key in side if key in keys}
+    others = [key for key in keys if key not in words]
+    if not others:
+        return {} if set(keys) <= {"0", "1"} else words
+    both_sides = len(set(words.values())) == 2
+    return words if both_sides and len(others) <= 2 and not any(map(_is_code, others)) else {}
+
+
+def _other_spellings(own: dict[str, int]) -> dict[str, int]:
+    known = _flag_spellings(own) | own
     # Where all levels are numbers, a spreadsheet turns 01 into 1, and another system 1 into 01.
-    numbered = all(map(_is_code, bands))
+    numbered = all(map(_is_code, own))
     bare = {
-        number_text(read_number(key)): band
-        for key, band in bands.items()
+        number_text(read_number(key)): position
+        for key, position in own.items()
         if numbered or (key.endswith(_ZEROS) and _is_code(key))
     }
-    whole = {key: band for key, band in (bare | known).items() if key.lstrip("-").isdigit()}
-    padded = {key + zeros: band for key, band in whole.items() for zeros in _ZEROS}
+    whole = {key: position for key, position in (bare | known).items() if key.lstrip("-").isdigit()}
+    padded = {key + zeros: position for key, position in whole.items() for zeros in _ZEROS}
     if numbered:
-        padded |= {key.zfill(width): band for key, band in whole.items() for width in (2, 3)}
+        padded |= {key.zfill(width): position for key, position in whole.items() for width in (2, 3)}
     return padded | bare | known
+
+
+def _flag_spellings(own: dict[str, int]) -> dict[str, int]:
+    """Return the other ways to write yes and no, if the levels are those of a flag."""
+    sides = [(words, [key for key in own if key in words]) for words in (YES, NO)]
+    others = [key for key in own if key not in YES + NO]
+    counts = [len(keys) for _, keys in sides]
+    if max(counts) > 1 or (others and not all(counts)) or any(map(_is_code, others)):
+        return {}
+    return {word: own[key] for words, keys in sides for key in keys for word in words}
 
 
 def _is_code(key: str) -> bool:
     return math.isfinite(read_number(key))
-
-
-def _flag_words(bands: dict[str, int]) -> dict[str, int]:
-    """Return the other ways to write yes and no, if the levels are those of a flag."""
-    sides = [(words, [key for key in bands if key in words]) for words in (YES, NO)]
-    rest = [key for key in bands if key not in YES + NO]
-    counts = [len(keys) for _, keys in sides]
-    if max(counts) > 1 or (rest and not all(counts)) or any(map(_is_code, rest)):
-        return {}
-    return {word: bands[key] for words, keys in sides for key in keys for word in words}

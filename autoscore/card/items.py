@@ -8,103 +8,168 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, PrivateAttr, model_validator
 
-from autoscore.card.cells import (
-    NOT_RECORDED,
-    Floats,
-    cell_text,
-    distinct_cells,
-    level_key,
-    number_text,
-    other_spellings,
-    read_number,
-    read_numbers,
+from autoscore.card.cells import Floats, Mask, distinct_cells, number_text, read_numbers
+from autoscore.card.conditions import MOST_CONDITIONS, Condition, just_under, number_inputs, variables_of
+from autoscore.card.inputs import (
+    MOST_LEVELS,
+    Accepted,
+    Decimals,
+    Input,
+    Inputs,
+    LevelInput,
+    LevelLabels,
+    Measurement,
+    Named,
+    NumberInput,
+    Rounding,
+    finite_limits,
+    labelled,
+    places_of,
+    rounded_edge,
 )
-from autoscore.card.errors import listing
-from autoscore.card.schema import Frozen, Name, Text
+from autoscore.card.logic import FALSE, TRUE, Count, Ratio, Test, Values
+from autoscore.card.schema import Name, Text
+
+__all__ = ["MOST_LEVELS", "Measurement"]  # BRIDGE: they are in card.inputs
 
 MOST_BANDS = 250
-MOST_LEVELS = 5000
 MOST_POINTS = 10_000
+NONE_OF_THESE = "none of these"
 
+
+def _whole_or_half(points: float) -> float:
+    if abs(points) > MOST_POINTS or points % 0.5:
+        raise ValueError(f"points are whole or halves, and at most {MOST_POINTS:,} either side of 0")
+    return plain_number(points)
+
+
+def plain_number(points: float) -> float:
+    """Return whole points as an int, so that they are printed and saved without a decimal."""
+    return float(points) if points % 1 else int(points)
+
+
+# A derived card has `Points`. A published or typed-in one may have halves and negatives.
 Points = Annotated[int, Field(ge=0, le=MOST_POINTS)]
-Measurement = Annotated[float, Field(ge=-1e15, le=1e15)]
+AnyPoints = Annotated[int | float, AfterValidator(_whole_or_half)]
+BandPoints = Annotated[tuple[AnyPoints, ...], Field(min_length=1, max_length=MOST_BANDS)]
+Missing = Annotated[AnyPoints | None, Field(description="Points if not recorded; null gives no total.")]
+MissingRule = Annotated[
+    Literal["given", "learned", "typical"],
+    Field(
+        description="Whether `missing` was set by hand, learned from gaps, or is the typical patient's band."
+    ),
+]
+Cuts = Annotated[tuple[Measurement, ...], Field(description="The lowest value of each band but the first.")]
+
 # A patient's band on one item. With n bands, n means not recorded and n + 1 means refused.
 Bands = NDArray[np.uint8]
+# Points per patient: int16 where all are whole, else float64.
+Scores = NDArray[Any]
 
 
 class Band(NamedTuple):
     """One printed line of an item."""
 
     text: str
-    points: int
+    points: float
 
 
-class _Item(Frozen):
-    variable: Name = Field(description="The column that the item reads.")
-    label: Text = Field(default="", description="The printed name, if not the column's.")
-    unit: Text = ""
-    points: tuple[Points, ...] = Field(min_length=1, max_length=MOST_BANDS)
-    missing: Points | None = Field(default=None, description="Points if not recorded; null gives no total.")
-    missing_rule: Literal["given", "learned", "typical"] = Field(
-        default="given",
-        description="Whether `missing` was set by hand, learned from gaps, or is the typical patient's band.",
-    )
+class Lookup(NamedTuple):
+    """Each patient's band and points on one item, and the points possible once the gaps are filled.
+
+    The points count a refused value as not recorded, and a gap without a rule as few as it can.
+    """
+
+    bands: Bands
+    points: Scores
+    lowest: Scores
+    highest: Scores
+
+
+class _ListedPoints(Named):
+    points: BandPoints
+
+    def _check_count(self, needed: int, reason: str) -> None:
+        if len(self.points) != needed:
+            raise ValueError(
+                f"{self.variable!r} {reason}, so it needs {needed} points, not {len(self.points)}"
+            )
+
+    def _check_cuts(self, cuts: Sequence[float]) -> None:
+        if any(lower >= upper for lower, upper in pairwise(cuts)):
+            raise ValueError(f"the cut-offs of {self.variable!r} must rise, with no repeats")
+        self._check_count(len(cuts) + 1, f"has {len(cuts)} cut-offs")
+
+
+# Items list this base first: the order of their fields is part of a card's version.
+class _Item(Named):
+    missing: Missing = None
+    missing_rule: MissingRule = "given"
 
     @property
     @abstractmethod
+    def band_texts(self) -> Sequence[str]:
+        """The printed words of each band."""
+
+    @property
+    @abstractmethod
+    def band_points(self) -> tuple[float, ...]:
+        """The points of each band."""
+
+    @property
+    @abstractmethod
+    def inputs(self) -> dict[str, Input]:
+        """The columns that the item reads, by name."""
+
+    @abstractmethod
+    def look_up(self, values: Values) -> Lookup:
+        """Band and score patients, given the values that each of `inputs` has read."""
+
+    @property
     def bands(self) -> tuple[Band, ...]:
         """The printed lines, without the one for "not recorded"."""
-
-    @property
-    @abstractmethod
-    def band_points(self) -> tuple[int, ...]:
-        """The points of each of `bands`."""
-
-    @abstractmethod
-    def locate(self, column: "pd.Series[Any]") -> Bands:
-        """Return each cell's band."""
-
-    @abstractmethod
-    def refusal(self, cell: Any) -> str:
-        """Say why a cell that `locate` refused cannot be scored."""
-
-    @property
-    def title(self) -> str:
-        """The printed name, without the unit."""
-        return self.label or self.variable
-
-    @property
-    def heading(self) -> str:
-        """The printed name with its unit."""
-        return f"{self.title} ({self.unit})" if self.unit else self.title
+        return tuple(map(Band, self.band_texts, self.band_points))
 
     @property
     def n_bands(self) -> int:
         return len(self.band_points)
 
     @property
-    def min_points(self) -> int:
+    def min_points(self) -> float:
         return min(self._possible_points())
 
     @property
-    def max_points(self) -> int:
+    def max_points(self) -> float:
         return max(self._possible_points())
 
-    def _possible_points(self) -> tuple[int, ...]:
+    @property
+    def has_halves(self) -> bool:
+        return any(points % 1 for points in (*self.band_points, self.missing or 0))
+
+    def points_of(self, bands: Bands) -> Scores:
+        """Return the points of bands, where a gap is all or nothing, as it is in a single column."""
+        return self._by_band(self.missing or 0).take(bands)
+
+    def with_points(self, bands: Bands) -> Lookup:
+        """Return what follows from bands, where a gap is all or nothing."""
+        lowest, highest = (self._by_band(end).take(bands) for end in (self.min_points, self.max_points))
+        return Lookup(bands, self.points_of(bands), lowest, highest)
+
+    def _by_band(self, gap: float) -> Scores:
+        return np.array([*self.band_points, gap, gap], np.float64 if self.has_halves else np.int16)
+
+    def _possible_points(self) -> tuple[float, ...]:
         return self.band_points if self.missing is None else (*self.band_points, self.missing)
 
-    def _check_points(self, needed: int, reason: str) -> None:
-        if len(self.points) != needed:
-            raise ValueError(
-                f"{self.variable!r} {reason}, so it needs {needed} points, not {len(self.points)}"
-            )
-        if self.min_points:
+    def _check_zero(self) -> Self:
+        if 0 not in self._possible_points():
             raise ValueError(f"{self.variable!r} needs a band of 0 points: take {self.min_points} from each")
+        return self
 
 
-class NumericItem(_Item):
+class NumericItem(_Item, _ListedPoints):
     """A measurement cut into bands. A value on a cut-off goes to the band above.
 
     >>> item = NumericItem(variable="resp_rate", cuts=(21, 25), points=(0, 2, 3), decimals=0)
@@ -115,100 +180,76 @@ class NumericItem(_Item):
     """
 
     kind: Literal["numeric"] = "numeric"
-    cuts: tuple[Measurement, ...] = Field(description="The lowest value of each band but the first.")
-    decimals: int | None = Field(default=None, ge=0, le=6, description="How finely values are recorded.")
-    rounding: Literal["down", "nearest"] = Field(
-        default="down", description="Where a value between two printed bands goes; halves go up."
-    )
-    accepted: tuple[Measurement | None, Measurement | None] = Field(
-        default=(None, None), description="The lowest and highest possible value; others are refused."
-    )
+    cuts: Cuts
+    decimals: Decimals = None
+    rounding: Rounding = "down"
+    accepted: Accepted = (None, None)
+    measurement: Text = Field(default="", description="What is measured, as a key such as heart_rate.")
+    loinc: Text = ""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if any(lower >= upper for lower, upper in pairwise(self.cuts)):
-            raise ValueError(f"the cut-offs of {self.variable!r} must rise, with no repeats")
-        self._check_points(len(self.cuts) + 1, f"has {len(self.cuts)} cut-offs")
-        if self.rounding == "nearest" and self.decimals is None:
-            raise ValueError(f"{self.variable!r} rounds to the nearest value, so it needs `decimals`")
-        if self.limits[0] > self.limits[1]:
-            raise ValueError(f"the accepted range of {self.variable!r} must give its lower end first")
-        return self
+        self._check_cuts(self.cuts)
+        self.input.check()
+        return self._check_zero()
 
     @property
-    def band_points(self) -> tuple[int, ...]:
+    def input(self) -> NumberInput:
+        """The column that the item reads."""
+        shared = NumberInput.model_fields.keys() & self.__dict__.keys()
+        return NumberInput.model_construct(**{field: getattr(self, field) for field in shared})
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return {self.variable: self.input}
+
+    @property
+    def band_points(self) -> tuple[float, ...]:
         return self.points
+
+    @property
+    def band_texts(self) -> Sequence[str]:
+        return range_texts(self.cuts, self.decimals, self.accepted)
 
     @property
     def limits(self) -> tuple[float, float]:
         """The accepted range, both ends included and both finite."""
-        low, high = self.accepted
-        return (-1e300 if low is None else low, 1e300 if high is None else high)
+        return finite_limits(self.accepted)
 
     @property
     def accepted_text(self) -> str:
         """The accepted range in words, or "" if any number will do."""
-        low, high = (None if end is None else number_text(end) for end in self.accepted)
-        text = f"{low} to {high}" if low and high else f"{low} or more" if low else high and f"{high} or less"
-        return f"{text} {self.unit}".strip() if text else ""
+        return self.input.accepted_text
 
     @property
     def edges(self) -> tuple[float, ...]:
         """What values are compared with: a value's band is the number of edges at or below it."""
         if self.rounding == "down":
             return self.cuts
-        # A shade over half a step, so that a half held inexactly in binary still goes up.
-        return tuple(round(cut - 0.5001 * 10.0**-self._places, 12) for cut in self.cuts)
+        places = places_of(self.decimals, *self.cuts)
+        return tuple(rounded_edge(cut, places) for cut in self.cuts)
 
-    @property
-    def _places(self) -> int:
-        return max([self.decimals or 0, *(len(number_text(cut).partition(".")[2]) for cut in self.cuts)])
-
-    @property
-    def bands(self) -> tuple[Band, ...]:
-        ends = pairwise((None, *self.cuts, None))
-        return tuple(Band(self._text(*pair), points) for pair, points in zip(ends, self.points, strict=True))
-
-    def _text(self, start: float | None, stop: float | None) -> str:
-        places = self._places
-        stepped = self.decimals is not None and places <= 6
-
-        def show(value: float) -> str:
-            return f"{value + 0:.{places}f}" if stepped else number_text(value)
-
-        if stop is None:
-            if start is None:
-                return "any recorded value"
-            return show(start) if start == self.accepted[1] else f"{show(start)} or more"
-        if not stepped:
-            return f"under {show(stop)}" if start is None else f"{show(start)} to under {show(stop)}"
-        last = round(stop - 10.0**-places, places)
-        if last == (self.accepted[0] if start is None else start):
-            return show(last)
-        if start is None:
-            return f"{show(last)} or less"
-        return f"{show(start)}{' to ' if start < 0 else '-'}{show(last)}"
+    def look_up(self, values: Values) -> Lookup:
+        return self.with_points(self.locate_numbers(values[self.variable]))
 
     def locate(self, column: "pd.Series[Any]") -> Bands:
+        """Return each cell's band."""
         return self.locate_numbers(read_numbers(column))
 
     def locate_numbers(self, values: Floats) -> Bands:
         """Return the band of each number; NaN is not recorded."""
         values = np.ascontiguousarray(values)
-        bands = np.isnan(values).view(np.uint8) * np.uint8(self.n_bands)
-        for edge in self.edges:
-            bands += (values >= edge).view(np.uint8)
+        bands = bands_between(self.edges, values)
         low, high = self.limits
         bands[(values < low) | (values > high)] = self.n_bands + 1
         return bands
 
     def refusal(self, cell: Any) -> str:
-        if abs(read_number(cell)) > 1e300:
-            return f"{self.variable} is {cell_text(cell)[:60]!r}, which is not a plain number"
-        return f"{self.variable} is {cell_text(cell)[:60]}, outside the accepted range ({self.accepted_text})"
+        """Say why a cell that `locate` refused cannot be scored."""
+        return self.input.refusal(cell)
 
 
-class LevelItem(_Item):
+class LevelItem(_Item, _ListedPoints):
     """A category whose levels are grouped into bands.
 
     >>> item = LevelItem(variable="oxygen", groups=(("no",), ("yes",)), points=(0, 2))
@@ -220,40 +261,47 @@ class LevelItem(_Item):
     groups: tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...] = Field(
         description="The levels of each band."
     )
-    other: Points | None = Field(default=None, description="Points for any other level; null refuses them.")
-    level_labels: dict[Name, Name] = Field(default={}, description="What coded levels stand for.")
+    other: AnyPoints | None = Field(
+        default=None, description="Points for any other level; null refuses them."
+    )
+    level_labels: LevelLabels = {}
+    measurement: Text = Field(default="", description="What is measured, as a key such as acvpu.")
+    loinc: Text = ""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._check_points(len(self.groups), f"has {len(self.groups)} groups of levels")
-        if len(self.levels) > MOST_LEVELS:
-            raise ValueError(f"{self.variable!r} has over {MOST_LEVELS:,} levels; pool the rare ones")
-        seen = {""}
-        for level in self.levels:
-            if level_key(level) in seen:
-                raise ValueError(f"level {level!r} of {self.variable!r} is blank or listed twice")
-            seen.add(level_key(level))
-        if strays := sorted(set(self.level_labels) - set(self.levels)):
-            raise ValueError(f"{self.variable!r} labels {listing(strays)}, which is not among its levels")
-        return self
+        self._check_count(len(self.groups), f"has {len(self.groups)} groups of levels")
+        self.input.check()
+        return self._check_zero()
+
+    @property
+    def input(self) -> LevelInput:
+        """The column that the item reads."""
+        shared = LevelInput.model_fields.keys() & self.__dict__.keys()
+        fields = {field: getattr(self, field) for field in shared}
+        return LevelInput.model_construct(**fields | {"levels": self.levels, "other": self.other is not None})
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return {self.variable: self.input}
 
     @property
     def levels(self) -> tuple[str, ...]:
         return tuple(level for group in self.groups for level in group)
 
     @property
-    def band_points(self) -> tuple[int, ...]:
+    def band_points(self) -> tuple[float, ...]:
         return self.points if self.other is None else (*self.points, self.other)
 
     def level_text(self, level: str) -> str:
         """Return a level as printed: a code comes with its meaning."""
-        return f"{self.level_labels[level]} ({level})" if level in self.level_labels else level
+        return labelled(level, self.level_labels)
 
     @property
-    def bands(self) -> tuple[Band, ...]:
+    def band_texts(self) -> Sequence[str]:
         joiner = "; " if any("," in self.level_text(level) for level in self.levels) else ", "
         texts = [joiner.join(map(self.level_text, group)) for group in self.groups]
-        return tuple(map(Band, [*texts, "any other"], self.band_points))
+        return texts if self.other is None else [*texts, "any other"]
 
     @property
     def spellings(self) -> dict[str, int]:
@@ -261,27 +309,291 @@ class LevelItem(_Item):
 
         Anything else goes to the "any other" band, or is refused where there is none.
         """
-        own = {level_key(level): band for band, group in enumerate(self.groups) for level in group}
-        labelled = {
-            level_key(text): own[level_key(level)]
-            for level, label in self.level_labels.items()
-            for text in (label, self.level_text(level))
-        }
-        return {**dict.fromkeys(NOT_RECORDED, self.n_bands), **other_spellings(own), **labelled, **own}
+        bands = [*self._level_bands, self.n_bands]
+        return {spelling: bands[position] for spelling, position in self.input.spellings.items()}
+
+    @property
+    def _level_bands(self) -> list[int]:
+        return [band for band, group in enumerate(self.groups) for _ in group]
+
+    def look_up(self, values: Values) -> Lookup:
+        return self.with_points(self._locate_positions(values[self.variable]))
 
     def locate(self, column: "pd.Series[Any]") -> Bands:
+        """Return each cell's band."""
         codes, cells = distinct_cells(column)
         return self.locate_levels(cells)[codes]
 
     def locate_levels(self, levels: Sequence[Any]) -> Bands:
         """Return the band of each level, and then that of a gap, so that code -1 finds it."""
-        spellings = self.spellings
-        unknown = self.n_bands + 1 if self.other is None else self.n_bands - 1
-        bands = [spellings.get(level_key(level), unknown) for level in levels]
-        return np.array([*bands, self.n_bands], np.uint8)
+        return self._locate_positions(self.input.read_levels(levels))
+
+    def _locate_positions(self, positions: Floats) -> Bands:
+        # An unlisted level has position -1, which finds the last band.
+        bands = np.array([*self._level_bands, self.n_bands, self.n_bands + 1, self.n_bands - 1], np.uint8)
+        gap = len(bands) - 3
+        return bands[np.nan_to_num(positions, nan=gap, posinf=gap + 1).astype(np.intp)]
 
     def refusal(self, cell: Any) -> str:
-        return f"{self.variable} is {cell_text(cell)[:60]!r}, which is not one of {listing(self.levels)}"
+        """Say why a cell that `locate` refused cannot be scored."""
+        return self.input.refusal(cell)
 
 
-Item = NumericItem | LevelItem
+class _ExpressionItem(_Item):
+    """An item that reads inputs declared elsewhere on its card."""
+
+    _inputs: dict[str, Input] | None = PrivateAttr(default=None)
+
+    @property
+    @abstractmethod
+    def variables(self) -> tuple[str, ...]:
+        """The names of the inputs that it reads."""
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        if self._inputs is None:
+            raise ValueError(f"{self.variable!r} is on no card: give it its inputs with `reading`")
+        return self._inputs
+
+    def reading(self, inputs: Inputs) -> Self:
+        """Return a copy that knows its inputs. A card does this for each of its items."""
+        item = self.model_copy()
+        item._inputs = {name: inputs[name] for name in self.variables}
+        item._check_inputs()
+        return item
+
+    def replace(self, **changes: Any) -> Self:
+        item = super().replace(**changes)
+        known = self._inputs or {}
+        return item.reading(known) if set(item.variables) <= set(known) else item
+
+    @abstractmethod
+    def _check_inputs(self) -> None:
+        """Raise a ValueError if the expression does not suit its inputs."""
+
+    def _refused(self, values: Values) -> Mask:
+        return np.asarray(np.any([np.isinf(values[name]) for name in self.variables], axis=0))
+
+
+class RatioItem(_ExpressionItem, _ListedPoints):
+    """One measurement over another, such as the shock index, cut into bands."""
+
+    kind: Literal["ratio"] = "ratio"
+    ratio: tuple[Name, Name] = Field(description="The numerator and the denominator.")
+    cuts: Cuts
+    decimals: Decimals = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_cuts(self.cuts)
+        return self._check_zero()
+
+    def _check_inputs(self) -> None:
+        number_inputs(list(self.inputs.values()))
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.ratio
+
+    @property
+    def quantity(self) -> Ratio:
+        return Ratio(*self.ratio)
+
+    @property
+    def band_points(self) -> tuple[float, ...]:
+        return self.points
+
+    @property
+    def band_texts(self) -> Sequence[str]:
+        return range_texts(self.cuts, self.decimals)
+
+    @property
+    def edges(self) -> tuple[float, ...]:
+        """What the ratio is compared with: its band is the number of edges at or below it."""
+        return tuple(map(just_under, self.cuts))
+
+    @property
+    def undefined(self) -> str:
+        """Why a row is refused where both measurements are 0."""
+        return f"{self.variable} is 0 divided by 0"
+
+    def is_undefined(self, values: Values) -> Mask:
+        return np.asarray((values[self.ratio[0]] == 0) & (values[self.ratio[1]] == 0))
+
+    def look_up(self, values: Values) -> Lookup:
+        bands = bands_between(self.edges, self.quantity.span(values)[0])
+        bands[self._refused(values) | self.is_undefined(values)] = self.n_bands + 1
+        return self.with_points(bands)
+
+
+class _ConditionsItem(_ExpressionItem):
+    """An item of several conditions. One that is unknown never wipes out those that are known."""
+
+    @property
+    @abstractmethod
+    def conditions(self) -> Sequence[Condition]: ...
+
+    @abstractmethod
+    def _possible_bands(self, values: Values) -> tuple[Bands, Bands]:
+        """Return each patient's band if no unknown condition holds, and if all of them do."""
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return variables_of(self.conditions)
+
+    @property
+    def tests(self) -> tuple[Test, ...]:
+        """The conditions, as they are evaluated."""
+        return tuple(condition.test(self.inputs, in_item=True) for condition in self.conditions)
+
+    @property
+    def texts(self) -> list[str]:
+        """The conditions, as they are printed."""
+        return [condition.words(self.inputs) for condition in self.conditions]
+
+    def _check_inputs(self) -> None:
+        for condition in self.conditions:
+            condition.test(self.inputs)
+
+    def _possible_points(self) -> tuple[float, ...]:
+        return self.band_points
+
+    def look_up(self, values: Values) -> Lookup:
+        bands, worst = self._possible_bands(values)
+        lowest, highest = self.points_of(bands), self.points_of(worst)
+        bands[lowest != highest] = self.n_bands
+        bands[self._refused(values)] = self.n_bands + 1
+        points = lowest if self.missing is None else np.maximum(lowest, np.minimum(highest, self.missing))
+        return Lookup(bands, points, lowest, highest)
+
+
+class CountItem(_ConditionsItem, _ListedPoints):
+    """How many conditions hold, cut into bands. A checklist has a point for each."""
+
+    kind: Literal["count"] = "count"
+    count: tuple[Condition, ...] = Field(min_length=1, max_length=MOST_CONDITIONS)
+    cuts: tuple[PositiveInt, ...] = Field(description="The lowest count of each band but the first.")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self._check_cuts(self.cuts)
+        if max(self.cuts, default=0) > len(self.count):
+            raise ValueError(
+                f"{self.variable!r} counts {len(self.count)} conditions, so no cut-off is higher"
+            )
+        if any(fewer > more for fewer, more in pairwise(self.points)):
+            raise ValueError(f"the points of {self.variable!r} must not fall as the count rises")
+        return self._check_zero()
+
+    @property
+    def conditions(self) -> Sequence[Condition]:
+        return self.count
+
+    @property
+    def edges(self) -> tuple[float, ...]:
+        return self.cuts
+
+    @property
+    def is_checklist(self) -> bool:
+        """Whether each condition simply scores a point."""
+        return self.points == tuple(range(len(self.count) + 1))
+
+    @property
+    def band_points(self) -> tuple[float, ...]:
+        return self.points
+
+    @property
+    def band_texts(self) -> Sequence[str]:
+        return range_texts(self.cuts, 0, (0, len(self.count)))
+
+    def _possible_bands(self, values: Values) -> tuple[Bands, Bands]:
+        fewest, most = Count(self.tests).span(values)
+        return bands_between(self.cuts, fewest), bands_between(self.cuts, most)
+
+
+class ScoredCondition(Condition):
+    """A condition, and the points that it earns."""
+
+    points: AnyPoints
+
+
+class HighestItem(_ConditionsItem):
+    """Conditions with points. Of those that hold, the one with most points counts."""
+
+    kind: Literal["highest"] = "highest"
+    highest: tuple[ScoredCondition, ...] = Field(min_length=1, max_length=MOST_CONDITIONS)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if min(self.band_points) < 0:
+            raise ValueError(f"{self.variable!r} scores its highest condition, so none can be negative")
+        return self
+
+    @property
+    def conditions(self) -> Sequence[Condition]:
+        return self.highest
+
+    @property
+    def points(self) -> tuple[float, ...]:
+        return self.band_points
+
+    @property
+    def band_points(self) -> tuple[float, ...]:
+        return (*(condition.points for condition in self.highest), 0)
+
+    @property
+    def band_texts(self) -> Sequence[str]:
+        return [*self.texts, NONE_OF_THESE]
+
+    def _possible_bands(self, values: Values) -> tuple[Bands, Bands]:
+        truths = [test.truth(values) for test in self.tests]
+        certain, possible = np.full((2, len(truths[0])), len(truths), np.uint8)
+        # Later bands are written first, so that of those with equal points the first stays.
+        for band in sorted(reversed(range(len(truths))), key=self.band_points.__getitem__):
+            certain[truths[band] == TRUE] = band
+            possible[truths[band] != FALSE] = band
+        return certain, possible
+
+
+ColumnItem = NumericItem | LevelItem
+ExpressionItem = RatioItem | CountItem | HighestItem
+Item = ColumnItem | ExpressionItem
+
+
+def bands_between(edges: Sequence[float], values: Floats) -> Bands:
+    """Return the number of edges at or below each value, and one past the last band for NaN."""
+    bands = np.isnan(values).view(np.uint8) * np.uint8(len(edges) + 1)
+    for edge in edges:
+        bands += (values >= edge).view(np.uint8)
+    return bands
+
+
+def range_texts(
+    cuts: Sequence[float], decimals: int | None, accepted: tuple[float | None, float | None] = (None, None)
+) -> list[str]:
+    """Return the printed range of each band.
+
+    >>> range_texts([38.1, 39.1], 1), range_texts([2], None)
+    (['38.0 or less', '38.1-39.0', '39.1 or more'], ['under 2', '2 or more'])
+    """
+    places = places_of(decimals, *cuts)
+    stepped = decimals is not None and places <= 6
+
+    def show(value: float) -> str:
+        return f"{value + 0:.{places}f}" if stepped else number_text(value)
+
+    def text(start: float | None, stop: float | None) -> str:
+        if stop is None:
+            if start is None:
+                return "any recorded value"
+            return show(start) if start == accepted[1] else f"{show(start)} or more"
+        if not stepped:
+            return f"under {show(stop)}" if start is None else f"{show(start)} to under {show(stop)}"
+        last = round(stop - 10.0**-places, places)
+        if last == (accepted[0] if start is None else start):
+            return show(last)
+        if start is None:
+            return f"{show(last)} or less"
+        return f"{show(start)}{' to ' if start < 0 else '-'}{show(last)}"
+
+    return [text(start, stop) for start, stop in pairwise((None, *cuts, None))]

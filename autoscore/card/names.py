@@ -41,6 +41,19 @@ def find_columns(headers: Iterable[Hashable], names: Sequence[str], source: str 
     return [positions[0] for positions in found]
 
 
+def present_names(headers: Iterable[Hashable], names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
+    """Return those of `names` that have a column. A header spelt exactly as one of `taken` is no other's.
+
+    >>> present_names(["AGE ", "pulse"], ["age", "gcs"])
+    ['age']
+    """
+    if not names:
+        return []
+    texts = set(map(str, headers))
+    loose = set(map(name_key, texts - set(taken)))
+    return [name for name in names if name in texts or name_key(name) in loose]
+
+
 def _way_out(absent: str, headers: Sequence[str]) -> str:
     """Say what a name that is no header may have meant.
 

@@ -1,5 +1,6 @@
 """What a total means: the outcome, its risk, and what to do."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Literal, Self
@@ -7,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from autoscore.card.cells import NO, YES, number_text
-from autoscore.card.items import Points
+from autoscore.card.items import AnyPoints
 from autoscore.card.schema import Frozen, Name, Text
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -20,6 +21,7 @@ class Outcome(Frozen):
     variable: Text = Field(default="", description="The column that holds the event or the grade.")
     label: Text = ""
     events: tuple[Name, ...] = Field(default=(), description="The values that count as the event.")
+    competing: tuple[Name, ...] = Field(default=(), description="The values that are competing events.")
     grades: tuple[Name, ...] = Field(default=(), max_length=50, description="From the best to the worst.")
     follow_up: Text = Field(default="", description="The column that holds the time to event or censoring.")
     horizons: tuple[Annotated[float, Field(gt=0, le=1e15)], ...] = Field(default=(), max_length=20)
@@ -65,7 +67,7 @@ class Outcome(Frozen):
 class RiskRow(Frozen):
     """The risk from this total up to the next row's: one number, or one per grade or horizon."""
 
-    total: Points
+    total: AnyPoints
     risk: Probability | tuple[Probability, ...]
 
     @property
@@ -76,15 +78,15 @@ class RiskRow(Frozen):
 class Threshold(Frozen):
     """The lowest total that raises an alert, and how it was chosen."""
 
-    total: Points
+    total: AnyPoints
     rule: Text = ""
 
 
 class ActionBand(Frozen):
     """A range of totals and what to do about them, in the clinician's words."""
 
-    lowest: Points
-    highest: Points | None = Field(default=None, description="Null means no upper end.")
+    lowest: AnyPoints
+    highest: AnyPoints | None = Field(default=None, description="Null means no upper end.")
     name: Name
     action: Text = ""
 
@@ -96,15 +98,15 @@ class ActionBand(Frozen):
         return self.lowest <= total and (self.highest is None or total <= self.highest)
 
 
-def totals_text(lowest: int, highest: int | None) -> str:
+def totals_text(lowest: float, highest: float | None) -> str:
     """Print a range of totals.
 
-    >>> totals_text(0, 0), totals_text(1, 4), totals_text(7, None)
-    ('0', '1-4', '7 or more')
+    >>> totals_text(0, 0), totals_text(1, 4), totals_text(7, None), totals_text(-2, 0)
+    ('0', '1-4', '7 or more', '-2 to 0')
     """
     if highest is None:
         return f"{lowest} or more"
-    return str(lowest) if lowest == highest else f"{lowest}-{highest}"
+    return str(lowest) if lowest == highest else f"{lowest}{' to ' if lowest < 0 else '-'}{highest}"
 
 
 def percent(risk: float) -> str:
@@ -118,10 +120,10 @@ def percent(risk: float) -> str:
     return f"{risk:.1%}" if risk < 0.0995 else f"{risk:.0%}"
 
 
-def check_risk_table(rows: Sequence[RiskRow], outcome: Outcome) -> None:
+def check_risk_table(rows: Sequence[RiskRow], outcome: Outcome, min_total: float = 0) -> None:
     """Refuse a table that leaves a total without a risk, or whose risk falls as points rise."""
-    if rows and rows[0].total != 0:
-        raise ValueError("the risk table must start at a total of 0")
+    if rows and rows[0].total > min_total:
+        raise ValueError(f"the risk table must start at a total of {min_total}")
     for row in rows:
         if len(row.risks) != len(outcome.risk_columns):
             raise ValueError(f"the risk table needs {len(outcome.risk_columns)} risk(s) at total {row.total}")
@@ -136,13 +138,15 @@ def check_risk_table(rows: Sequence[RiskRow], outcome: Outcome) -> None:
             raise ValueError(f"more points must mean more risk, but risk falls at total {upper.total}")
 
 
-def check_actions(bands: Sequence[ActionBand], max_total: int) -> None:
+def check_actions(bands: Sequence[ActionBand], max_total: float, step: float = 1) -> None:
     """Refuse action bands that overlap, or that leave a higher total without an action."""
     for band in bands:
         if band.highest is not None and band.highest < band.lowest:
             raise ValueError(f"action band {band.name!r} must give its lowest total first")
     for lower, upper in pairwise(bands):
-        if lower.highest != upper.lowest - 1:
+        end = math.inf if lower.highest is None else lower.highest
+        next_total = (end // step + 1) * step
+        if not end < upper.lowest <= next_total:
             raise ValueError(
                 f"action bands {lower.name!r} ({lower.text}) and {upper.name!r} ({upper.text}) "
                 "must follow each other, with no gap or overlap"

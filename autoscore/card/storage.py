@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from autoscore.card.errors import InputError, listing
 from autoscore.card.schema import Record, parse, read_document
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MOST_DEPTH = 20
 _WIDTH = 110
 
@@ -54,9 +54,9 @@ def save(card: BaseModel, path: str | PathLike[str]) -> None:
 def load(model: type[Record], path: str | PathLike[str]) -> Record:
     fields = _read_fields(path)
     card = parse(model, fields, path)
-    if unbounded := [
-        item["variable"] for item in fields["items"] if "cuts" in item and "accepted" not in item
-    ]:
+    measurements = [item for item in fields["items"] if "cuts" in item and not {"ratio", "count"} & set(item)]
+    measurements += [each for each in fields.get("inputs", ()) if "levels" not in each]
+    if unbounded := [each["variable"] for each in measurements if "accepted" not in each]:
         raise InputError(
             f"{path}: `accepted` is not stated for {listing(unbounded)}, so -999 or a value in another unit would "
             'be scored. Give each its lowest and highest possible value, as in "accepted": [0, 350], or '

@@ -1,6 +1,7 @@
-"""Each patient's band on each item, and the points that follow."""
+"""The scoring engine: read each input, evaluate the expressions, look up the bands, and add."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
+from autoscore.card.cells import Mask as Mask
+from autoscore.card.conditions import Criterion
 from autoscore.card.errors import InputError
-from autoscore.card.items import Item
-from autoscore.card.names import find_columns
+from autoscore.card.inputs import Inputs
+from autoscore.card.items import ColumnItem, Item, Lookup, RatioItem, Scores
+from autoscore.card.logic import FALSE, TRUE, UNKNOWN, Truth, Values
+from autoscore.card.names import find_columns, present_names
 
 Patients = pd.DataFrame | Mapping[str, Any]
-Mask = NDArray[np.bool_]
+Texts = NDArray[np.object_]
 
 
 def as_table(patients: Patients) -> pd.DataFrame:
@@ -26,26 +31,61 @@ def as_table(patients: Patients) -> pd.DataFrame:
     return pd.DataFrame(cells if cells and all(map(pd.api.types.is_list_like, cells.values())) else [cells])
 
 
+def out_of_scope(scope: Criterion) -> str:
+    """Say why a patient whom the card is not for gets no total."""
+    return f"the card applies only to: {scope.words}"
+
+
 class Tally:
-    """Patients looked up on a card's items.
+    """Patients looked up on a card.
 
     `totals` and `item_points` count a refused value as not recorded, as evaluation does. `unscored`
     marks the rows that get no total when patients are scored for real.
     """
 
-    def __init__(self, items: Sequence[Item], patients: Patients) -> None:
+    def __init__(
+        self,
+        items: Sequence[Item],
+        inputs: Inputs,
+        patients: Patients,
+        signs: Sequence[Criterion] = (),
+        scope: Criterion | None = None,
+    ) -> None:
         table = as_table(patients)
-        positions = find_columns(table.columns, [item.variable for item in items])
-        self.items = items
-        self.index = table.index
-        self.columns = [table.iloc[:, position] for position in positions]
-        self.bands = [item.locate(column) for item, column in zip(items, self.columns, strict=True)]
+        optional = [name for name, each in inputs.items() if each.optional]
+        absent = set(optional) - set(present_names(table.columns, optional, inputs))
+        names = [name for name in inputs if name not in absent]
+        positions = find_columns(table.columns, names)
+        self.items, self.inputs, self.index = items, inputs, table.index
+        self.columns = {name: table.iloc[:, at] for name, at in zip(names, positions, strict=True)}
+        self._signs, self._scope = signs, scope
+        self._values: dict[str, Floats] = {}
+        # A column's bands say all there is to say, so its points are found only when they are asked for.
+        self._lookups: dict[int, Lookup] = {}
+        self.bands = []
+        for position, item in enumerate(items):
+            if isinstance(item, ColumnItem):
+                self.bands.append(item.locate(self.columns[item.variable]))
+            else:
+                self._lookups[position] = item.look_up(self._values_of(item.variables))
+                self.bands.append(self._lookups[position].bands)
 
-    def item_points(self, position: int) -> NDArray[np.int16]:
-        """Return one item's points; a gap that has no rule gives 0."""
-        item = self.items[position]
-        gap = item.missing or 0
-        return np.array([*item.band_points, gap, gap], np.int16).take(self.bands[position])
+    def values(self, name: str) -> Floats:
+        """Return what an input reads: NaN where it is absent or not recorded, and inf where it is refused."""
+        if name not in self._values:
+            absent = name not in self.columns
+            read = np.full(len(self.index), np.nan) if absent else self.inputs[name].read(self.columns[name])
+            self._values[name] = read
+        return self._values[name]
+
+    def _values_of(self, names: Iterable[str]) -> Values:
+        return {name: self.values(name) for name in names}
+
+    def item_points(self, position: int) -> Scores:
+        """Return one item's points; a gap that has no rule adds nothing."""
+        if position in self._lookups:
+            return self._lookups[position].points
+        return self.items[position].points_of(self.bands[position])
 
     def item_missing(self, position: int) -> Mask:
         missing: Mask = self.bands[position] == self.items[position].n_bands
@@ -59,32 +99,104 @@ class Tally:
         return self.bands[position] >= item.n_bands + (item.missing is not None)
 
     @property
-    def sums(self) -> NDArray[np.int16]:
+    def sums(self) -> Scores:
         """The points added up, whether or not the row can be scored."""
-        sums = np.zeros(len(self.index), np.int16)
+        sums = self._zeros()
         for position in range(len(self.items)):
             sums += self.item_points(position)
         return sums
 
+    def _zeros(self) -> Scores:
+        return np.zeros(
+            len(self.index), np.float64 if any(item.has_halves for item in self.items) else np.int16
+        )
+
     @property
     def totals(self) -> Floats:
-        """The totals for evaluation: NaN only where an item without a "not recorded" rule has no value."""
+        """The totals for evaluation: NaN where a gap has no rule, or the card is not for the patient."""
         totals = self.sums.astype(np.float64)
         for position, item in enumerate(self.items):
             if item.missing is None:
                 totals[self.item_unscored(position)] = np.nan
+        totals[self.outside] = np.nan
         return totals
+
+    def possible_totals(self) -> tuple[Scores, Scores]:
+        """Return the lowest and highest total that each patient could have once the gaps are filled."""
+        lowest, highest = self._zeros(), self._zeros()
+        for position, item in enumerate(self.items):
+            found = self._lookups.get(position) or item.with_points(self.bands[position])
+            lowest += found.lowest
+            highest += found.highest
+        return lowest, highest
+
+    @cached_property
+    def outside(self) -> Mask:
+        """The patients whom the card is known not to apply to."""
+        return self._truth(self._scope) == FALSE if self._scope else np.zeros(len(self.index), bool)
+
+    @property
+    def refused(self) -> Mask:
+        """The rows with a value that an item refuses, or that the card does not apply to."""
+        return self._outside_or(map(self.item_refused, range(len(self.items))))
 
     @property
     def unscored(self) -> Mask:
-        unscored = np.zeros(len(self.index), bool)
-        for position in range(len(self.items)):
-            unscored |= self.item_unscored(position)
-        return unscored
+        return self._outside_or(map(self.item_unscored, range(len(self.items))))
+
+    def _outside_or(self, masks: Iterable[Mask]) -> Mask:
+        rows = self.outside.copy()
+        for mask in masks:
+            rows |= mask
+        return rows
+
+    @cached_property
+    def signs(self) -> list[Truth]:
+        """Whether each danger sign is present."""
+        return [self._truth(sign) for sign in self._signs]
+
+    def _truth(self, criterion: Criterion) -> Truth:
+        return criterion.test.truth(self._values_of(criterion.variables))
+
+    @property
+    def danger(self) -> Mask:
+        """The patients who have a danger sign."""
+        danger = np.zeros(len(self.index), bool)
+        for truth in self.signs:
+            danger |= truth == TRUE
+        return danger
+
+    def sign_words(self) -> Texts:
+        """Give the words of each row's danger signs."""
+        return self._listed(
+            (sign.words, truth == TRUE) for sign, truth in zip(self._signs, self.signs, strict=True)
+        )
+
+    def unchecked_names(self) -> Texts:
+        """Name each row's inputs for want of which a danger sign could not be checked."""
+        wanted = {name: np.zeros(len(self.index), bool) for sign in self._signs for name in sign.variables}
+        for sign, truth in zip(self._signs, self.signs, strict=True):
+            for name in sign.variables:
+                wanted[name] |= (truth == UNKNOWN) & ~np.isfinite(self.values(name))
+        return self._listed((name, wanted[name]) for name in self.inputs if name in wanted)
+
+    def missing_names(self) -> Texts:
+        """Name each row's items that were not recorded."""
+        return self._listed((item.variable, self.item_missing(at)) for at, item in enumerate(self.items))
+
+    def _listed(self, named_rows: Iterable[tuple[str, Mask]]) -> Texts:
+        """Join the names that hold for each row, making each distinct text only once."""
+        codes, texts = np.zeros(len(self.index), np.intp), [""]
+        for name, rows in named_rows:
+            if rows.any():
+                extended, earlier = pd.factorize(codes[rows])
+                codes[rows] = extended + len(texts)
+                texts += [f"{texts[code]}; {name}" if code else name for code in earlier]
+        return np.array(texts, object)[codes]
 
     @property
     def refused_counts(self) -> dict[str, int]:
-        """The number of refused values of each variable that has any."""
+        """The number of refused rows of each item that has any."""
         counts = {item.variable: int(self.item_refused(at).sum()) for at, item in enumerate(self.items)}
         return {variable: count for variable, count in counts.items() if count}
 
@@ -93,42 +205,39 @@ class Tally:
         for position, item in enumerate(self.items):
             if (refused := self.item_refused(position)).any():
                 row = int(refused.argmax())
-                return f"Row {self.index[row]}: {item.refusal(self.columns[position].iloc[row])}"
+                for name in item.inputs:
+                    if np.isinf(self.values(name)[row]):
+                        return f"Row {self.index[row]}: {self.inputs[name].refusal(self.columns[name].iloc[row])}"
+                if isinstance(item, RatioItem):
+                    return f"Row {self.index[row]}: {item.undefined}"
+        if self._scope and self.outside.any():
+            return f"Row {self.index[self.outside.argmax()]}: {out_of_scope(self._scope)}"
         return ""
 
-    def reasons(self) -> NDArray[np.object_]:
+    def reasons(self) -> Texts:
         """Say for each row why it gets no total; "" if it gets one."""
         reasons = np.full(len(self.index), "", object)
+        if self._scope:
+            _append(reasons, self.outside, out_of_scope(self._scope))
+        explained: set[str] = set()
         for position, item in enumerate(self.items):
-            refused = self.item_refused(position)
-            if refused.any():
-                codes, cells = pd.factorize(self.columns[position][refused].astype(str))
-                _append(reasons, refused, np.array([*map(item.refusal, cells)], object)[codes])
+            if self.item_refused(position).any():
+                for name in item.inputs:
+                    if name not in explained:
+                        self._append_refusals(reasons, name)
+                explained.update(item.inputs)
+                if isinstance(item, RatioItem):
+                    _append(reasons, item.is_undefined(self._values_of(item.ratio)), item.undefined)
             if item.missing is None:
                 _append(reasons, self.item_missing(position), f"{item.variable} is not recorded")
         return reasons
 
-    def missing_names(self) -> NDArray[np.object_]:
-        """Name each row's items that were not recorded."""
-        codes, names = np.zeros(len(self.index), np.intp), [""]
-        for position, item in enumerate(self.items):
-            if (missing := self.item_missing(position)).any():
-                extended, earlier = pd.factorize(codes[missing])
-                codes[missing] = extended + len(names)
-                names += [f"{names[code]}; {item.variable}" if code else item.variable for code in earlier]
-        return np.array(names, object)[codes]
-
-    def possible_totals(self) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
-        """Return the lowest and highest total that each patient could have once the gaps are filled."""
-        lowest = self.sums
-        highest = lowest.copy()
-        for position, item in enumerate(self.items):
-            missing = self.item_missing(position)
-            lowest -= missing * np.int16(item.missing or 0)
-            highest += missing * np.int16(item.max_points - (item.missing or 0))
-        return lowest, highest
+    def _append_refusals(self, reasons: Texts, name: str) -> None:
+        if (refused := np.isinf(self.values(name))).any():
+            codes, cells = pd.factorize(self.columns[name][refused].astype(str))
+            _append(reasons, refused, np.array([*map(self.inputs[name].refusal, cells)], object)[codes])
 
 
-def _append(reasons: NDArray[np.object_], rows: Mask, text: NDArray[np.object_] | str) -> None:
+def _append(reasons: Texts, rows: Mask, text: Texts | str) -> None:
     earlier = reasons[rows]
     reasons[rows] = np.where(earlier == "", earlier, earlier + "; ") + text

@@ -10,20 +10,31 @@ from hypothesis import strategies as st
 from autoscore import Scorecard
 from autoscore.card.display import risk_lines
 from autoscore.card.risk import percent
-from tests.card.strategies import as_frame, cards, numeric_items, patients, plain_cells
+from tests.card.strategies import (
+    as_frame,
+    cards,
+    input_cells,
+    mixed_patients,
+    numeric_items,
+    patients,
+    rich_cards,
+)
+
+ANY_CARD = cards() | rich_cards()
 
 
 @given(st.data())
 def test_a_patient_scores_the_same_alone_and_in_a_batch(data):
-    card = data.draw(cards())
+    card = data.draw(ANY_CARD)
     rows = data.draw(st.lists(patients(card), min_size=2, max_size=5))
     batch = card.explain(as_frame(rows).iloc[:, ::-1])
     for position, row in enumerate(rows):
-        alone = card.explain(row)
-        assert alone["total"].tolist() == batch["total"].iloc[[position]].tolist()
+        in_batch = batch.iloc[[position]].reset_index(drop=True)
+        pd.testing.assert_frame_equal(card.explain(as_frame([row])), in_batch)
+        assert card.explain(row)["total"].tolist() == in_batch["total"].tolist()
 
 
-@given(card=cards())
+@given(card=ANY_CARD)
 def test_a_card_is_identical_after_saving_and_loading(tmp_path_factory, card):
     path = tmp_path_factory.mktemp("card") / "card.json"
     card.save(path)
@@ -55,18 +66,70 @@ def test_each_recorded_value_is_in_exactly_one_printed_band_which_is_the_one_app
 
 @given(st.data())
 def test_filling_a_gap_gives_a_total_within_the_stated_range(data):
-    card = data.draw(cards())
-    whole = {item.variable: data.draw(st.sampled_from(plain_cells(item))) for item in card.items}
-    gaps = data.draw(st.sets(st.sampled_from(card.variables)))
-    partial = card.explain(whole | dict.fromkeys(gaps)).iloc[0]
-    assert partial["lowest_total"] <= card.total(whole).item() <= partial["highest_total"]
+    card = data.draw(ANY_CARD)
+    whole = {name: data.draw(st.sampled_from(input_cells(card, name))) for name in card.all_inputs}
+    gaps = data.draw(st.sets(st.sampled_from(list(whole)))) - blanks_that_mean_something(card)
+    result = card.explain(as_frame([whole, whole | dict.fromkeys(gaps)]))
+    if pd.notna(total := result["total"][0]):
+        assert result["lowest_total"][1] <= total <= result["highest_total"][1]
 
 
-@given(cards(), st.integers(2, 30))
+def blanks_that_mean_something(card):
+    """Return the inputs whose blank is itself an answer, and not a gap."""
+
+    def walk(condition):
+        if condition.recorded is not None or condition.otherwise:
+            yield from condition.variables
+        for member in (*condition.all, *condition.any, *condition.count):
+            yield from walk(member)
+
+    asked = {name for item in card.items for each in getattr(item, "conditions", ()) for name in walk(each)}
+    return asked | {
+        name for name, each in card.all_inputs.items() if each.optional or getattr(each, "assumed", None)
+    }
+
+
+@given(rich_cards())
+def test_a_total_lies_between_its_lowest_and_highest_and_within_the_cards_range(card):
+    result = card.explain(as_frame(mixed_patients(card))).dropna(subset="total")
+    assert result["total"].between(result["lowest_total"], result["highest_total"]).all()
+    assert set(result["lowest_total"]) | set(result["highest_total"]) <= set(card.possible_totals)
+    complete = result[result["not_recorded"] == ""]
+    assert (complete["lowest_total"] == complete["highest_total"]).all()
+
+
+@given(rich_cards())
+def test_danger_signs_change_no_total_or_risk_and_always_alert(card):
+    read = {name for item in card.items for name in item.inputs} | set(
+        card.scope.variables if card.scope else ()
+    )
+    without = card.replace(danger_signs=(), inputs=[each for each in card.inputs if each.variable in read])
+    table = as_frame(mixed_patients(card))
+    result, plain = card.explain(table), without.explain(table)
+    same = plain.columns.difference(["action", "alert", "danger_signs", "unchecked_signs"])
+    pd.testing.assert_frame_equal(result[same], plain[same])
+    danger = result[result["danger_signs"] != ""]
+    assert danger["alert"].tolist() == [True] * len(danger)
+    assert not {"", "Watch"} & set(danger.get("action", ()))
+
+
+@given(st.data())
+def test_values_that_are_already_read_are_banded_as_their_cells_are(data):
+    card = data.draw(ANY_CARD)
+    tally = card.tally(as_frame(data.draw(st.lists(patients(card), min_size=3, max_size=6))))
+    for position, item in enumerate(card.items):
+        found = item.look_up({name: tally.values(name) for name in item.inputs})
+        assert found.bands.tolist() == tally.bands[position].tolist()
+        assert found.points.tolist() == tally.item_points(position).tolist()
+
+
+@given(ANY_CARD, st.integers(2, 30))
 def test_the_printed_risk_table_covers_every_total_once_with_its_own_risk_and_action(card, most):
     lines = risk_lines(card, most)
-    covered = [total for line in lines for total in range(line.lowest, line.highest + 1)]
-    assert covered == (list(range(card.max_total + 1)) if card.risk_table or card.actions else [])
+    covered = [
+        total for line in lines for total in card.possible_totals if line.lowest <= total <= line.highest
+    ]
+    assert covered == (card.possible_totals if card.risk_table or card.actions else [])
     for line in lines:
         assert card.action_of(line.lowest) == card.action_of(line.highest) == line.action
         if card.risk_table:
