@@ -19,13 +19,18 @@ Rows = list[tuple[str, ...]]
 class Printable(Protocol):
     """What the views need of a `Scorecard`, which imports them."""
 
-    outcome: Outcome
-    items: tuple[Item, ...]
-    actions: tuple[ActionBand, ...]
-    threshold: Threshold | None
-    risk_table: tuple[RiskRow, ...]
-    danger_action: str
-
+    @property
+    def outcome(self) -> Outcome: ...
+    @property
+    def items(self) -> tuple[Item, ...]: ...
+    @property
+    def actions(self) -> tuple[ActionBand, ...]: ...
+    @property
+    def threshold(self) -> Threshold | None: ...
+    @property
+    def risk_table(self) -> tuple[RiskRow, ...]: ...
+    @property
+    def danger_action(self) -> str: ...
     @property
     def title(self) -> str: ...
     @property

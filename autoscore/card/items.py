@@ -279,7 +279,8 @@ class LevelItem(_Item, _ListedPoints):
         """The column that the item reads."""
         shared = LevelInput.model_fields.keys() & self.__dict__.keys()
         fields = {field: getattr(self, field) for field in shared}
-        return LevelInput.model_construct(**fields | {"levels": self.levels, "other": self.other is not None})
+        fields.update(levels=self.levels, other=self.other is not None)
+        return LevelInput.model_construct(**fields)
 
     @property
     def inputs(self) -> dict[str, Input]:
@@ -548,8 +549,8 @@ class HighestItem(_ConditionsItem):
     def _possible_bands(self, values: Values) -> tuple[Bands, Bands]:
         truths = [test.truth(values) for test in self.tests]
         certain, possible = np.full((2, len(truths[0])), len(truths), np.uint8)
-        # Later bands are written first, so that of those with equal points the first stays.
-        for band in sorted(reversed(range(len(truths))), key=self.band_points.__getitem__):
+        # The last one written stays: that with most points, and the first of equals.
+        for band in sorted(range(len(truths)), key=lambda band: (self.highest[band].points, -band)):
             certain[truths[band] == TRUE] = band
             possible[truths[band] != FALSE] = band
         return certain, possible

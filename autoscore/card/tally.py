@@ -211,7 +211,7 @@ class Tally:
                 if isinstance(item, RatioItem):
                     return f"Row {self.index[row]}: {item.undefined}"
         if self._scope and self.outside.any():
-            return f"Row {self.index[self.outside.argmax()]}: {out_of_scope(self._scope)}"
+            return f"Row {self.index[int(self.outside.argmax())]}: {out_of_scope(self._scope)}"
         return ""
 
     def reasons(self) -> Texts:

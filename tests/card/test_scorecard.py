@@ -129,7 +129,7 @@ def test_bands_print_as_clinicians_write_them(fields, texts):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"items": [{"variable": "x", "cuts": [1], "points": [0, -1]}]}, "greater than or equal to 0"),
+        ({"items": [{"variable": "x", "cuts": [1], "points": [0, 0.1]}]}, "whole or halves"),
         ({"items": [{"variable": "x", "cuts": [1], "points": [1, 2]}]}, "needs a band of 0 points"),
         ({"items": [{"variable": "x", "cuts": [2, 1], "points": [0, 1, 2]}]}, "must rise"),
         ({"items": [{"variable": "x", "cuts": [1], "points": [0]}]}, "needs 2 points"),
