@@ -9,13 +9,14 @@ import numba
 import numpy as np
 
 from autoscore.data.columns import NumericColumn
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.items import column_totals
-from autoscore.fit.search.search import search
-from autoscore.fit.settings import Constraints
+from autoscore.fit.search.search import search_items
+from autoscore.fit.settings import CardSettings
 
-LIMITS = Constraints(n_variables=3, max_bands=3, max_points=3)
+LIMITS = CardSettings(n_variables=3, max_bands=3, max_points=3)
 # With three bands no item can turn twice, so these are all the items that the limits allow.
 ITEMS = np.array(
     [each for each in product(range(4), repeat=4) if not min(each) and np.count_nonzero(np.diff(each)) < 3]
@@ -60,7 +61,7 @@ def exhaustive(problems: int = 20, rows: int = 5000) -> None:
         log_odds = np.take_along_axis(effects, values, axis=1).sum(axis=0)
         observed = Binary(random.logistic(size=rows) < log_odds - log_odds.mean() - 1)
         columns = [NumericColumn(f"x{at}", each.astype(float), decimals=0) for at, each in enumerate(values)]
-        items = search(columns, observed, LIMITS).items
+        items = search_items(Dataset(tuple(columns), observed), LIMITS).items
         found = discrimination(observed, column_totals(items, columns))
         shortfalls.append(best_auroc(values, observed.event) - found)
     gaps = np.array(shortfalls)

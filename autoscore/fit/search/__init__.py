@@ -1,1 +1,1 @@
-"""The optimized search, which chooses variables, cut-offs and points together."""
+"""The optimized search, which chooses variables, round cut-offs and whole points together."""

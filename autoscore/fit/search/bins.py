@@ -1,4 +1,4 @@
-"""The table as the search reads it: one byte a cell, naming a narrow bin. Bands are unions of bins."""
+"""The table as the search reads it, one byte a cell naming a narrow bin, and the way back from bins to bands."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
+from autoscore.card.items import Item
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
+from autoscore.data.outcomes import Observed
+from autoscore.fit.items import MissingRule, make_item
 from autoscore.fit.search.cutoffs import bin_values, candidate_cuts, cut_prices
 from autoscore.fit.search.requests import Request
 from autoscore.regression.design import Positions
@@ -16,6 +19,8 @@ from autoscore.regression.parallel import in_threads, kernel
 
 Codes = NDArray[np.uint8]
 
+# Beyond this many rows of one outcome, more add almost nothing that a small card could use.
+MOST_ALIKE = 40_000
 # Fewer gaps than this teach nothing, so they score as the typical patient does.
 FEWEST_GAPS = 30
 # A list of up to this many levels is closed: each is printed, and any other is refused.
@@ -31,7 +36,7 @@ class Binned:
 
     column: Column
     request: Request
-    rows: Floats
+    patients: Floats  # In each bin.
     cuts: Floats
     levels: tuple[tuple[str, ...], ...] = ()
     # Whether the last bin of `levels` holds the rare ones.
@@ -40,12 +45,12 @@ class Binned:
 
     @property
     def size(self) -> int:
-        return len(self.rows) - 1
+        return len(self.patients) - 1
 
     @property
     def prices(self) -> Floats:
         """What a band that starts at each bin costs, as a multiple of the usual cost."""
-        prices = np.ones(len(self.rows))
+        prices = np.ones(len(self.patients))
         if isinstance(self.column, NumericColumn) and self.request.cuts is None:
             prices[1:-1] = cut_prices(self.cuts, self.column.decimals)
         return prices
@@ -53,15 +58,12 @@ class Binned:
     @cached_property
     def main_level(self) -> int:
         """The bin that holds most patients, in a list of three levels or more; otherwise -1."""
-        return (
-            self.commonest
-            if len(self.levels) > 2 and 2 * self.rows[self.commonest] > self.rows[:-1].sum()
-            else -1
-        )
+        majority = 2 * self.patients[self.commonest] > self.patients[:-1].sum()
+        return self.commonest if len(self.levels) > 2 and majority else -1
 
     @property
     def has_gaps(self) -> bool:
-        return bool(self.rows[-1])
+        return bool(self.patients[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class BinnedTable:
 
     @cached_property
     def starts(self) -> Positions:
-        return np.cumsum([0, *(len(column.rows) for column in self.columns)])
+        return np.cumsum([0, *(len(column.patients) for column in self.columns)])
 
     def span(self, column: int) -> slice:
         return slice(self.starts[column], self.starts[column + 1])
@@ -86,14 +88,45 @@ class BinnedTable:
         return sums
 
 
+def sample_rows(
+    observed: Observed, weights: Floats | None, seed: int
+) -> tuple[Positions | None, Floats | None]:
+    """Thin out any very common outcome, and weight its rows to stand for the rest. None means all rows.
+
+    The weights are scaled so that the likelihood claims no more information than the rows hold.
+    """
+    strata = observed.strata
+    counts = np.bincount(strata)
+    most = 2 * MOST_ALIKE // max(int(np.count_nonzero(counts)), 2)
+    rows = None
+    if counts.max() > 1.25 * most:
+        random = np.random.default_rng(seed)
+        parts = [_spread(np.flatnonzero(strata == each), most, random) for each in range(len(counts))]
+        rows = np.sort(np.concatenate(parts))
+        stands_for = (counts / np.minimum(counts, most).clip(1))[strata[rows]]
+        weights = stands_for if weights is None else stands_for * weights[rows]
+        strata = strata[rows]
+    if weights is None:
+        return rows, None
+    squared_residuals = (strata - np.average(strata, weights=weights)) ** 2 + 1e-12
+    return rows, weights * ((weights * squared_residuals).sum() / (weights**2 * squared_residuals).sum())
+
+
+def _spread(rows: Positions, most: int, random: np.random.Generator) -> Positions:
+    """Draw one row from each of `most` equal stretches, so that a sorted or periodic table does not mislead."""
+    if len(rows) <= most:
+        return rows
+    edges = np.arange(most + 1) * len(rows) // most
+    return rows[edges[:-1] + (random.random(most) * np.diff(edges)).astype(np.intp)]
+
+
 def bin_table(
     columns: Sequence[Column], requests: Sequence[Request], rows: Positions | None, seed: int
 ) -> BinnedTable:
     """Encode some rows, or all of them."""
     first = columns[0]
-    n_rows = (
-        len(first.values if isinstance(first, NumericColumn) else first.codes) if rows is None else len(rows)
-    )
+    cells = first.values if isinstance(first, NumericColumn) else first.codes
+    n_rows = len(cells if rows is None else rows)
     codes = np.empty((len(columns), n_rows), np.uint8)
     few = None
     if n_rows > _ROWS_FOR_QUANTILES:
@@ -147,8 +180,10 @@ def _own_bins(column: LevelColumn, patients: Positions) -> tuple[tuple[tuple[int
     by_size = seen[np.argsort(-patients[seen], kind="stable")]
     n_common = min(max(int((patients >= _FEWEST_IN_LEVEL).sum()), 1), _MOST_LEVELS)
     if len(seen) <= max(_LONGEST_CLOSED_LIST, n_common + 1):
-        return tuple((level,) for level in seen.tolist() or range(len(patients))[:1]) or ((),), False
-    return (*((level,) for level in sorted(by_size[:n_common].tolist())), tuple(by_size[n_common:])), True
+        levels = seen.tolist() or list(range(len(patients))[:1])  # These rows may all be gaps.
+        return tuple((level,) for level in levels) or ((),), False
+    common = [(level,) for level in sorted(by_size[:n_common].tolist())]
+    return (*common, tuple(by_size[n_common:])), True
 
 
 def _fill_few_gaps(codes: Codes, counts: Floats, typical: int, request: Request) -> None:
@@ -181,3 +216,34 @@ def add_by_bin(codes: Codes, first: Floats, second: Floats, sums: Floats) -> Non
     for code in range(len(sums)):
         for lane in range(8):
             sums[code, lane & 1] += lanes[code * 8 + lane]
+
+
+def write_item(binned: Binned, bin_points: Floats) -> Item:
+    """Join bins of equal points into bands, except where the bands were given."""
+    *points, gap = bin_points.astype(int).tolist()
+    column, request = binned.column, binned.request
+    rule: MissingRule = (
+        "given" if request.missing is not None else "learned" if binned.has_gaps else "typical"
+    )
+    if isinstance(column, NumericColumn):
+        edges = [at for at in range(1, len(points)) if request.cuts or points[at] != points[at - 1]]
+        cuts, points = [binned.cuts[at - 1] for at in edges], [points[at] for at in (0, *edges)]
+        missing = points[_median_band(column.values, cuts)] if rule == "typical" else gap
+        return make_item(column, cuts=cuts, points=points, missing=missing, missing_rule=rule)
+    missing = points[binned.commonest] if rule == "typical" else gap
+    if request.groups:
+        return make_item(column, groups=request.groups, points=points, missing=missing, missing_rule=rule)
+    # Levels that score as the rare ones do are left to "any other", which keeps the card short.
+    other = points[-1] if binned.pooled and len(set(points)) > 1 else None
+    bands: dict[int, list[str]] = {}
+    for levels, score in zip(binned.levels, points, strict=True):
+        if score != other:
+            bands.setdefault(score, []).extend(levels)
+    scores = list(bands) if request.members else sorted(bands)
+    groups = [bands[score] for score in scores]
+    return make_item(column, groups=groups, points=scores, missing=missing, missing_rule=rule, other=other)
+
+
+def _median_band(values: Floats, cuts: list[float]) -> int:
+    recorded = int(np.count_nonzero(values == values))
+    return sum(2 * int(np.count_nonzero(values >= cut)) > recorded for cut in cuts)

@@ -21,7 +21,7 @@ _PASSES = ((0.5, (2, 8)), (1.0, (8,)), (1.0, ()))
 _LARGEST_STEP = 1.5
 # Where the prior variances start, for curves and for levels or gaps, in log-odds squared.
 _USUAL_VARIANCES = (0.02, 0.1)
-_N_WAVES, _WAVE_DECAY = 8, 1.8
+_N_COSINES, _COSINE_DECAY = 8, 1.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,24 +50,28 @@ def centred(values: Floats, weights: Floats) -> Floats:
 def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
     """Backfit a few times, the strongest column first, so that the order of the columns does not matter."""
     n_columns, n_rows = table.codes.shape
+    # The number of bins along each column's curve. Levels and gaps lie on none.
     smooth = np.array([0 if column.levels or column.size < 3 else column.size for column in table.columns])
-    waves = np.concatenate([_waves(size, len(c.rows)) for size, c in zip(smooth, table.columns, strict=True)])
+    basis = np.concatenate(list(map(_basis, smooth, np.diff(table.starts))))
     mains = np.array([column.main_level for column in table.columns])
     usual = np.array(_USUAL_VARIANCES)
-    variances, predictor, fits = np.tile(usual, (n_columns, 1)), np.zeros(n_rows), np.zeros((2, len(waves)))
+    variances, predictor = np.tile(usual, (n_columns, 1)), np.zeros(n_rows)
+    fits = np.zeros((2, len(basis)))  # Each bin's effect and information.
     baseline, gradient, curvature = likelihood.recentred(predictor, likelihood.start())
-    pull, mass = table.sums(gradient, curvature).T
-    order = np.argsort(-np.add.reduceat(pull**2 / (mass + 5), table.starts[:-1]), kind="stable")
-    for pace, pauses in _PASSES:
+    sums = table.sums(gradient, curvature)
+    score_statistics = np.add.reduceat(sums[:, 0] ** 2 / (sums[:, 1] + 5), table.starts[:-1])
+    order = np.argsort(-score_statistics, kind="stable")
+    for share, pauses in _PASSES:
         for some in np.split(order, [pause for pause in pauses if pause < n_columns]):
             rows = (predictor, gradient, curvature)
             _backfit(
-                table.codes, some, table.starts, smooth, mains, waves, usual, pace, variances, fits, *rows
+                table.codes, some, table.starts, smooth, mains, basis, usual, share, variances, fits, *rows
             )
             baseline, gradient, curvature = likelihood.recentred(predictor, baseline)
         # Columns inform each other's priors: in a wide table of mostly noise, all are shrunk harder.
         for kind, alike in enumerate((smooth > 0, smooth == 0)):
-            usual[kind] *= np.exp(3 * np.log(variances[alike, kind] / usual[kind]).sum() / (alike.sum() + 10))
+            departures = np.log(variances[alike, kind] / usual[kind])
+            usual[kind] *= np.exp(3 * departures.sum() / (len(departures) + 10))
     precision = np.repeat(1 / variances[:, 1], np.diff(table.starts))
     for start, size in zip(table.starts, smooth, strict=False):
         precision[start : start + size] = 0
@@ -75,26 +79,28 @@ def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
 
 
 @cache
-def _waves(size: int, n_bins: int) -> Floats:
+def _basis(size: int, n_bins: int) -> Floats:
     """Return a constant, a slope and cosines over the first `size` bins, the quicker ones the smaller."""
     place = (np.arange(size)[:, None] + 0.5) / max(size, 1)
-    speed = np.arange(1, _N_WAVES + 1)
-    heights = (speed / 2).clip(1) ** -_WAVE_DECAY * (speed < size)
-    waves = np.zeros((n_bins, _N_WAVES + 2))
-    waves[:size] = np.hstack([np.ones_like(place), 4 * place - 2, heights * np.cos(np.pi * speed * place)])
-    return waves
+    frequency = np.arange(1, _N_COSINES + 1)
+    heights = (frequency / 2).clip(1) ** -_COSINE_DECAY * (frequency < size)
+    basis = np.zeros((n_bins, _N_COSINES + 2))
+    basis[:size] = np.hstack(
+        [np.ones_like(place), 4 * place - 2, heights * np.cos(np.pi * frequency * place)]
+    )
+    return basis
 
 
 @kernel
-def _smooth(waves: Floats, sums: Floats, variance: float, fitted: Floats) -> tuple[float, float]:
-    """Ridge-fit the waves to (pull, mass) per bin; return the squared coefficients and degrees of freedom."""
-    size = waves.shape[1]
-    system, pull, solved = np.zeros((size, size)), np.zeros(size), np.zeros(size)
-    for at in range(len(waves)):
+def _smooth(basis: Floats, sums: Floats, variance: float, fitted: Floats) -> tuple[float, float]:
+    """Ridge-fit the basis to each bin's sums; return the squared coefficients and the degrees of freedom."""
+    size = basis.shape[1]
+    system, gradient, solved = np.zeros((size, size)), np.zeros(size), np.zeros(size)
+    for at in range(len(basis)):
         for a in range(size):
-            pull[a] += waves[at, a] * sums[at, 0]
+            gradient[a] += basis[at, a] * sums[at, 0]
             for b in range(size):
-                system[a, b] += waves[at, a] * sums[at, 1] * waves[at, b]
+                system[a, b] += basis[at, a] * sums[at, 1] * basis[at, b]
     system[0, 0] += 1
     for a in range(1, size):
         system[a, a] += 1 / variance
@@ -111,24 +117,24 @@ def _smooth(waves: Floats, sums: Floats, variance: float, fitted: Floats) -> tup
     squares, freedom = 0.0, 0.0
     for a in range(size):
         for b in range(size):
-            solved[a] += system[a, b] * pull[b]
+            solved[a] += system[a, b] * gradient[b]
         if a:
             squares, freedom = squares + solved[a] ** 2, freedom + 1 - system[a, a] / variance
-    for at in range(len(waves)):
+    for at in range(len(basis)):
         fitted[at] = 0
         for a in range(size):
-            fitted[at] += waves[at, a] * solved[a]
+            fitted[at] += basis[at, a] * solved[a]
     return squares, freedom
 
 
 @kernel
 def _sharpen(sums: Floats, size: int, fitted: Floats) -> None:
     """Where a curve misses its bins by clearly more than chance, as at a true step, let each bin stray."""
-    misfit, mass = 0.0, 1e-9
+    misfit, information = 0.0, 1e-9
     for at in range(size):
         misfit += (sums[at, 0] - sums[at, 1] * fitted[at]) ** 2 / (sums[at, 1] + 1)
-        mass += sums[at, 1]
-    variance = max(misfit - size - np.sqrt(2 * size), 0) / mass
+        information += sums[at, 1]
+    variance = max(misfit - size - np.sqrt(2 * size), 0) / information
     for at in range(size):
         fitted[at] += (sums[at, 0] - sums[at, 1] * fitted[at]) * variance / (1 + sums[at, 1] * variance)
 
@@ -142,21 +148,21 @@ def _shrink(sums: Floats, size: int, main: int, variance: float, fitted: Floats)
     gaps = len(sums) - 1
     centre, weight = 0.0, 1e-9
     for at in range(size, gaps):
-        trust = 0 if at == main else 1 / (1 + sums[at, 1] * variance)
-        centre, weight = centre + trust * sums[at, 0], weight + trust * sums[at, 1]
+        shrinkage = 0 if at == main else 1 / (1 + sums[at, 1] * variance)
+        centre, weight = centre + shrinkage * sums[at, 0], weight + shrinkage * sums[at, 1]
     centre /= weight
-    squares, freedom, total, mass = 0.0, 0.0, 0.0, 1e-9
+    squares, freedom, total, information = 0.0, 0.0, 0.0, 1e-9
     for at in range(gaps + 1):
         if at == main:
             fitted[at] = (sums[at, 0] + 0.1 * centre) / (sums[at, 1] + 0.1)
         elif at >= size:
-            centre = total / mass if at == gaps else centre
-            firmness = sums[at, 1] + 1 / variance
-            effect, own_say = (sums[at, 0] - sums[at, 1] * centre) / firmness, sums[at, 1] / firmness
+            centre = total / information if at == gaps else centre
+            precision = sums[at, 1] + 1 / variance
+            effect, leverage = (sums[at, 0] - sums[at, 1] * centre) / precision, sums[at, 1] / precision
             fitted[at] = centre + effect
             squares += effect * effect
-            freedom += own_say if at == gaps else own_say * (1 - own_say / (variance * weight))
-        total, mass = total + sums[at, 1] * fitted[at], mass + sums[at, 1]
+            freedom += leverage if at == gaps else leverage * (1 - leverage / (variance * weight))
+        total, information = total + sums[at, 1] * fitted[at], information + sums[at, 1]
     return squares, freedom
 
 
@@ -167,9 +173,9 @@ def _backfit(
     starts: Positions,
     smooth: Positions,
     mains: Positions,
-    waves: Floats,
+    basis: Floats,
     usual: Floats,
-    pace: float,
+    share: float,
     variances: Floats,
     fits: Floats,
     predictor: Floats,
@@ -186,13 +192,13 @@ def _backfit(
             fits[1, start + at] = sums[at, 1]
         for _ in range(2):
             if size:
-                squares, freedom = _smooth(waves[start : start + size], sums, variances[column, 0], fitted)
+                squares, freedom = _smooth(basis[start : start + size], sums, variances[column, 0], fitted)
                 variances[column, 0] = (squares + usual[0]) / (freedom + 1)
                 _sharpen(sums, size, fitted)
             squares, freedom = _shrink(sums, size, mains[column], variances[column, 1], fitted)
             variances[column, 1] = (squares + usual[1]) / (freedom + 1)
         for at in range(stop - start):
-            fitted[at] = min(max(pace * (fitted[at] - effects[at]), -_LARGEST_STEP), _LARGEST_STEP)
+            fitted[at] = min(max(share * (fitted[at] - effects[at]), -_LARGEST_STEP), _LARGEST_STEP)
             effects[at] += fitted[at]
         for row in range(len(own)):
             change = fitted[own[row]]

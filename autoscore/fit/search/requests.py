@@ -1,4 +1,4 @@
-"""What the constraints ask of each column, once any conflict between them has been refused."""
+"""What the settings ask of each column, once any conflict between them has been refused."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,7 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.items import MOST_BANDS, LevelItem
 from autoscore.card.schema import parse
 from autoscore.data.columns import Column, LevelColumn
-from autoscore.fit.items import column_named
-from autoscore.fit.settings import Constraints, Shape
+from autoscore.fit.settings import CardSettings, Shape
 
 
 @dataclass(frozen=True)
@@ -39,59 +38,40 @@ class Request:
         return max(*(self.points or [int(self.required)]), self.missing or 0)
 
 
-def read_requests(columns: Sequence[Column], constraints: Constraints) -> tuple[list[Column], list[Request]]:
-    """Return the columns that may be used, and what is asked of each."""
-    c = constraints
-    given = [*c.require, *c.cuts, *c.groups, *c.points, *c.missing_points]
-    for name in (*(c.variables or ()), *given, *c.shapes):
-        column_named(columns, name)
-    required = dict.fromkeys([*(c.variables or ()), *given])
-    if c.variables is not None:
-        if strays := [name for name in required if name not in c.variables]:
-            raise InputError(
-                f"{listing(strays)} is required, or has cut-offs or points, but is not among `variables`. "
-                "Add it there, or drop its settings."
-            )
-        columns = [column for column in columns if column.name in required]
-    elif len(required) > c.n_variables:
-        raise InputError(
-            f"{len(required)} variables are required or have cut-offs or points ({listing(required)}), "
-            f"but n_variables is {c.n_variables}. Raise it, or ask for fewer."
-        )
-    if not columns:
-        raise InputError("There is no column to build a card from.")
-    requests = [_request(column, c, column.name in required) for column in columns]
+def read_requests(columns: Sequence[Column], settings: CardSettings) -> list[Request]:
+    """Return what is asked of each candidate column."""
+    required = settings.required
+    requests = [_request(column, settings, column.name in required) for column in columns]
     least = sum(request.least_top for request in requests)
-    if c.max_score is not None and least > c.max_score:
+    if settings.max_score is not None and least > settings.max_score:
         raise InputError(
-            f"max_score is {c.max_score}, but {listing(required)} need at least {least} points between them. "
-            "Raise it, or ask for fewer items or points."
+            f"`max_score` is {settings.max_score}, but {listing(required)} need at least {least} points "
+            "between them. Raise it, or ask for fewer items or points."
         )
-    return list(columns), requests
+    return requests
 
 
-def _request(column: Column, constraints: Constraints, required: bool) -> Request:
+def _request(column: Column, settings: CardSettings, required: bool) -> Request:
     name = column.name
-    if not required and name not in constraints.shapes:
+    if not required and name not in settings.shapes:
         return Request()
     request = Request(
         required,
-        cuts=constraints.cuts.get(name),
-        groups=constraints.groups.get(name),
-        points=constraints.points.get(name),
-        missing=constraints.missing_points.get(name),
-        shape=constraints.shapes.get(name),
+        cuts=settings.cuts.get(name),
+        groups=settings.groups.get(name),
+        points=settings.points.get(name),
+        missing=settings.missing_points.get(name),
+        shape=settings.shapes.get(name),
     )
     request = _with_levels(column, request) if isinstance(column, LevelColumn) else _with_cuts(name, request)
     # A clinician's own bands outrank the default limit, but not one that they also set.
-    chosen = constraints.max_bands != Constraints.model_fields["max_bands"].default
-    if (request.n_bands or 0) > (limit := constraints.max_bands if chosen else MOST_BANDS):
+    if (request.n_bands or 0) > (limit := settings.max_bands or MOST_BANDS):
         raise InputError(
-            f"{name!r} is given {request.n_bands} bands, but max_bands is {limit}. Give fewer, or raise it."
+            f"{name!r} is given {request.n_bands} bands, but `max_bands` is {limit}. Give fewer, or raise it."
         )
-    if request.least_top > constraints.max_points:
+    if request.least_top > settings.point_limit:
         raise InputError(
-            f"{name!r} is given {request.least_top} points, but max_points is {constraints.max_points}. "
+            f"{name!r} is given {request.least_top} points, but `max_points` is {settings.point_limit}. "
             "Give fewer, or raise it."
         )
     if request.points is not None:
@@ -100,8 +80,6 @@ def _request(column: Column, constraints: Constraints, required: bool) -> Reques
 
 
 def _with_cuts(name: str, request: Request) -> Request:
-    if request.groups is not None:
-        raise InputError(f"{name!r} holds numbers, so give it `cuts`, not `groups`.")
     if request.cuts is None:
         return request
     cuts = tuple(sorted(set(request.cuts)))
@@ -112,8 +90,6 @@ def _with_cuts(name: str, request: Request) -> Request:
 
 def _with_levels(column: LevelColumn, request: Request) -> Request:
     name = column.name
-    if request.cuts is not None:
-        raise InputError(f"{name!r} holds levels, so give it `groups`, not `cuts`.")
     if request.groups is None:
         if request.shape in (None, "any"):
             return request

@@ -4,7 +4,10 @@ import numpy as np
 
 from autoscore.card.risk import Outcome
 from autoscore.data.columns import LevelColumn, NumericColumn
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Binary, Ordinal, Survival
+from autoscore.fit.search.search import search_items
+from autoscore.fit.settings import CardSettings
 
 WARDS = ("medical", "surgical", "cardiac", "stroke")
 
@@ -48,3 +51,7 @@ def outcome(log_odds, kind="binary", seed=1):
         )
     days = np.ceil(random.exponential(30 / np.exp(log_odds)))
     return Survival(np.minimum(days, 30), days <= 30, Outcome(kind=kind, horizons=(30,)))
+
+
+def search(columns, observed, weights=None, **settings):
+    return search_items(Dataset(tuple(columns), observed, weights=weights), CardSettings.of(**settings))

@@ -10,22 +10,21 @@ from autoscore.fit.search import banding
 from autoscore.fit.search.cutoffs import bin_values, candidate_cuts
 
 
-def fitted(wanted, mass, shape, max_bands):
+def fitted(wanted, information, shape, max_bands):
     rule = np.zeros(1, banding.RULE)[0]
     rule["size"], rule["shape"], rule["max_bands"], rule["gap_points"] = len(wanted), shape, max_bands, -1
-    values, ones = np.zeros(len(wanted) + 1), np.ones(len(wanted) + 1)
-    banding.fit_item(
-        rule, np.append(wanted * mass, 0), np.append(mass, 1), ones, ones, 0.0, values, ones.copy()
-    )
-    return values[:-1]
+    effects, ones = np.zeros(len(wanted) + 1), np.ones(len(wanted) + 1)
+    bins = np.array([np.append(wanted * information, 0), np.append(information, 1), ones, ones])
+    banding.fit_item(rule, bins, 0.0, effects, ones.copy())
+    return effects[:-1]
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_rising_item_of_many_bands_is_scikit_learns_isotonic_regression(seed):
     random = np.random.default_rng(seed)
-    wanted, mass = random.normal(np.arange(15) / 5), random.uniform(0.1, 3, 15)
-    assert fitted(wanted, mass, banding.RISING, 15) == pytest.approx(
-        isotonic_regression(wanted, sample_weight=mass)
+    wanted, information = random.normal(np.arange(15) / 5), random.uniform(0.1, 3, 15)
+    assert fitted(wanted, information, banding.RISING, 15) == pytest.approx(
+        isotonic_regression(wanted, sample_weight=information)
     )
 
 
@@ -33,13 +32,13 @@ def test_a_rising_item_of_many_bands_is_scikit_learns_isotonic_regression(seed):
 @pytest.mark.parametrize("shape", [banding.ANY, banding.UNORDERED])
 def test_three_bands_are_the_best_of_all_that_could_be_drawn(seed, shape):
     random = np.random.default_rng(seed)
-    wanted, mass = random.normal(size=6), random.uniform(0.1, 3, 6)
+    wanted, information = random.normal(size=6), random.uniform(0.1, 3, 6)
     losses = []
     for bands in map(np.array, product(range(3), repeat=6)):
         if shape == banding.UNORDERED or (np.diff(bands) >= 0).all():
-            means = np.bincount(bands, wanted * mass)[bands] / np.bincount(bands, mass)[bands]
-            losses.append(mass @ (wanted - means) ** 2)
-    assert mass @ (wanted - fitted(wanted, mass, shape, 3)) ** 2 == pytest.approx(min(losses))
+            means = np.bincount(bands, wanted * information)[bands] / np.bincount(bands, information)[bands]
+            losses.append(information @ (wanted - means) ** 2)
+    assert information @ (wanted - fitted(wanted, information, shape, 3)) ** 2 == pytest.approx(min(losses))
 
 
 @given(st.lists(st.integers(-5000, 5000) | st.just(np.nan), max_size=600), st.integers(0, 3))

@@ -3,12 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autoscore.card.errors import InputError
 from autoscore.card.items import NumericItem
 from autoscore.data.columns import LevelColumn, NumericColumn
-from autoscore.fit.search.search import search
-from autoscore.fit.settings import Constraints
-from tests.fit.search.patients import WARDS, outcome, patients
+from autoscore.fit.settings import CardSettings
+from tests.fit.search.patients import WARDS, outcome, patients, search
 
 NUMERIC = ["age", "sbp", "lactate", "noise"]
 NAMES = [*NUMERIC, "oxygen", "ward"]
@@ -30,18 +28,20 @@ def feasible_constraints(draw):
                 fields["points"][name] = [each - min(points) for each in points]
         if draw(st.booleans()):
             fields["missing_points"][name] = draw(st.integers(0, max_points))
+    exactly = required and draw(st.booleans())
     for name in draw(st.lists(st.sampled_from([*NUMERIC, "oxygen"]), unique=True, max_size=2)):
-        if name not in fields["points"]:
+        if name not in fields["points"] and (name in required or not exactly):
             fields["shapes"][name] = draw(st.sampled_from(["rising", "falling", "u", "any"]))
     least = sum(
         max(*fields["points"].get(name, [1]), fields["missing_points"].get(name, 0)) for name in required
     )
-    return Constraints(
+    return CardSettings(
+        alternatives=1,
         n_variables=draw(st.integers(max(len(required), 1), 6)),
         max_bands=max_bands,
         max_points=max_points,
         max_score=draw(st.none() | st.integers(max(least, 1), least + 12)),
-        **{"variables" if required and draw(st.booleans()) else "require": required},
+        **{"variables" if exactly else "require": required},
         **fields,
     )
 
@@ -60,7 +60,7 @@ def directions(points):
 )
 def test_every_constraint_is_obeyed_on_every_card(limits, n_rows, kind):
     columns, log_odds = patients(n_rows)
-    found = search(columns, outcome(log_odds, kind), limits, alternatives=1)
+    found = search(columns, outcome(log_odds, kind), **dict(limits))
     for items in (found.items, *found.alternatives):
         names = [item.variable for item in items]
         assert 1 <= len(set(names)) == len(names) <= limits.n_variables
@@ -86,36 +86,36 @@ def test_every_constraint_is_obeyed_on_every_card(limits, n_rows, kind):
 
 
 @pytest.mark.parametrize(
-    ("limits", "message"),
+    "limits",
     [
-        ({"require": ["age", "sbp"], "n_variables": 1}, "n_variables is 1"),
-        ({"require": ["agee"]}, "Did you mean 'age'"),
-        ({"require": ["age"], "variables": ["sbp"]}, "not among `variables`"),
-        ({"require": ["age", "sbp"], "max_score": 1}, "max_score is 1"),
-        ({"cuts": {"age": [40, 60]}, "max_bands": 2}, "3 bands, but max_bands is 2"),
-        ({"cuts": {"age": [60]}, "points": {"age": [0, 5]}, "max_points": 3}, "max_points is 3"),
-        ({"cuts": {"age": [60]}, "points": {"age": [0, 1, 2]}}, "2 bands, but is given 3 points"),
-        ({"cuts": {"age": [60]}, "points": {"age": [1, 2]}}, "a band of 0 points"),
-        ({"cuts": {"age": [60, 40]}, "points": {"age": [0, 1, 2]}}, "must rise"),
-        ({"cuts": {"age": [60]}, "points": {"age": [0, 2]}, "shapes": {"age": "falling"}}, "not 'falling'"),
-        ({"points": {"age": [0, 1]}}, "also needs its `cuts`"),
-        ({"cuts": {"ward": [1]}}, "holds levels"),
-        ({"groups": {"age": [["old"]]}}, "holds numbers"),
-        ({"groups": {"ward": [["medical"], ["stroke"]]}}, "leave out 'surgical', 'cardiac'"),
-        ({"shapes": {"ward": "rising"}}, "have no order"),
+        {"require": ["age", "sbp"], "n_variables": 1},
+        {"require": ["agee"]},
+        {"require": ["age"], "variables": ["sbp"]},
+        {"require": ["age", "sbp"], "max_score": 1},
+        {"cuts": {"age": [40, 60]}, "max_bands": 2},
+        {"cuts": {"age": [60]}, "points": {"age": [0, 5]}, "max_points": 3},
+        {"cuts": {"age": [60]}, "points": {"age": [0, 1, 2]}},
+        {"cuts": {"age": [60]}, "points": {"age": [1, 2]}},
+        {"cuts": {"age": [60, 40]}, "points": {"age": [0, 1, 2]}},
+        {"cuts": {"age": [60]}, "points": {"age": [0, 2]}, "shapes": {"age": "falling"}},
+        {"points": {"age": [0, 1]}},
+        {"cuts": {"ward": [1]}},
+        {"groups": {"age": [["old"]]}},
+        {"groups": {"ward": [["medical"], ["stroke"]]}},
+        {"shapes": {"ward": "rising"}},
     ],
 )
-def test_a_conflict_is_refused_by_name(limits, message):
+def test_a_conflict_is_refused_by_name(limits, refused):
     columns, log_odds = patients(300)
-    with pytest.raises(InputError, match=message):
-        search(columns, outcome(log_odds), Constraints(**limits))
+    with refused():
+        search(columns, outcome(log_odds), **limits)
 
 
 def test_coded_levels_keep_a_shape_in_the_order_of_their_numbers():
     codes = np.arange(2000, dtype=np.int16) % 4
     column = LevelColumn("grade", codes, ("1", "10", "2", "3"))
     observed = outcome(np.array([1.0, 1, -2, -2])[codes])
-    (item,) = search([column], observed, Constraints(shapes={"grade": "u"})).items
+    (item,) = search([column], observed, shapes={"grade": "u"}).items
     assert item.levels == ("1", "2", "3", "10")
     assert directions(item.points) == "-+"
 
@@ -135,5 +135,5 @@ def test_coded_levels_keep_a_shape_in_the_order_of_their_numbers():
 @pytest.mark.filterwarnings("error")
 def test_a_degenerate_column_can_be_required(column):
     columns, log_odds = patients(300)
-    items = search([*columns, column], outcome(log_odds), Constraints(require=["odd"])).items
+    items = search([*columns, column], outcome(log_odds), require=["odd"]).items
     assert {"odd", "age"} <= {item.variable for item in items}

@@ -3,16 +3,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from autoscore.fit.derive import derive
 from sklearn.linear_model import LogisticRegression
 
 from autoscore.data.columns import LevelColumn, NumericColumn
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.items import column_totals
-from autoscore.fit.search.search import search, search_path
-from autoscore.fit.settings import Constraints, Recipe, fit_card
-from autoscore.regression import parallel as machine
-from tests.fit.search.patients import flag, outcome, patients
+from autoscore.fit.search.search import search_each_size
+from autoscore.fit.settings import CardSettings
+from autoscore.regression import parallel
+from tests.fit.search.patients import flag, outcome, patients, search
 
 COLUMNS, LOG_ODDS = patients()
 DIED = outcome(LOG_ODDS)
@@ -20,10 +22,7 @@ REAL = {"age", "sbp", "lactate", "oxygen", "ward"}
 
 
 def card(columns=COLUMNS, observed=DIED, weights=None, **limits):
-    return {
-        item.variable: item
-        for item in search(columns, observed, Constraints(**limits), weights=weights).items
-    }
+    return {item.variable: item for item in search(columns, observed, weights, **limits).items}
 
 
 @pytest.mark.parametrize("kind", ["binary", "ordinal", "survival"])
@@ -53,10 +52,10 @@ def test_cut_offs_are_round_and_no_finer_than_the_values():
 def test_threads_change_nothing(monkeypatch, n_rows):
     columns, log_odds = patients(n_rows)
     observed = outcome(log_odds)
-    monkeypatch.setattr(machine, "n_threads", lambda: 1)
+    monkeypatch.setattr(parallel, "n_threads", lambda: 1)
     alone = card(columns, observed)
-    monkeypatch.setattr(machine, "n_threads", lambda: 3)
-    monkeypatch.setattr(machine, "_FEWEST_CELLS_SHARED", 0)
+    monkeypatch.setattr(parallel, "n_threads", lambda: 3)
+    monkeypatch.setattr(parallel, "_FEWEST_CELLS_SHARED", 0)
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(lambda _: card(columns, observed), range(3))) == [alone] * 3
 
@@ -66,24 +65,24 @@ def test_the_order_of_the_columns_changes_nothing():
 
 
 def test_the_path_holds_the_card_of_each_size():
-    path = search_path(COLUMNS, DIED, Constraints(n_variables=4))
-    assert path == [search(COLUMNS, DIED, Constraints(n_variables=size)).items for size in (1, 2, 3, 4)]
+    path = search_each_size(Dataset(COLUMNS, DIED), CardSettings(n_variables=4))
+    assert path == [search(COLUMNS, DIED, n_variables=size).items for size in (1, 2, 3, 4)]
 
 
 def test_a_card_stops_short_of_noise_and_says_so():
-    found = search(COLUMNS, DIED, Constraints())
+    found = search(COLUMNS, DIED)
     assert {item.variable for item in found.items} == REAL
     assert [finding.kind for finding in found.findings] == ["fewer_variables"]
 
 
 def test_a_table_of_noise_gives_one_item_and_a_concern():
-    found = search(COLUMNS[3:5], Binary(np.arange(len(DIED)) % 2 == 0), Constraints())
+    found = search(COLUMNS[3:5], Binary(np.arange(len(DIED)) % 2 == 0))
     assert len(found.items) == 1
     assert [(finding.kind, finding.concern) for finding in found.findings] == [("no_signal", True)]
 
 
 def test_alternatives_differ_in_variables_and_keep_the_required_ones():
-    found = search(COLUMNS, DIED, Constraints(n_variables=3, require=["ward"]), alternatives=3)
+    found = search(COLUMNS, DIED, n_variables=3, require=["ward"], alternatives=3)
     sets = [frozenset(item.variable for item in items) for items in (found.items, *found.alternatives)]
     assert len(set(sets)) == 4
     assert all("ward" in names and len(names) <= 3 for names in sets)
@@ -164,7 +163,7 @@ def test_columns_always_missing_together_give_a_card_of_the_right_sign():
 
 def test_a_rising_shape_on_a_u_is_obeyed_with_its_cost_shown():
     observed = outcome(0.06 * abs(COLUMNS[1].values - 135) - 2)
-    found = search(COLUMNS[:2], observed, Constraints(variables=["sbp"], shapes={"sbp": "rising"}))
+    found = search(COLUMNS[:2], observed, variables=["sbp"], shapes={"sbp": "rising"})
     assert list(found.items[0].points) == sorted(found.items[0].points)
     assert [(each.kind, each.variable, each.concern) for each in found.findings] == [
         ("shape_cost", "sbp", True)
@@ -172,7 +171,7 @@ def test_a_rising_shape_on_a_u_is_obeyed_with_its_cost_shown():
 
 
 def test_a_shape_that_keeps_a_variable_off_the_card_is_named():
-    found = search(COLUMNS, DIED, Constraints(shapes={"age": "falling"}))
+    found = search(COLUMNS, DIED, shapes={"age": "falling"})
     assert "age" not in [item.variable for item in found.items]
     assert any("'age' to a falling shape leaves it no points" in each.message for each in found.findings)
 
@@ -188,7 +187,7 @@ def test_a_small_tables_risks_hold_up_in_new_patients():
     later, slopes = outcome(later_log_odds, seed=98), []
     for seed in range(12):
         columns, log_odds = patients(400, seed=seed)
-        made = fit_card(columns, outcome(log_odds, seed=seed + 50), Recipe()).card
+        made = derive(Dataset(columns, outcome(log_odds, seed=seed + 50)), CardSettings()).card
         risks = made.risk_of(column_totals(made.items, later_columns))
         slopes.append(LogisticRegression(C=1e6).fit(np.log(risks / (1 - risks)), later.event).coef_.item())
     assert 0.9 < np.mean(slopes) < 1.1
