@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,23 +17,25 @@ from autoscore.baselines.extras import need
 from autoscore.baselines.learners import Learner, Ranges, find_learner
 from autoscore.baselines.training import (
     LARGE,
+    ColumnLevels,
     Fold,
-    Layout,
     Model,
     Settings,
     TooFewPatients,
     Training,
     n_rows,
-    varies,
 )
 from autoscore.card.cells import Floats, number_text
 from autoscore.card.errors import InputError
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.prediction import Prediction
-from autoscore.regression.links import fit_link, fit_slope
+from autoscore.regression.solver import risk_curve
 
 _ROWS_AT_ONCE = 200_000
+_MOST_ROWS_EXPLAINED = 4000
+FEWEST_IN_BAND = 11
+_BAND_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +53,11 @@ class BlackBox:
     held_out: Floats | None
     _models: Sequence[Model]
     _risks: Callable[[Floats], Floats]
-    _layout: Layout
+    _column_levels: ColumnLevels
 
     def predict(self, columns: Sequence[Column]) -> Prediction:
         """Predict other rows, read as the development columns were (see `read_like`)."""
-        columns = self._layout.arranged(columns)
+        columns = self._column_levels.arranged(columns)
         score = np.empty(n_rows(columns))
         with _threads(len(score)):
             for start in range(0, len(score), _ROWS_AT_ONCE):
@@ -68,7 +70,7 @@ class BlackBox:
         """Return exact SHAP values: a column per variable, adding up to each row's score less a constant."""
         if self._models[0].parts is None:
             raise InputError(f"{self.label} gives no exact SHAP values. Use lightgbm or xgboost.")
-        columns = self._layout.arranged(columns)
+        columns = self._column_levels.arranged(columns)
         values = {column.name: np.zeros(n_rows(columns)) for column in columns}
         with _threads(n_rows(columns)):
             for parts in filter(None, (model.parts for model in self._models)):
@@ -94,35 +96,38 @@ def fit_black_box(
     patient's rows together.
     """
     learner = find_learner(model, observed.outcome)
-    binary = observed.outcome.kind == "binary"
-    if isotonic and not binary:
+    if isotonic and observed.outcome.kind != "binary":
         raise InputError("Isotonic calibration takes only a binary outcome. Leave it out.")
     training = Training.of(columns, observed, patients=patients, weights=weights, seed=seed)
-    if not len(training) or not learnable(training):
+    if not training.learnable:
         raise TooFewPatients(f"{learner.label} needs an outcome and at least one predictor that vary.")
-    # Splines are fitted on the outcome's own scale. Any other score is mapped to risk on held-out rows.
-    splines = learner.name.startswith("spline_")
-    rescaled = not splines and not (binary and learner.gives_log_odds)
+    rescaled = not learner.gives_predictor and not _gives_risks(learner, observed)
     candidates = learner.candidates(training)
     tuned = trials if learner.ranges else 0
     with _threads(len(training)):
         if learner.stops_early or rescaled or isotonic or tuned or len(candidates) > 1:
-            validated = choose_settings(learner, training, tuned)
+            validated = _choose_settings(learner, training, tuned)
             settings, held_out = validated.settings, validated.scores
         else:
             settings, held_out = candidates[0], None
         models = validated.models if learner.stops_early else [learner.fit(training, training, settings)]
         if held_out is not None and (isotonic or rescaled):
             risks = _calibrated(training, held_out, isotonic)
-        elif splines:
-            risks = fit_link(training.observed, models[0].score(training.columns), training.weights)[0].risks
+        elif learner.gives_predictor:
+            risks = risk_curve(models[0].score(training.columns), training.likelihood, slope=1.0).risks
         else:
             risks = _logistic
     if held_out is not None and weights is not None:
         held_out, weighed = np.full(len(weights), np.nan), held_out
         held_out[weights > 0] = weighed
     note = _note(learner, training, len(models), tuned, isotonic)
-    return BlackBox(learner.name, learner.label, note, settings, held_out, models, risks, Layout(columns))
+    return BlackBox(
+        learner.name, learner.label, note, settings, held_out, models, risks, ColumnLevels(columns)
+    )
+
+
+def _gives_risks(learner: Learner, observed: Observed) -> bool:
+    return learner.gives_log_odds and observed.outcome.kind == "binary"
 
 
 def _logistic(score: Floats) -> Floats:
@@ -140,9 +145,7 @@ def _calibrated(training: Training, held_out: Floats, isotonic: bool) -> Callabl
             scores, rows.observed.event, rows.weights
         )
         return lambda score: np.interp(score, curve.X_thresholds_, curve.y_thresholds_)[:, None]
-    slope, centre = fit_slope(rows.observed, scores, rows.weights), scores.mean()
-    link = fit_link(rows.observed, slope * (scores - centre), rows.weights)[0]
-    return lambda score: link.risks(slope * (score - centre))
+    return risk_curve(scores, rows.likelihood).risks
 
 
 def _note(learner: Learner, training: Training, n_fits: int, trials: int, isotonic: bool) -> str:
@@ -168,7 +171,7 @@ def _threads(rows: int) -> AbstractContextManager[object]:
 
 
 @dataclass(frozen=True, eq=False)
-class Validated:
+class _Validated:
     """One model per fold, and each row's score from the model that did not learn from it (else NaN)."""
 
     settings: Settings
@@ -177,13 +180,7 @@ class Validated:
     loss: float
 
 
-def learnable(training: Training) -> bool:
-    event, strata = training.observed.event, training.observed.strata
-    differs = event.any() if training.observed.outcome.kind == "survival" else np.ptp(strata) > 0
-    return bool(differs) and any(map(varies, training.columns))
-
-
-def choose_settings(learner: Learner, training: Training, trials: int) -> Validated:
+def _choose_settings(learner: Learner, training: Training, trials: int) -> _Validated:
     """Return the best of the learner's usual settings and of `trials` more that Optuna proposes."""
     validate = partial(_cross_validate, learner, training, training.folds())
     usual = map(validate, learner.candidates(training))
@@ -193,21 +190,23 @@ def choose_settings(learner: Learner, training: Training, trials: int) -> Valida
 
 def _cross_validate(
     learner: Learner, training: Training, pairs: Sequence[Fold], settings: Settings
-) -> Validated:
+) -> _Validated:
     models, scores = [], np.full(len(training), np.nan)
     for train, held in pairs:
         rows, held_out = training.take(train), training.take(held)
-        if learnable(rows) and len(held_out):
+        if rows.learnable and len(held_out):
             models.append(learner.fit(rows, held_out, settings))
             scores[held] = models[-1].score(held_out.columns)
-    if not models:
+    rows, known = training.scored(scores)
+    if not rows.observed.can_be_fitted:
         raise TooFewPatients(f"Too few patients had the event to cross-validate {learner.label}.")
-    return Validated(settings, models, scores, _held_out_loss(learner, training, scores))
+    curve = risk_curve(known, rows.likelihood, slope=1.0 if _gives_risks(learner, rows.observed) else None)
+    return _Validated(settings, models, scores, loss=-curve.fit.log_likelihood)
 
 
 def _tuned(
-    validate: Callable[[Settings], Validated], ranges: Ranges, trials: int, seed: int
-) -> Iterator[Validated]:
+    validate: Callable[[Settings], _Validated], ranges: Ranges, trials: int, seed: int
+) -> Iterator[_Validated]:
     optuna = need("optuna", "ml")
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -225,25 +224,13 @@ def _tuned(
         optuna.logging.set_verbosity(verbosity)
 
 
-def _held_out_loss(learner: Learner, training: Training, scores: Floats) -> float:
-    rows, scores = training.scored(scores)
-    as_is = learner.gives_log_odds and rows.observed.outcome.kind == "binary"
-    slope = 1.0 if as_is else fit_slope(rows.observed, scores, rows.weights)
-    return fit_link(rows.observed, slope * scores, rows.weights)[1].loss
-
-
-MOST_ROWS = 4000
-FEWEST_IN_BAND = 11
-_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
-
-
 def attribution_table(box: BlackBox, columns: Sequence[Column], *, seed: int = 0) -> pd.DataFrame:
     """Return the mean SHAP value, with its 10th and 90th percentiles, in each band of each variable.
 
     `importance` is the variable's mean absolute value. `place` runs from 0 at a number's lowest band to 1 at
     its highest, and is missing for levels and gaps. A large table is sampled, and thin bands are left out.
     """
-    rows = np.sort(np.random.default_rng(seed).permutation(n_rows(columns))[:MOST_ROWS])
+    rows = np.sort(np.random.default_rng(seed).permutation(n_rows(columns))[:_MOST_ROWS_EXPLAINED])
     sample = {column.name: column.take(rows) for column in columns}
     values = box.attributions(list(sample.values()))
     lines = []
@@ -268,12 +255,12 @@ def _bands(column: Column) -> list[tuple[str, float, np.ndarray]]:
     if gaps.all():
         return bands
     known = column.values[~gaps]
-    cuts = np.unique([float(f"{cut:.3g}") for cut in np.quantile(known, _QUANTILES, method="nearest")])
+    cuts = np.unique([float(f"{cut:.3g}") for cut in np.quantile(known, _BAND_QUANTILES, method="nearest")])
     cuts = cuts[cuts > known.min()]
-    texts, codes = [number_text(cut) for cut in cuts], cuts.searchsorted(column.values, side="right")
-    for code, (start, stop) in enumerate(zip(["", *texts], [*texts, ""], strict=True)):
-        text = (
-            f"{start} to under {stop}" if start and stop else f"{start} or more" if start else f"under {stop}"
-        )
-        bands.insert(code, (text if texts else "recorded", code / max(len(cuts), 1), (codes == code) & ~gaps))
-    return bands
+    texts = [number_text(cut) for cut in cuts]
+    names = ["recorded"]
+    if texts:
+        middle = [f"{start} to under {stop}" for start, stop in pairwise(texts)]
+        names = [f"under {texts[0]}", *middle, f"{texts[-1]} or more"]
+    codes = np.where(gaps, -1, cuts.searchsorted(column.values, side="right"))
+    return [(name, code / max(len(cuts), 1), codes == code) for code, name in enumerate(names)] + bands

@@ -10,7 +10,6 @@ from autoscore.baselines.extras import need
 from autoscore.baselines.training import LARGE, Model, Settings, Training, TreeFeatures
 from autoscore.card.cells import Floats
 from autoscore.data.columns import Column
-from autoscore.regression.links import as_target
 
 MOST_ROUNDS = 2000
 
@@ -38,8 +37,7 @@ def _both_sets(
 ) -> tuple[TreeFeatures, list[tuple[Matrix, Floats, Floats | None]]]:
     features = TreeFeatures(training.columns)
     return features, [
-        (features.matrix(rows.columns), *as_target(rows.observed, rows.weights, like=training.observed))
-        for rows in (training, held_out)
+        (features.matrix(rows.columns), *training.target(of=rows)) for rows in (training, held_out)
     ]
 
 
@@ -65,7 +63,7 @@ def fit_gradient_boosting(training: Training, held_out: Training, settings: Sett
     def score(columns: Sequence[Column]) -> Floats:
         predict = booster.decision_function if kind == "binary" else booster.predict
         predicted: Floats = predict(features.matrix(columns))
-        return np.log(predicted) if kind == "survival" else predicted
+        return np.log(predicted) if training.observed.censored else predicted
 
     return Model(score)
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,33 @@ from autoscore.card.errors import InputError, suggestion
 from autoscore.card.risk import Outcome
 from autoscore.data.columns import Column
 from autoscore.data.splits import folds
-from autoscore.regression.links import as_target
 
 MOST_ROWS_PER_TREE = 100_000
 _STACKED = {"n_estimators": 200, "learning_rate": 0.05, "max_depth": 4}
 
 Maker = Callable[[Training, Settings], Any]
+# Takes the training rows, the held-out rows and the settings.
+Fit = Callable[[Training, Training, Settings], Model]
+Ranges = Mapping[str, tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A way to fit a model. One that `stops_early` is fitted once per fold, and the fits are averaged."""
+
+    name: str
+    label: str
+    fit: Fit
+    # The settings that cross-validation chooses among; Optuna searches `ranges`, on a log scale.
+    candidates: Callable[[Training], Sequence[Settings]] = lambda training: [{}]
+    ranges: Ranges = field(default_factory=dict)
+    stops_early: bool = False
+    # What its score is: log odds of a binary outcome, or the linear predictor of any outcome's likelihood.
+    # Any other score is mapped to risk on held-out rows.
+    gives_log_odds: bool = True
+    gives_predictor: bool = False
+    binary_only: bool = False
+    library: str = ""
 
 
 def fit_estimator(estimator: Any, training: Training) -> Model:
@@ -33,7 +54,7 @@ def fit_estimator(estimator: Any, training: Training) -> Model:
     from sklearn.utils.validation import has_fit_parameter
 
     features = DenseFeatures(training.columns)
-    y, weights = as_target(training.observed, training.weights)
+    y, weights = training.target(of=training)
     fitted = clone(estimator)
     unseeded = [key for key, value in fitted.get_params().items() if "random_state" in key and value is None]
     fitted.set_params(**dict.fromkeys(unseeded, training.seed))
@@ -52,7 +73,7 @@ def fit_estimator(estimator: Any, training: Training) -> Model:
         if hasattr(fitted, "predict_proba"):
             return np.asarray(logit(np.clip(fitted.predict_proba(x)[:, -1].astype(float), 1e-6, 1 - 1e-6)))
         values = np.asarray(getattr(fitted, "decision_function", fitted.predict)(x), np.float64)
-        return np.log(values.clip(1e-3)) if training.observed.outcome.kind == "survival" else values
+        return np.log(values.clip(1e-3)) if training.observed.censored else values
 
     return Model(score)
 
@@ -139,27 +160,6 @@ def fit_mlp(training: Training, held_out: Training, settings: Settings) -> Model
     return Model(score)
 
 
-# Takes the training rows, the held-out rows and the settings.
-Fit = Callable[[Training, Training, Settings], Model]
-Ranges = Mapping[str, tuple[float, float]]
-
-
-@dataclass(frozen=True)
-class Learner:
-    """A way to fit a model. One that `stops_early` is fitted once per fold, and the fits are averaged."""
-
-    name: str
-    label: str
-    fit: Fit
-    # The settings that cross-validation chooses among; Optuna searches `ranges`, on a log scale.
-    candidates: Callable[[Training], Sequence[Settings]] = lambda training: [{}]
-    ranges: Ranges = field(default_factory=dict)
-    stops_early: bool = False
-    gives_log_odds: bool = True
-    binary_only: bool = False
-    library: str = ""
-
-
 def _booster(name: str, label: str, fit: Fit, library: str = "") -> Learner:
     ranges = {
         "learning_rate": (0.02, 0.2),
@@ -195,7 +195,12 @@ LEARNERS = {
     learner.name: learner
     for learner in (
         _booster("gradient_boosting", "Gradient boosting", boosters.fit_gradient_boosting),
-        Learner("spline_logistic", "Spline logistic regression", lambda rows, *_: fit_splines(rows)),
+        Learner(
+            "spline_logistic",
+            "Spline logistic regression",
+            lambda rows, *_: fit_splines(rows),
+            gives_predictor=True,
+        ),
         _estimator(
             "random_forest",
             "Random forest",
@@ -234,7 +239,8 @@ def find_learner(model: Any, outcome: Outcome) -> Learner:
     if not isinstance(model, str):
         learner = _users_own(model)
     elif model in ("spline_logistic", "spline_cox") and outcome.kind in _SPLINES:
-        learner = Learner(*_SPLINES[outcome.kind], LEARNERS["spline_logistic"].fit)
+        name, label = _SPLINES[outcome.kind]
+        learner = replace(LEARNERS["spline_logistic"], name=name, label=label)
     elif model in LEARNERS:
         learner = LEARNERS[model]
     else:
@@ -249,9 +255,8 @@ def find_learner(model: Any, outcome: Outcome) -> Learner:
 
 def _users_own(estimator: Any) -> Learner:
     if isinstance(estimator, type) or not all(hasattr(estimator, each) for each in ("fit", "get_params")):
-        raise InputError(
-            f"A black box is a name or a scikit-learn estimator, such as SVC(), not {estimator!r}."
-        )
+        given = f"the class {estimator.__name__}" if isinstance(estimator, type) else repr(estimator)
+        raise InputError(f"A black box is a name or a scikit-learn estimator, such as SVC(), not {given}.")
     label = type(estimator).__name__
     probabilities = hasattr(estimator, "predict_proba")
     return _estimator(label.lower(), label, lambda *_: estimator, gives_log_odds=probabilities)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from autoscore.baselines.extras import need
-from autoscore.baselines.training import DenseFeatures, Layout, TooFewPatients, Training
+from autoscore.baselines.training import ColumnLevels, DenseFeatures, TooFewPatients, Training
 from autoscore.card.cells import Floats, read_numbers
 from autoscore.card.errors import InputError
 from autoscore.card.names import find_columns
@@ -22,10 +22,15 @@ from autoscore.data.outcomes import Binary, Observed
 from autoscore.evaluate.prediction import Prediction
 
 MOST_STEPS = 48
+WIDTH = 48
+# The held-out loss is checked after each pass over the visits, or after this many batches if that is sooner.
+MOST_BATCHES = 400
+MOST_CHECKS = 100
+PATIENCE = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Sequences:
+class VisitSteps:
     """Every visit's steps in time order, end to end; visit `i` ends before `ends[i]`."""
 
     steps: NDArray[np.float32]
@@ -50,14 +55,14 @@ class SequenceFeatures:
             if at not in keys and len(known := values[~np.isnan(values)]):
                 self._scales[str(name)] = known.mean(), known.std() or 1.0
         if not self._scales:
-            raise InputError("The table of observations holds no measurement beside `row` and `hours`.")
+            raise InputError("The table of observations holds no measurement beside 'row' and 'hours'.")
 
-    def sequences(self, observations: pd.DataFrame, n_visits: int) -> Sequences:
+    def sequences(self, observations: pd.DataFrame, n_visits: int) -> VisitSteps:
         names = ["row", "hours", *self._scales]
         positions = find_columns(observations.columns, names, "The table of observations")
         row, hours = (_numbers(observations.iloc[:, at]) for at in positions[:2])
         if not ((row >= 0) & (row < n_visits) & (row % 1 == 0) & ~np.isnan(hours)).all():
-            raise InputError(f"Every observation needs its `hours`, and a `row` from 0 to {n_visits - 1:,}.")
+            raise InputError(f"Every observation needs its 'hours', and a 'row' from 0 to {n_visits - 1:,}.")
         order = np.lexsort((hours, row))
         visit, hours = row[order].astype(np.intp), hours[order]
         lengths = np.bincount(visit, minlength=n_visits)
@@ -74,7 +79,7 @@ class SequenceFeatures:
             latest = np.maximum.accumulate(np.where(np.isnan(values), -1, step))
             steps[:-1, 2 * at] = np.where(latest >= first, values[latest], 0)
             steps[:-1, 2 * at + 1] = latest == step
-        return Sequences(steps, ends, lengths)
+        return VisitSteps(steps, ends, lengths)
 
 
 def _numbers(column: "pd.Series[float]") -> Floats:
@@ -85,16 +90,9 @@ def _numbers(column: "pd.Series[float]") -> Floats:
     return values
 
 
-WIDTH = 48
-# The held-out loss is checked after each pass over the visits, or after this many batches if that is sooner.
-MOST_BATCHES = 400
-MOST_CHECKS = 100
-PATIENCE = 5
-
-
 class _Inputs(NamedTuple):
     static: NDArray[np.float32]
-    sequences: Sequences
+    sequences: VisitSteps
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +101,13 @@ class Lstm:
 
     losses: tuple[float, ...]
     _network: Any
-    _layout: Layout
+    _column_levels: ColumnLevels
     _static: DenseFeatures
     _temporal: SequenceFeatures
 
     def predict(self, columns: Sequence[Column], observations: pd.DataFrame) -> Prediction:
         """Predict visits; `row` in `observations` is a position in these `columns`."""
-        static = self._static.matrix(self._layout.arranged(columns))
+        static = self._static.matrix(self._column_levels.arranged(columns))
         inputs = _Inputs(static, self._temporal.sequences(observations, len(static)))
         with _repeatable(0) as torch:
             score = _scores(torch, self._network, inputs, np.arange(len(static)))
@@ -142,7 +140,7 @@ def fit_lstm(
     with _repeatable(seed) as torch:
         network = _network(torch, inputs, float(observed.event[train].mean()))
         losses = _train(torch, network, inputs, observed.event, (train, held), seed)
-    return Lstm(losses, network, Layout(columns), static, temporal)
+    return Lstm(losses, network, ColumnLevels(columns), static, temporal)
 
 
 @contextmanager

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import BSpline
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import block_diag
 from scipy.sparse.linalg import LinearOperator, cg
@@ -19,7 +18,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 from autoscore.baselines.training import MOST_LEVELS, Model, Training, common_levels, varies
 from autoscore.card.cells import Floats
 from autoscore.data.columns import Column, LevelColumn
-from autoscore.regression.links import Slopes, fit_link
+from autoscore.regression.likelihood import Derivatives, Likelihood
+from autoscore.regression.solver import line_search, regress
 
 KNOTS = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999)
 GRID_POINTS = 1000
@@ -74,18 +74,20 @@ def _term(position: int, column: Column) -> _Term:
 
 def _curves(grid: Floats, knots: Floats, typical: Floats) -> Floats:
     """Return a straight line, then cubic curves whose squared coefficients add up to a spline's roughness."""
+    from sklearn.preprocessing import SplineTransformer
+
     at = grid.searchsorted(typical).clip(max=len(grid) - 1)
     line = (grid - grid[at].mean()) / (grid[at].std() or np.ptp(grid) or 1)
     if len(knots) < 3:
         return np.asarray(line[:, None])
-    splines = BSpline.design_matrix(grid, np.pad(knots, 3, "edge"), 3).toarray()
+    splines = SplineTransformer(knots=knots[:, None]).fit_transform(grid[:, None])
     size = splines.shape[1]
     ramp = np.linspace(-1, 1, size)[:, None]
     bends = splines @ np.hstack([ramp, np.linalg.pinv(np.diff(np.eye(size), 2, axis=0)) / 3])
     return np.column_stack([line, bends - bends[at].mean(axis=0)])
 
 
-class _Design:
+class _SplineDesign:
     """The design matrix, with an intercept last, as products with vectors."""
 
     def __init__(self, terms: Sequence[_Term], columns: Sequence[Column]) -> None:
@@ -105,26 +107,26 @@ class _Design:
         sums = [np.bincount(codes, values, len(basis)) @ basis**power for basis, codes in pairs]
         return np.concatenate([*sums, [values.sum()]])
 
-    def covariance(self, curvature: Floats, penalty: Floats) -> Any:
+    def covariance(self, information: Floats, penalty: Floats) -> Any:
         """Invert the penalised Hessian: whole or, in a wide table, for a few variables at a time."""
-        exact = self.sums(curvature, 2)
+        exact = self.sums(information, 2)
         size = len(self.spans) if len(penalty) <= MOST_INVERTED else BLOCK_VARIABLES
         inverses = []
         for first in range(0, len(self.spans), size):
             terms = slice(first, first + size)
             own = np.r_[self.spans[terms][0].start : self.spans[terms][-1].stop, -1]
-            hessian = self._hessian(curvature, terms)
+            hessian = self._hessian(information, terms)
             # Covers single-precision rounding, and rare levels that the drawn rows missed.
             floor = np.where(hessian.diagonal() > 0, 2e-5 * exact[own], exact[own]) + 1e-9
             inverses.append(cho_solve(cho_factor(hessian + np.diag(floor + penalty[own])), np.eye(len(own))))
         *others, last = inverses
         return block_diag([*(each[:-1, :-1] for each in others), last], format="csr") if others else last
 
-    def _hessian(self, curvature: Floats, terms: slice) -> Floats:
-        rows, shares = np.arange(len(curvature)), curvature
-        if len(curvature) > HESSIAN_ROWS:
-            share = curvature.sum() / HESSIAN_ROWS
-            drawn = curvature.cumsum().searchsorted((np.arange(HESSIAN_ROWS) + 0.5) * share)
+    def _hessian(self, information: Floats, terms: slice) -> Floats:
+        rows, shares = np.arange(len(information)), information
+        if len(information) > HESSIAN_ROWS:
+            share = information.sum() / HESSIAN_ROWS
+            drawn = information.cumsum().searchsorted((np.arange(HESSIAN_ROWS) + 0.5) * share)
             rows, counts = np.unique(drawn, return_counts=True)
             shares = counts * share
         bases = [basis.astype(np.float32) for basis in self.bases[terms]]
@@ -140,8 +142,8 @@ class _Design:
 def fit_splines(training: Training) -> Model:
     """Fit logistic, proportional-odds or Cox regression, as the outcome's kind requires."""
     terms = [_term(at, column) for at, column in enumerate(training.columns) if varies(column)]
-    design = _Design(terms, training.columns)
-    beta = _solve(design, training, [term.pools for term in terms])
+    design = _SplineDesign(terms, training.columns)
+    beta = _solve(design, training.likelihood, [term.pools for term in terms])
     effects = [term.basis @ beta[span] for term, span in zip(terms, design.spans, strict=True)]
     effects = [effect - effect[codes].mean() for effect, codes in zip(effects, design.codes, strict=True)]
 
@@ -157,39 +159,44 @@ def fit_splines(training: Training) -> Model:
     return Model(score, parts)
 
 
-def _solve(design: _Design, training: Training, pools: Sequence[NDArray[np.intp]]) -> Floats:
+def _solve(design: _SplineDesign, likelihood: Likelihood, pools: Sequence[NDArray[np.intp]]) -> Floats:
     """Alternate Newton steps on the coefficients with MacKay's updates of their penalties."""
     groups = np.concatenate([3 * at + pool for at, pool in enumerate(pools)])
     beta, penalty = np.zeros(len(groups) + 1), np.append(np.full(len(groups), 20.0), 0)
 
-    def slopes_at(beta: Floats) -> Slopes:
-        return fit_link(training.observed, design.times(beta), training.weights)[1]
+    def penalised(beta: Floats) -> Derivatives:
+        """Return the penalised log-likelihood at the best baseline, with each row's derivatives."""
+        predictor = design.times(beta)
+        baseline = regress([], likelihood, offset=predictor).baseline
+        value, score, information = likelihood.by_row(predictor, baseline)
+        return Derivatives(value - float(penalty @ beta**2) / 2, score, information)
 
-    slopes = slopes_at(beta)
+    here = penalised(beta)
     for count in range(MOST_STEPS):
-        covariance = design.covariance(slopes.curvature, penalty)
+        covariance = design.covariance(here.information, penalty)
         if count >= 2:
-            penalty = _penalties(beta[:-1], 1 - (penalty * covariance.diagonal())[:-1], groups)
-        step = _newton_step(design, slopes, beta, penalty, covariance)
-        before = slopes.loss + penalty @ beta**2 / 2
-        for _ in range(20):
-            slopes = slopes_at(beta + step)
-            if (gain := before - slopes.loss - penalty @ (beta + step) ** 2 / 2) > -1e-9:
-                break
-            step /= 2
-        beta = beta + step
-        if count >= 4 and gain < max(0.05, 2e-6 * slopes.loss):
+            freedom = 1 - penalty * covariance.diagonal()
+            before, penalty = penalty, _penalties(beta[:-1], freedom[:-1], groups)
+            here = here._replace(log_likelihood=here.log_likelihood - (penalty - before) @ beta**2 / 2)
+        step = _newton_step(design, here, beta, penalty, covariance)
+        beta, there = line_search(penalised, beta, here, step) or (beta, here)
+        gain, here = there.log_likelihood - here.log_likelihood, there
+        if count >= 4 and gain < max(0.05, 2e-6 * abs(here.log_likelihood)):
             break
     return beta
 
 
-def _newton_step(design: _Design, slopes: Slopes, beta: Floats, penalty: Floats, covariance: Any) -> Floats:
-    def times(vector: Floats) -> Floats:
-        return design.sums(slopes.curvature * design.times(vector)) + penalty * vector
+def _newton_step(
+    design: _SplineDesign, rows: Derivatives, beta: Floats, penalty: Floats, covariance: Any
+) -> Floats:
+    """Solve for the step by a few conjugate gradients, as the information matrix is too costly to form."""
 
-    hessian = LinearOperator(covariance.shape, times, dtype=np.float64)
-    gradient = design.sums(slopes.gradient) - penalty * beta
-    step: Floats = cg(hessian, gradient, rtol=0.05, atol=1e-9, maxiter=4, M=covariance)[0]
+    def times(vector: Floats) -> Floats:
+        return design.sums(rows.information * design.times(vector)) + penalty * vector
+
+    information = LinearOperator(covariance.shape, times, dtype=np.float64)
+    score = design.sums(rows.score) - penalty * beta
+    step: Floats = cg(information, score, rtol=0.05, atol=1e-9, maxiter=4, M=covariance)[0]
     return step
 
 

@@ -14,9 +14,12 @@ from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.intervals import Estimate, Linear, Sample
 from autoscore.evaluate.ranks import Codes, Ranks
 from autoscore.evaluate.targets import FollowUp, Target
+from autoscore.regression.likelihood import Logistic, expit
+from autoscore.regression.solver import regress
 
 SMALLEST_RISK = 1e-6
 FEWEST_IN_GROUP = 20
+_SAMPLE_SIZE_COLUMNS = ["criterion", "rows_needed", "events_needed", "n", "events", "met"]
 
 
 def brier(risk: Floats, target: Target) -> Linear:
@@ -43,46 +46,26 @@ def calibration_line(risks: Ranks, target: Target) -> tuple[Linear, Linear]:
     counts = risks.counts(target.event, target.weights)
     kept = np.clip(risks.levels, SMALLEST_RISK, 1 - SMALLEST_RISK)
     log_odds = np.log(kept / (1 - kept))
-    others, events = (log_odds[row > 0] for row in counts)
-    overlap = events[0] < others[-1] and others[0] < events[-1]
+    likelihood = Logistic(counts[1], counts.sum(axis=0))
 
-    def last_term(terms: Floats, start: list[float], offset: Floats | float) -> Linear:
-        if (fit := _logistic(terms, np.array(start), offset, counts)) is None:
+    def last_parameter(terms: list[Floats]) -> Linear:
+        fit = regress(terms, likelihood, offset=log_odds)
+        if not fit.converged:
             return gap
-        coefficients, fitted, covariance = fit
-        leverage = (covariance[-1][:, None] * terms).sum(axis=0)
+        fitted = expit(log_odds + fit.baseline + fit.design.predict(fit.coefficients))
+        leverage = fit.covariance[-1, 0] + fit.design.predict(fit.covariance[-1, 1:])
         influence = np.array([-fitted, 1 - fitted]) * leverage
-        return target.linear(float(coefficients[-1]), influence.take(risks.cells(target.event)))
+        value = float(np.append(fit.baseline, fit.coefficients)[-1])
+        return target.linear(value, influence.take(risks.cells(target.event)))
 
-    ones = np.ones(len(log_odds))
-    intercept = last_term(ones[None], [0.0], log_odds)
-    start = [float(np.nan_to_num(intercept.value)), 1.0]
-    return intercept, last_term(np.array([ones, log_odds]), start, 0.0) if overlap else gap
-
-
-def _logistic(
-    terms: Floats, coefficients: Floats, offset: Floats | float, counts: Floats
-) -> tuple[Floats, Floats, Floats] | None:
-    """Return the coefficients, fitted risks and inverse information, by Newton's method with halving."""
-    events, rows = counts[1], counts.sum(axis=0)
-    best, step = -np.inf, np.zeros(len(terms))
-    for _ in range(100):
-        log_odds = np.clip(np.einsum("k,kn->n", coefficients + step, terms) + offset, -300, 300)
-        odds = np.exp(log_odds)
-        likelihood = (events * log_odds - rows * np.log1p(odds)).sum()
-        if likelihood < best - 1e-9 * abs(best):
-            step /= 2
-            continue
-        best, coefficients, fitted = likelihood, coefficients + step, odds / (1 + odds)
-        information = np.einsum("jn,kn->jk", terms * (rows * fitted / (1 + odds)), terms)
-        if not np.linalg.det(information) > 0:
-            break
-        covariance = np.linalg.inv(information).astype(np.float64)
-        step = covariance @ np.einsum("kn,n->k", terms, events - rows * fitted)
-        if np.abs(step).max() < 1e-5:
-            return coefficients + step, fitted, covariance
-        step /= max(1, np.abs(step).max() / 5)
-    return None
+    intercept = last_parameter([])
+    others, events = (log_odds[row > 0] for row in counts)
+    if events[0] >= others[-1] or others[0] >= events[-1]:
+        return intercept, gap
+    # With the log odds as an offset, their own coefficient is the slope's excess over 1.
+    spread = float(log_odds.std())
+    excess = last_parameter([(log_odds - log_odds.mean()) / spread])
+    return intercept, Linear(1 + excess.value / spread, excess.influence / spread)
 
 
 def equal_groups(ranks: Ranks, most: int, fewest: int = FEWEST_IN_GROUP) -> Codes:
@@ -122,11 +105,11 @@ def _risk_by(horizon: float, observed: Survival, sample: Sample) -> Estimate:
     return sample.interval(FollowUp(observed).risk_by(horizon), "logit")
 
 
-COLUMNS = ["criterion", "rows_needed", "events_needed", "n", "events", "met"]
-
-
 def rows_needed(rate: float, r_squared: float, parameters: int) -> dict[str, int]:
-    """Return the rows that each criterion asks for, given the event rate and the Cox-Snell R-squared."""
+    """Return the rows that each criterion asks for, given the event rate and the Cox-Snell R-squared.
+
+    The criteria are those of Riley et al., BMJ 2020;368:m441.
+    """
     optimism = r_squared / (r_squared + 0.05 * (1 - math.exp(-2 * _entropy(rate))))
 
     def for_shrinkage(factor: float) -> int:
@@ -164,7 +147,7 @@ def sample_size(
     area = discrimination(observed, score)
     if not area > 0.501:
         message = "No minimum sample size is given, as the score does not tell the development rows apart."
-        return pd.DataFrame(columns=COLUMNS), (Finding("gap", "", message),)
+        return pd.DataFrame(columns=_SAMPLE_SIZE_COLUMNS), (Finding("gap", "", message),)
     needed = rows_needed(events / size, r_squared_of(area, events / size), parameters)
     lines = [
         (name, rows, math.ceil(rows * events / size), size, events, size >= rows)
@@ -175,4 +158,4 @@ def sample_size(
         f"parameters, and there are {size:,}. Expect another sample to give a somewhat different card."
     )
     findings = () if size >= max(needed.values()) else (Finding("small_sample", "", message, True),)
-    return pd.DataFrame(lines, columns=COLUMNS), findings
+    return pd.DataFrame(lines, columns=_SAMPLE_SIZE_COLUMNS), findings

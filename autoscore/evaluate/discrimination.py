@@ -15,6 +15,8 @@ from autoscore.evaluate.intervals import Linear, Sample
 from autoscore.evaluate.ranks import Codes, Ranks, at_or_above, coarsened, rank, ratio
 from autoscore.evaluate.targets import Target
 
+PERCENTILE_BINS = 96
+
 
 def outcome_order(observed: Ordinal | Survival) -> tuple[Codes, Mask]:
     """Return each row's place from the worst outcome to the best, and whether that place is certain.
@@ -156,7 +158,6 @@ def concordance(ranks: Ranks, observed: Ordinal | Survival) -> Linear:
 
 
 MEASURES = {"auroc": auroc_of, "average_precision": average_precision_of}
-PERCENTILE_BINS = 96
 
 
 def block_counts(ranks: Ranks, event: Mask, sample: Sample, weights: Floats | None = None) -> Floats:

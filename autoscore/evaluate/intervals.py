@@ -92,7 +92,7 @@ class Sample:
 
     def p_value(self, difference: Linear) -> float:
         """Return the two-sided p of a difference from 0."""
-        return math.erfc(abs(difference.value) / self.error(difference) / math.sqrt(2))
+        return two_sided_p(difference.value / self.error(difference))
 
     @cached_property
     def _blocks(self) -> Codes:
@@ -118,15 +118,21 @@ class Sample:
         Where patients repeat or rows are weighted, the count is cut to that of equally informative
         independent rows.
         """
+        from statsmodels.stats.proportion import proportion_confint
+
         size = whole.sum(axis=0)
         share = np.clip(ratio(part.sum(axis=0), size), 0, 1)
         if self.patients is not None or (size % 1).any():
             variance = ratio(np.square(part - share * whole).sum(axis=0), size**2)
             blocks = np.count_nonzero(whole, axis=0)
             size = np.minimum(size, np.where(variance > 1e-20, ratio(share * (1 - share), variance), blocks))
-        centre = (share * size + Z**2 / 2) / (size + Z**2)
-        reach = Z * np.sqrt(share * (1 - share) * size + Z**2 / 4) / (size + Z**2)
-        return share, np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            lower, upper = proportion_confint(share * size, size, method="wilson")
+        return share, np.minimum(lower, share), np.maximum(upper, share)
+
+
+def two_sided_p(z: float) -> float:
+    return math.erfc(abs(z) / math.sqrt(2))
 
 
 def percentile_interval(value: float, resamples: Floats) -> Estimate:

@@ -11,6 +11,7 @@ from autoscore.card.risk import Threshold
 from autoscore.card.tally import Mask
 
 Codes = NDArray[np.intp]
+Rule = Literal["corner", "youden"] | float
 
 
 class Ranks(NamedTuple):
@@ -70,9 +71,6 @@ def coarsened(ranks: Ranks, event: Mask, most: int = 128) -> Ranks:
     bins = np.floor((most * 3 // 4 - 1) * np.sqrt(events)) + np.floor(most // 4 * others)
     starts = np.r_[True, bins[1:] != bins[:-1]]
     return Ranks(ranks.levels[starts], (np.cumsum(starts) - 1)[ranks.codes])
-
-
-Rule = Literal["corner", "youden"] | float
 
 
 def choose_threshold(

@@ -25,7 +25,11 @@ class Followed(NamedTuple):
 
 
 class FollowUp:
-    """Events and losses at each distinct time. Where they tie, the event comes first."""
+    """Events and losses at each distinct time. Where they tie, the event comes first.
+
+    statsmodels' `SurvfuncRight` draws the same curve, but cannot give errors by patient, which need each row's
+    influence on it.
+    """
 
     def __init__(self, observed: Survival) -> None:
         self.time, self.event = observed.time, observed.event

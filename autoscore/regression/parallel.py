@@ -8,19 +8,19 @@ from typing import Any, TypeVar
 import numba
 
 Job = TypeVar("Job")
-Result = TypeVar("Result")
+Answer = TypeVar("Answer")
 
 # Below this many cells of the table, starting threads costs more than they save.
 _FEWEST_CELLS_SHARED = 1_500_000
 _MOST_THREADS = 8
 
 
-def kernel(function: Callable[..., Result]) -> Callable[..., Result]:
+def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
     """Compile a loop on first use. It releases the interpreter's lock and keeps no state.
 
     Numba's cache watches only a kernel's own file: after editing one, touch the files whose kernels call it.
     """
-    compiled: Callable[..., Result] = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled: Callable[..., Answer] = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     return compiled
 
 
@@ -31,7 +31,7 @@ def n_threads() -> int:
     return max(1, min(cores, _MOST_THREADS, int(limit) if limit.isdigit() else cores))
 
 
-def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], *, cells: int) -> list[Result]:
+def in_threads(work: Callable[[Job], Answer], jobs: Iterable[Job], *, cells: int) -> list[Answer]:
     """Do independent jobs, so that no result depends on the number of threads."""
     threads = n_threads() if cells >= _FEWEST_CELLS_SHARED else 1
     if threads == 1:

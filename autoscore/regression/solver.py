@@ -29,6 +29,7 @@ class Regression:
     likelihood: Likelihood  # Over the rows of `design`.
     design: Design
     offset: Floats | float
+    converged: bool
 
     @cached_property
     def covariance(self) -> Floats:
@@ -166,7 +167,9 @@ def risk_curve(score: Floats, likelihood: Likelihood, *, slope: float | None = N
     return RiskCurve(slope, centre, regress([], likelihood, offset=slope * (score - centre)))
 
 
-# statsmodels maximises the same likelihoods, and the tests compare with it, but it is too slow for a build.
+# statsmodels fits the same models, and the tests compare with it, but a build makes hundreds of fits. For six
+# items of four bands on 20,000 rows, statsmodels 0.15 took this much more CPU time: GLM 35 times (0.07 s, and
+# 0.4 s to import), PHReg 36 times (0.6 s) and OrderedModel 480 times (2.9 s).
 def _maximise(
     likelihood: Likelihood,
     design: Design,
@@ -189,11 +192,11 @@ def _maximise(
         value -= float(penalty @ point**2) / 2
         return Derivatives(value, score - penalty * point, information + prior_information)
 
-    here = penalised(point)
+    here, converged = penalised(point), False
     for _ in range(_MOST_STEPS):
         step = np.linalg.solve(here.information, here.score)
         longest = np.abs(step).max(initial=0)
-        if step @ here.score <= 2 * tolerance:
+        if converged := bool(step @ here.score <= 2 * tolerance):
             point = point + step / max(1.0, longest)
             break
         if not (reached := line_search(penalised, point, here, step / max(1.0, longest / _LONGEST_STEP))):
@@ -202,7 +205,7 @@ def _maximise(
     baseline, coefficients = point[:n_baseline], point[n_baseline:]
     value = float(here.log_likelihood + 0.5 * penalty[n_baseline:] @ coefficients**2)
     fixed = 0.0 if offset is None else offset
-    return Regression(baseline, coefficients, value, here.information, likelihood, design, fixed)
+    return Regression(baseline, coefficients, value, here.information, likelihood, design, fixed, converged)
 
 
 def line_search(

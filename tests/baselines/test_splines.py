@@ -7,7 +7,8 @@ from autoscore.baselines import splines
 from autoscore.baselines.black_boxes import fit_black_box
 from autoscore.data.columns import NumericColumn
 from autoscore.data.outcomes import Binary, Survival
-from autoscore.regression.links import fit_link, fit_slope
+from autoscore.regression.likelihood import likelihood_of
+from autoscore.regression.solver import risk_curve
 from tests.baselines.patients import KINDS, simulate
 
 
@@ -15,7 +16,7 @@ def statsmodels_slopes(observed, x):
     if isinstance(observed, Binary):
         return sm.Logit(observed.event, sm.add_constant(x)).fit(disp=False).params[1:]
     if isinstance(observed, Survival):
-        return sm.PHReg(observed.time, x, observed.event, ties="breslow").fit().params
+        return sm.PHReg(observed.time, x, observed.event, ties="efron").fit().params
     return OrderedModel(observed.grade, x, distr="logit").fit(method="bfgs", disp=False).params[: x.shape[1]]
 
 
@@ -29,18 +30,11 @@ def test_level_effects_match_statsmodels_but_for_slight_shrinkage(kind):
     np.testing.assert_allclose(effects[1:] - effects[0], expected, atol=0.04)
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [("binary", 1e-4), ("survival", 1e-4), ("ordinal", 0.03)])
-def test_the_slope_of_one_score_matches_statsmodels(kind, tolerance):
-    """The ordinal link averages the splits' likelihoods, so it agrees only within sampling error."""
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_slope_of_one_score_matches_statsmodels(kind):
     _, observed, score, _ = simulate(1000, kind)
     expected = statsmodels_slopes(observed, score[:, None])[0]
-    assert fit_slope(observed, score) == pytest.approx(expected, abs=tolerance)
-
-
-def test_the_baseline_hazard_is_nelson_aalens_with_ties():
-    outcome = simulate(5, "survival")[1].outcome
-    observed = Survival(np.array([2.0, 2, 5, 9, 30]), np.array([True, True, False, True, True]), outcome)
-    assert fit_link(observed, np.zeros(5))[0].at_horizons == pytest.approx([2 / 5, 2 / 5 + 1 / 2])
+    assert risk_curve(score, likelihood_of(observed)).slope == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_curve_follows_a_u_and_noise_is_flattened():

@@ -55,20 +55,20 @@ def test_true_risks_are_found_calibrated(kind):
     assert not evidence.findings
 
 
-def test_another_event_rate_shows_as_miscalibration():
+def test_another_event_rate_shows_as_miscalibration(snapshot):
     (card, *_), observed = study(4000)
     rows = np.flatnonzero(observed.event | (np.arange(4000) % 3 == 0))
     evidence = assess([card.take(rows)], observed.take(rows))
     assert figure_of(evidence, "calibration_intercept")[0] == approx(np.log(3), abs=0.15)
     (finding,) = evidence.findings
     assert finding.concern
-    assert "Scorecard understates the risk" in finding.message
+    assert finding.message == snapshot
 
 
-def test_risks_that_are_too_extreme_are_named():
+def test_risks_that_are_too_extreme_are_named(snapshot):
     (card, *_), observed = study(4000)
     evidence = assess([replace(card, risk=expit(2 * logit(card.risk) + 1))], observed)
-    assert any("too wide" in finding.message for finding in evidence.findings)
+    assert [finding.message for finding in evidence.findings] == snapshot
 
 
 @pytest.mark.parametrize("risks", [[0.2, 0.2, 0.2, 0.2], [0.1, 0.2, 0.6, 0.7], [0, 0.5, 0.5, 1]])

@@ -64,7 +64,7 @@ def test_proportional_odds_equal_r_and_copies_of_a_patient_do_not_narrow_them():
 
 @pytest.mark.parametrize("patients", [None, PATIENT])
 @pytest.mark.parametrize("observed", [DIED, SEVERITY, FOLLOWED])
-def test_a_separated_band_and_a_duplicate_are_named_gaps(observed, patients):
+def test_a_separated_band_and_a_duplicate_are_named_gaps(observed, patients, snapshot):
     spared = (observed.strata == 0) & (np.arange(4000) < 15)
     table = COHORT.assign(flag=np.where(spared, "yes", "no"), twin=COHORT["cancer"])
     card = Scorecard(items=[AGE, CANCER, CANCER | {"variable": "twin"}, CANCER | {"variable": "flag"}])
@@ -73,7 +73,7 @@ def test_a_separated_band_and_a_duplicate_are_named_gaps(observed, patients):
     gaps = ratios.query("note == 'not estimable'").set_index("variable")
     assert gaps["single"].notna().to_dict() == {"cancer": True, "twin": True, "flag": False}
     assert gaps["adjusted"].isna().all()
-    assert "'flag yes'" in finding.message
+    assert finding.message == snapshot
 
 
 def test_no_events_give_no_ratios():

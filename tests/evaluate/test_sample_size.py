@@ -24,14 +24,14 @@ def test_r_squared_from_the_auroc_equals_that_of_a_fit():
     assert r_squared_of(discrimination(Binary(event), score), event.mean()) == approx(expected, abs=0.003)
 
 
-def test_too_few_rows_are_a_concern():
+def test_too_few_rows_are_a_concern(snapshot):
     (card, *_), observed = study(1000)
     table, findings = sample_size(observed, card.score, parameters=5)
     assert table["met"].all()
     assert not findings
     table, (finding,) = sample_size(observed, card.score, parameters=100)
     assert finding.concern
-    assert f"{table['rows_needed'].max():,} development rows" in finding.message
+    assert finding.message.replace(f"{table['rows_needed'].max():,}", "<most needed>") == snapshot
 
 
 def test_a_useless_score_gives_a_named_gap():

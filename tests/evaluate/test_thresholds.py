@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_curve
 
-from autoscore import InputError
 from autoscore.evaluate.ranks import choose_threshold
 from tests.evaluate.simulated import COHORT, DIED
 
@@ -20,11 +19,11 @@ def test_of_equally_good_totals_the_more_sensitive_is_taken():
 
 
 @pytest.mark.parametrize("rule", [90, 0, "best"])
-def test_an_unknown_rule_is_refused(rule):
-    with pytest.raises(InputError, match="a sensitivity such as"):
+def test_an_unknown_rule_is_refused(rule, refused):
+    with refused():
         choose_threshold(DIED.event, COHORT["age"], rule)
 
 
-def test_one_class_is_refused():
-    with pytest.raises(InputError, match="patients without it"):
+def test_one_class_is_refused(refused):
+    with refused():
         choose_threshold(np.ones(3, bool), [1, 2, 3])

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from autoscore.card.risk import Outcome
 from autoscore.data.outcomes import Binary, Ordinal, Survival
 from autoscore.regression.likelihood import Cox, likelihood_of
-from autoscore.regression.solver import fit_bands
+from autoscore.regression.solver import fit_bands, regress, risk_curve
 from tests.fit.reference import COHORT
 
 BANDS = [np.digitize(COHORT["age"], [50, 80]), (COHORT["cancer"] == "yes").to_numpy(np.uint8)]
@@ -61,14 +61,43 @@ def test_cox_gives_the_same_in_small_blocks(monkeypatch):
 
 
 @pytest.mark.parametrize("observed", [DIED, SEVERITY, DAYS])
-def test_row_gradients_are_those_of_the_likelihood(observed):
+def test_row_scores_are_those_of_the_likelihood(observed):
     likelihood = likelihood_of(observed, WEIGHTS)
     predictor, direction = np.random.default_rng(0).normal(size=(2, len(observed)))
     below, here, above = (
         likelihood.by_row(predictor + step * direction, likelihood.start()) for step in (-1e-5, 0, 1e-5)
     )
     slope = (above.log_likelihood - below.log_likelihood) / 2e-5
-    assert here.gradient @ direction == pytest.approx(slope, rel=1e-5)
+    assert here.score @ direction == pytest.approx(slope, rel=1e-5)
+
+
+@pytest.mark.parametrize("observed", [DIED, SEVERITY, DAYS])
+def test_dense_terms_and_an_offset_give_the_fit_on_bands(observed):
+    likelihood, banded = likelihood_of(observed, WEIGHTS), fitted(observed)
+    terms = [BANDS[0] == 0, BANDS[0] == 2, BANDS[1]]
+    dense = regress(terms, likelihood)
+    assert dense.converged
+    assert_allclose(dense.coefficients, banded.coefficients, atol=1e-7)
+    assert_allclose(dense.covariance, banded.covariance, rtol=1e-3)
+    rest = regress(terms[:2], likelihood, offset=dense.coefficients[2] * terms[2])
+    assert_allclose(rest.coefficients, dense.coefficients[:2], atol=1e-6)
+    assert_allclose(rest.risks(np.arange(2.0)), banded.risks(np.arange(2.0)), atol=1e-6)
+
+
+def test_the_baseline_hazard_follows_efron_at_ties():
+    event, outcome = np.array([1, 1, 0, 1, 1], bool), Outcome(kind="survival", horizons=(5, 20))
+    likelihood = likelihood_of(Survival(np.array([2.0, 2, 5, 9, 30]), event, outcome))
+    risks = risk_curve(np.zeros(5), likelihood).risks(np.zeros(1))
+    assert_allclose(-np.log1p(-risks[0]), [1 / 5 + 1 / 4, 1 / 5 + 1 / 4 + 1 / 2])
+
+
+@pytest.mark.parametrize("observed", [DIED, SEVERITY, DAYS])
+def test_a_risk_curve_is_flat_for_a_backward_score_and_finite_under_separation(observed):
+    likelihood, score = likelihood_of(observed), observed.strata.astype(float)
+    assert risk_curve(-score, likelihood).slope == 0
+    curve = risk_curve(score, likelihood)
+    assert curve.slope * score.std() <= 10 + 1e-9
+    assert (np.diff(curve.risks(np.unique(score))[:, -1]) > 0).all()
 
 
 def test_a_grade_that_nobody_has_gets_no_risk():
