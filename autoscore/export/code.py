@@ -4,9 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from autoscore.card import wording
 from autoscore.card.scorecard import Scorecard
-from autoscore.export.rules import card_rules
+from autoscore.export.rules import card_rules, opening_comment
 from autoscore.export.templates import render
 
 _WIDTH = 100
@@ -15,18 +14,19 @@ _WIDTH = 100
 def javascript(card: Scorecard) -> str:
     """Return an ES module that exports `score(patient)`."""
     rules = _literal(card_rules(card), json.dumps, "  ")
-    return render("code/score.js.j2", heading=wording.heading(card), rules=rules, types=_types(card))
+    return render("code/score.js.j2", heading=opening_comment(card), rules=rules, types=_types(card))
 
 
 def typescript_declarations(card: Scorecard) -> str:
     """Return the declaration file that goes beside the module."""
-    return render("code/score.d.ts.j2", heading=wording.heading(card), types=_types(card))
+    return render("code/score.d.ts.j2", heading=opening_comment(card), types=_types(card))
 
 
 def python(card: Scorecard) -> str:
     """Return a module that offers `score(patient)`."""
     rules = _literal(card_rules(card), ascii, "    ")
-    return render("code/score.py.j2", heading=wording.heading(card), rules=rules)
+    points = "int" if card.step == 1 else "float"
+    return render("code/score.py.j2", heading=opening_comment(card), rules=rules, points=points)
 
 
 def _types(card: Scorecard) -> dict[str, Any]:
@@ -35,7 +35,8 @@ def _types(card: Scorecard) -> dict[str, Any]:
 
     risks = ", ".join(f"{quoted(key)}: number" for key in card.outcome.risk_keys)
     return {
-        "variables": [quoted(variable) for variable in card.variables],
+        "variables": [quoted(name) + "?" * read.optional for name, read in card.all_inputs.items()],
+        "item_names": " | ".join(map(quoted, card.item_names)),
         "risk": (f"{{ {risks} }} | null" if risks else "number | null") if card.risk_table else "null",
     }
 

@@ -1,15 +1,16 @@
-"""The card as a FHIR R4 Questionnaire whose total and risk are calculated in FHIRPath."""
+"""The card as a FHIR R4 Questionnaire whose results are calculated in FHIRPath."""
 
 import json
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from autoscore.card import wording
 from autoscore.card.cells import number_text
-from autoscore.card.items import Item, LevelItem, NumericItem
+from autoscore.card.inputs import Input, LevelInput
+from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem, RatioItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.export.rules import result_names
+from autoscore.export.rules import Formulas, alert_names, result_names
 
 _CORE = "http://hl7.org/fhir/StructureDefinition/"
 _CALCULATED = "http://hl7.org/fhir/uv/sdc/StructureDefinition/sdc-questionnaire-calculatedExpression"
@@ -22,22 +23,13 @@ Element = dict[str, Any]
 
 
 def questionnaire(card: Scorecard) -> str:
-    """Return the resource as JSON. Each item's `linkId` is its column name.
+    """Return the resource as JSON. Each question's `linkId` is its column name.
 
-    The total has no answer where a value is out of range or not among the options.
+    The total has no answer on an empty form, or where a value is out of range or not among the options.
     """
-    total, *risks = result_names(card)
-    results = [_calculated(total, "Total", "integer", " + ".join(map(_points, card.items)))]
-    starts = [row.total for row in card.risk_table[1:]]
-    for position, name in enumerate(risks if card.risk_table else ()):
-        values = [_decimal(row.risks[position]) for row in card.risk_table]
-        text = f"{card.outcome.risk_headings[position]} (probability)"
-        results.append(_calculated(name, text, "decimal", _each(total, _steps(starts, values))))
-    if card.actions:
-        texts = [_string(wording.action(band)) for band in card.actions]
-        steps = _steps([band.lowest for band in card.actions], [_NOTHING, *texts])
-        results.append(_calculated(f"{total}_action", "Action", "string", _each(total, steps)))
+    write = _FhirPath(card)
     about = [f"{name}: {text}." for name, text in wording.facts(card)]
+    questions = [_question(card, read) for read in card.all_inputs.values()]
     resource = {
         "resourceType": "Questionnaire",
         "id": f"score-{card.version}",
@@ -47,43 +39,103 @@ def questionnaire(card: Scorecard) -> str:
         "status": "draft",
         "subjectType": ["Patient"],
         "description": wording.markdown_text(" ".join([*about, wording.alert(card), wording.CAUTION])),
-        "item": [*map(_question, card.items), *results],
+        "item": [*questions, *_results(card, write)],
     }
     return json.dumps(resource, indent=2, ensure_ascii=False) + "\n"
 
 
-def _question(item: Item) -> Element:
-    question = {"linkId": item.variable, "text": item.heading, "required": item.missing is None}
-    if isinstance(item, LevelItem):
-        options = [
-            {
-                "extension": [{"url": f"{_CORE}ordinalValue", "valueDecimal": points}],
-                "valueCoding": {"code": code, "display": text},
-            }
-            for code, (text, points) in _options(item).items()
-        ]
-        return question | {"type": "choice", "answerOption": options}
+def _question(card: Scorecard, read: Input) -> Element:
+    needed = any(
+        isinstance(item, ColumnItem | RatioItem) and item.missing is None and read.variable in item.inputs
+        for item in card.items
+    )
+    question: Element = {"linkId": read.variable, "text": read.heading, "required": needed}
+    if read.loinc.strip():
+        question["code"] = [{"system": "http://loinc.org", "code": wording.one_line(read.loinc)}]
+    if isinstance(read, LevelInput):
+        return question | {"type": "choice", "answerOption": list(_answer_options(card, read))}
     extensions: list[Element] = [
         {"url": _CORE + name, "valueDecimal": end}
-        for name, end in zip(("minValue", "maxValue"), item.accepted, strict=True)
+        for name, end in zip(("minValue", "maxValue"), read.accepted, strict=True)
         if end is not None
     ]
-    if item.unit.strip():
-        extensions.append({"url": f"{_CORE}questionnaire-unit", "valueCoding": {"display": item.unit}})
+    if read.unit.strip():
+        extensions.append({"url": f"{_CORE}questionnaire-unit", "valueCoding": {"display": read.unit}})
     return question | {"type": "decimal"} | ({"extension": extensions} if extensions else {})
 
 
-def _options(item: LevelItem) -> dict[str, tuple[str, int]]:
-    """Return the words and the points of each code. A code is its level, with single spaces only."""
-    choices = wording.choices([item])
-    bands = item.locate_levels([level for level, _ in choices])
+def _answer_options(card: Scorecard, read: LevelInput) -> Iterator[Element]:
+    """An option carries its points where the question is an item by itself."""
+    items = [item for item in card.items if isinstance(item, LevelItem) and item.variable == read.variable]
+    points = _points_by_position(items[0]) if items else []
+    for code, (text, position) in _options(read).items():
+        option: Element = {"valueCoding": {"code": code, "display": text}}
+        if points:
+            option["extension"] = [{"url": f"{_CORE}ordinalValue", "valueDecimal": points[position]}]
+        yield option
+
+
+def _options(read: LevelInput) -> dict[str, tuple[str, int]]:
+    """Return the words and the level's position for each code. A code is its level, with single spaces only."""
+    own = {"groups": [read.levels], "points": [0], "other": 0 if read.other else None}  # BRIDGE
+    choices = wording.choices(
+        [LevelItem.model_validate({"variable": "x", "level_labels": read.level_labels} | own)]
+    )
+    positions = read.read_levels([level for level, _ in choices])
     options: dict[str, tuple[str, int]] = {}
-    for (level, text), band in zip(choices, bands, strict=False):
+    for (level, text), position in zip(choices, positions, strict=False):
         code = wording.one_line(level)
-        while not code or code in options or (code != level and code in item.levels):
+        while not code or code in options or (code != level and code in read.levels):
             code += "_"
-        options[code] = (text, item.band_points[band])
+        options[code] = (text, int(position))
     return options
+
+
+def _points_by_position(item: LevelItem) -> list[float]:
+    """Return the points of each level, and last those of any other, so that position -1 finds them."""
+    listed = [points for group, points in zip(item.groups, item.points, strict=True) for _ in group]
+    return [*listed, item.band_points[-1]]
+
+
+def _results(card: Scorecard, write: "_FhirPath") -> Iterator[Element]:
+    """Yield the calculated items, danger signs first. Each may read those before it."""
+    total, *risks = result_names(card)
+    names = alert_names(card)
+
+    def unless_danger(formula: str, instead: str, stands_from: float | None) -> str:
+        """Beside a danger sign, a result stands only from some total upward."""
+        if not card.signs:
+            return formula
+        danger = [write.is_known(_answer(names.danger_signs))]
+        if stands_from is not None:
+            danger.append(write.is_gap(f"{_answer(total)}.where($this >= {write.number(stands_from)})"))
+        return write.choose([(write.all_of(danger), instead)], formula)
+
+    if card.signs:
+        present = _listed([(write.surely(sign.test), sign.words) for sign in card.signs])
+        unchecked = _listed([(question, name) for name, question in write.unchecked(card).items()])
+        yield _calculated(names.danger_signs, "Danger signs", "string", present)
+        yield _calculated(names.unchecked_signs, "Not checked for danger signs", "string", unchecked)
+    yield _calculated(total, "Total", "integer" if card.step == 1 else "decimal", write.total())
+    threshold = card.threshold.total if card.threshold else None
+    starts = [row.total for row in card.risk_table[1:]]
+    for position, name in enumerate(risks if card.risk_table else ()):
+        risk = write.banded(
+            _answer(total), starts, [_decimal(row.risks[position]) for row in card.risk_table]
+        )
+        text = f"{card.outcome.risk_headings[position]} (probability)"
+        yield _calculated(name, text, "decimal", unless_danger(risk, _NOTHING, threshold))
+    if card.actions or card.signs:
+        starts = [band.lowest for band in card.actions]
+        texts = [_string(wording.action(band)) for band in card.actions]
+        action = write.banded(_answer(total), starts, [_NOTHING, *texts])
+        urgent = next((start for start in starts if threshold is not None and start >= threshold), None)
+        action = unless_danger(action, _string(card.danger_action), urgent)
+        yield _calculated(f"{total}_action", "Action", "string", action)
+    if card.signs or card.threshold:
+        starts = [] if threshold is None else [threshold]
+        alert = write.banded(_answer(total), starts, ["false", "true"])
+        yield _calculated(names.alert, "Alert", "boolean", unless_danger(alert, "true", None))
 
 
 def _calculated(link: str, text: str, kind: str, expression: str) -> Element:
@@ -92,29 +144,95 @@ def _calculated(link: str, text: str, kind: str, expression: str) -> Element:
     return {"linkId": link, "text": text, "type": kind, "readOnly": True, "extension": extension}
 
 
-def _points(item: Item) -> str:
-    """An empty result empties the whole sum, where `sum()` would count it as zero."""
-    banded = _ranges(item) if isinstance(item, NumericItem) else _levels(item)
-    missing = _NOTHING if item.missing is None else item.missing
-    return f"iif({_answer(item.variable)}.empty(), {missing}, {_each(item.variable, banded)})"
+class _FhirPath(Formulas):
+    """A card's formulas over the answers of a QuestionnaireResponse. A gap is an empty collection."""
+
+    nothing = _NOTHING
+
+    def __init__(self, card: Scorecard) -> None:
+        self.card = card
+        self.inputs = card.all_inputs
+
+    def value(self, variable: str) -> str:
+        read = self.inputs[variable]
+        if isinstance(read, LevelInput):
+            return f"{_answer(variable)}.code.where($this in {_union([*map(_string, _options(read))])})"
+        ends = zip((">=", "<="), read.accepted, strict=True)
+        inside = [f"$this {sign} {self.number(end)}" for sign, end in ends if end is not None]
+        return f"{_answer(variable)}.where({' and '.join(inside)})" if inside else _answer(variable)
+
+    def among(self, variable: str, positions: Collection[int]) -> str:
+        return f"({_answer(variable)}.code in {self._codes(variable, positions)})"
+
+    def is_gap(self, formula: str) -> str:
+        return f"{formula}.empty()"
+
+    def is_known(self, formula: str) -> str:
+        return f"{formula}.exists()"
+
+    def all_of(self, questions: Sequence[str]) -> str:
+        return questions[0] if len(questions) == 1 else f"({' and '.join(questions)})"
+
+    def any_of(self, questions: Sequence[str]) -> str:
+        return questions[0] if len(questions) == 1 else f"({' or '.join(questions)})"
+
+    def choose(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+        return (
+            "".join(f"iif({question}, {result}, " for question, result in cases)
+            + otherwise
+            + ")" * len(cases)
+        )
+
+    def banded(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> str:
+        return f"{formula}.select({_steps(edges, results)})"
+
+    def number(self, value: float) -> str:
+        """An integer has only 32 bits."""
+        return number_text(value) if abs(value) < 2**31 else _decimal(value)
+
+    def compare(self, formula: str, sign: str, bound: float) -> str:
+        return super().compare(formula, sign.replace("<>", "!="), bound)
+
+    def total(self) -> str:
+        """An item with no points empties the whole sum, where `sum()` would count it as zero."""
+        scored = [name for name in self.inputs if any(name in item.inputs for item in self.card.items)]
+        # An empty form would look like a patient at low risk.
+        answered = f"%resource.item.where(linkId in {_union([*map(_string, scored)])}).answer.value"
+        needs = [self.is_known(answered)]
+        if self.card.scope:
+            needs.append(self.possibly(self.card.scope.test))
+        return self.choose([(self.all_of(needs), " + ".join(map(self._points, self.card.items)))], _NOTHING)
+
+    def _points(self, item: Item) -> str:
+        if isinstance(item, ExpressionItem):
+            refusals = [
+                self.all_of([self.is_known(_answer(name)), self.is_gap(self.value(name))])
+                for name in item.inputs
+            ]
+            return self.choose([(self.any_of(refusals), _NOTHING)], self.expression_points(item))
+        if isinstance(item, NumericItem):
+            points = self.banded(self.value(item.variable), item.edges, [*map(self.points, item.points)])
+        else:
+            positions: dict[float, list[int]] = {}
+            for position, earned in enumerate(_points_by_position(item)):
+                positions.setdefault(earned, []).append(position if position < len(item.levels) else -1)
+            cases = [
+                (f"$this.code in {self._codes(item.variable, alike)}", self.points(earned))
+                for earned, alike in positions.items()
+            ]
+            points = f"{_answer(item.variable)}.select({self.choose(cases, _NOTHING)})"
+        return self.choose([(self.is_gap(_answer(item.variable)), self.points(item.missing))], points)
+
+    def _codes(self, variable: str, positions: Collection[int]) -> str:
+        read = self.inputs[variable]
+        assert isinstance(read, LevelInput)
+        return _union([_string(code) for code, (_, at) in _options(read).items() if at in positions])
 
 
-def _ranges(item: NumericItem) -> str:
-    steps = _steps(item.edges, [str(points) for points in item.points])
-    outside = [
-        f"$this {sign} {number_text(end)}"
-        for sign, end in zip("<>", item.accepted, strict=True)
-        if end is not None
-    ]
-    return f"iif({' or '.join(outside)}, {_NOTHING}, {steps})" if outside else steps
-
-
-def _levels(item: LevelItem) -> str:
-    codes: dict[int, list[str]] = {}
-    for code, (_, points) in _options(item).items():
-        codes.setdefault(points, []).append(_string(code))
-    branches = (f"iif($this.code in {_union(members)}, {points}, " for points, members in codes.items())
-    return "".join(branches) + _NOTHING + ")" * len(codes)
+def _listed(entries: Sequence[tuple[str, str]]) -> str:
+    """The text of each entry whose question is answered yes, joined by "; "; empty if there is none."""
+    pieces = [f"iif({question}, {_string(f'; {text}')}, '')" for question, text in entries]
+    return f"({' + '.join(pieces)}).substring(2)"
 
 
 def _union(members: Sequence[str]) -> str:
@@ -130,10 +248,6 @@ def _steps(edges: Sequence[float], values: Sequence[str]) -> str:
     half = len(edges) // 2
     below, above = _steps(edges[:half], values[: half + 1]), _steps(edges[half + 1 :], values[half + 1 :])
     return f"iif($this < {number_text(edges[half])}, {below}, {above})"
-
-
-def _each(link: str, expression: str) -> str:
-    return f"{_answer(link)}.select({expression})"
 
 
 def _answer(link: str) -> str:

@@ -1,16 +1,25 @@
 """The card as one SELECT over a table `patients`."""
 
+import re
 import textwrap
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
 from autoscore.card import wording
 from autoscore.card.cells import NOT_RECORDED, read_number
 from autoscore.card.errors import InputError, suggestion
-from autoscore.card.items import Item, LevelItem, NumericItem
+from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.items import ExpressionItem, Item, NumericItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.export.rules import SPACES, case_folds, folded_spellings, result_names, spellings_by_band
+from autoscore.export.rules import (
+    SPACES,
+    Formulas,
+    alert_names,
+    case_folds,
+    folded_spellings,
+    opening_comment,
+    result_names,
+)
 from autoscore.export.templates import render
 
 Dialect = Literal["sqlite", "duckdb", "postgresql", "sqlserver"]
@@ -18,10 +27,13 @@ Dialect = Literal["sqlite", "duckdb", "postgresql", "sqlserver"]
 # SQLite's parser takes only so many nested calls.
 _FOLDS_PER_STEP = 8
 _BOOLEANS = {"true": {"yes", "y", "t"}, "false": {"no", "n", "f"}}
+_WIDTH = 90
+# Marks where a formula's lines break, and is no part of it: text between quotes may hold line ends of its own.
+_BREAK = "\0"
 
 
 def sql(card: Scorecard, *, dialect: Dialect | None = None) -> str:
-    """Return a query that adds `total` and the risk to each row, with NULL where the library refuses.
+    """Return a query that adds the total, risk, danger signs and alert to each row.
 
     SQLite, DuckDB and PostgreSQL share one query, which is the default.
     """
@@ -29,34 +41,42 @@ def sql(card: Scorecard, *, dialect: Dialect | None = None) -> str:
         raise InputError(
             f"There is no SQL dialect {dialect!r}. {suggestion(str(dialect), get_args(Dialect))}"
         )
-    writer = _Writer(server=dialect == "sqlserver")
+    write = _Sql(card, server=dialect == "sqlserver")
     folds = case_folds(card)
-    total, *risks = result_names(card)
+    total, *risks = map(write.name, result_names(card))
+    of_items = {name for item in card.items for name in item.inputs}
     return render(
-        "code/score.sqlserver.sql.j2" if writer.server else "code/score.sql.j2",
+        "code/score.sqlserver.sql.j2" if write.server else "code/score.sql.j2",
         card=card,
-        heading=wording.heading(card),
-        write=writer,
+        heading=opening_comment(card),
+        write=write,
         spaces=SPACES,
         folds=[folds[at : at + _FOLDS_PER_STEP] for at in range(0, len(folds), _FOLDS_PER_STEP)],
-        total=writer.name(total),
-        risks=[(writer.name(name), _risk_cases(card, position)) for position, name in enumerate(risks)],
+        item_inputs=write.inputs(of_items),
+        total_inputs=write.inputs(of_items.union(card.scope.variables if card.scope else ())),
+        sign_inputs=write.inputs({name for sign in card.signs for name in sign.variables}),
+        total=total,
+        risks={name: write.risk_cases(position) for position, name in enumerate(risks)},
+        names={key: write.name(name) for key, name in alert_names(card)._asdict().items()},
     )
 
 
-def _risk_cases(card: Scorecard, position: int) -> list[str]:
-    if not card.risk_table:
-        return []
-    risks = card.risk_of(range(card.max_total + 1))[:, position].tolist()
-    cases = [f"WHEN {total} THEN {_Writer.number(risk)}" for total, risk in enumerate(risks)]
-    return [" ".join(cases[at : at + 3]) for at in range(0, len(cases), 3)]
+class _Sql(Formulas):
+    """A card's names, text and formulas in one dialect.
 
+    Formulas read one row, with a column for each input: a number, or a level as written but in lower case.
+    """
 
-@dataclass(frozen=True)
-class _Writer:
-    """Names, text and bands in one dialect."""
+    nothing = "NULL"
 
-    server: bool
+    def __init__(self, card: Scorecard, *, server: bool) -> None:
+        self.card = card
+        self.server = server
+        self._numbers = {name: number for number, name in enumerate(card.all_inputs, 1)}
+
+    def inputs(self, names: Collection[str]) -> dict[int, Input]:
+        """Return some inputs by the numbers that they go by in the query."""
+        return {number: self.card.all_inputs[name] for name, number in self._numbers.items() if name in names}
 
     def name(self, name: str) -> str:
         return "[" + name.replace("]", "]]") + "]" if self.server else '"' + name.replace('"', '""') + '"'
@@ -64,63 +84,150 @@ class _Writer:
     def text(self, text: str) -> str:
         return ("N'" if self.server else "'") + text.replace("'", "''") + "'"
 
-    @staticmethod
-    def number(value: float) -> str:
+    def number(self, value: float) -> str:
         """A long decimal needs an exponent to be read as a double, and not as a DECIMAL that is then cast."""
         text = repr(float(value)).removesuffix(".0")
         return f"{text}e0" if len(text) > 14 and "e" not in text else text
 
+    def is_number(self, read: Input) -> bool:
+        return isinstance(read, NumberInput)
+
     def comment(self, item: Item) -> str:
         return textwrap.shorten(wording.one_line(item.heading), 80) or "item"
 
-    def bands(self, item: Item) -> list[str]:
-        """Return the branches of a CASE that gives an item's points from its `cell` and `reading`."""
-        missing = "NULL" if item.missing is None else str(item.missing)
+    def placed(self, formula: str, indent: int) -> str:
+        """Break a formula's lines, for a place so many spaces from the margin."""
+        return formula.replace(_BREAK, "\n" + " " * indent)
+
+    def value(self, variable: str) -> str:
+        """A plain name that recalls the column's. Its number keeps it apart from every other."""
+        words = re.findall("[a-z][a-z0-9]*", variable.lower())
+        return f"{'_'.join(words)[:30] or 'input'}_{self._numbers[variable]}"
+
+    def among(self, variable: str, positions: Collection[int]) -> str:
+        read = self.card.all_inputs[variable]
+        assert isinstance(read, LevelInput)
+        spellings = [spelling for spelling, at in folded_spellings(read).items() if at in positions]
+        return self._one_of(self.value(variable), spellings)
+
+    def is_gap(self, formula: str) -> str:
+        return f"{formula} IS NULL"
+
+    def is_known(self, formula: str) -> str:
+        return f"{formula} IS NOT NULL"
+
+    def all_of(self, questions: Sequence[str]) -> str:
+        return _joined(questions, "AND")
+
+    def any_of(self, questions: Sequence[str]) -> str:
+        return _joined(questions, "OR")
+
+    def add(self, terms: Sequence[str]) -> str:
+        return _joined(terms, "+")
+
+    def choose(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+        branches = [f"WHEN {question} THEN {result}" for question, result in cases]
+        if otherwise != self.nothing:
+            branches.append(f"ELSE {otherwise}")
+        return _laid_out("CASE", branches, "END", gap=" ")
+
+    def banded(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> str:
+        return self.choose(self._bands(formula, edges, results), self.nothing)
+
+    def item_points(self, item: Item) -> str:
+        """An item's points, given that none of its inputs is refused."""
+        if isinstance(item, ExpressionItem):
+            return self.expression_points(item)
+        value, points = self.value(item.variable), [*map(self.points, item.band_points)]
         if isinstance(item, NumericItem):
-            return [*self._among(NOT_RECORDED, missing), *self._ranges(item)]
-        return self._levels(item, missing)
+            cases = self._bands(value, item.edges, points)
+        else:
+            positions = {level: at for at, level in enumerate(item.levels)}
+            groups = [{positions[level] for level in group} for group in item.groups]
+            questions = [*(self.among(item.variable, group) for group in groups), self.is_known(value)]
+            cases = list(zip(questions, points, strict=False))
+        return self.choose(cases, self.points(item.missing))
 
-    def _ranges(self, item: NumericItem) -> list[str]:
-        low, high = map(self.number, item.limits)
-        return [
-            f"WHEN reading IS NULL OR reading NOT BETWEEN {low} AND {high} THEN NULL",
-            *(
-                f"WHEN reading < {self.number(edge)} THEN {points}"
-                for edge, points in zip(item.edges, item.points, strict=False)
-            ),
-            f"ELSE {item.points[-1]}",
-        ]
+    def state(self, inputs: Mapping[int, Input]) -> str:
+        """Whether the `cell` and `reading` of an `input` are 'recorded', 'blank' or 'refused'."""
+        cases, unlisted = [], []
+        for number, read in inputs.items():
+            if isinstance(read, NumberInput):
+                accepted = "reading BETWEEN {} AND {}".format(*map(self.number, read.limits))
+            else:
+                listed = [
+                    spelling for spelling, at in folded_spellings(read).items() if at < len(read.levels)
+                ]
+                accepted = self._one_of("cell", listed)
+                if read.other:
+                    unlisted += [
+                        (f"input = {number} AND {each}", "'refused'") for each in self._garbled(read)
+                    ]
+                    unlisted.append((f"input = {number}", "'recorded'"))
+            cases.append((f"input = {number} AND {accepted}", "'recorded'"))
+        return self.choose([*cases, (self._one_of("cell", NOT_RECORDED), "'blank'"), *unlisted], "'refused'")
 
-    def _levels(self, item: LevelItem, missing: str) -> list[str]:
-        bands = spellings_by_band(folded_spellings(item), item.n_bands)
-        lines = [
-            line
-            for written, points in zip(bands, [*map(str, item.band_points), missing], strict=True)
-            for line in self._among(written, points)
-        ]
-        if item.other is None:
-            return lines
-        # A BOOLEAN column, as DuckDB makes of a file's "no" or "F", must not pass for another level.
-        spellings = item.spellings
+    def danger_signs(self) -> str:
+        return self._listed([(self.surely(sign.test), sign.words) for sign in self.card.signs])
+
+    def unchecked_signs(self) -> str:
+        return self._listed([(question, name) for name, question in self.unchecked(self.card).items()])
+
+    def risk_cases(self, position: int) -> list[str]:
+        """Return the lines of a CASE that gives one of the risks of each total."""
+        if not self.card.risk_table:
+            return []
+        totals = self.card.possible_totals
+        risks = zip(totals, self.card.risk_of(totals)[:, position].tolist(), strict=True)
+        cases = [f"WHEN {self.number(total)} THEN {self.number(risk)}" for total, risk in risks]
+        return [" ".join(cases[at : at + 3]) for at in range(0, len(cases), 3)]
+
+    def _bands(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> list[tuple[str, str]]:
+        questions = [*(self.compare(formula, "<", edge) for edge in edges), self.is_known(formula)]
+        return list(zip(questions, results, strict=True))
+
+    def _garbled(self, read: LevelInput) -> list[str]:
+        """Return questions that catch a listed level which its column's type has respelt as an unlisted one."""
+        spellings = read.spellings
+        questions = []
+        # DuckDB makes a BOOLEAN column of a file's "no" or "F".
         flags = [
             word for word, forms in _BOOLEANS.items() if word not in spellings and forms & set(spellings)
         ]
-        lines += self._among(flags, "NULL")
-        # A DECIMAL column writes code 1 as 1.000, which must not pass for another level.
-        codes = sorted({code for code in map(read_number, spellings) if abs(code) < 1e15})
-        if codes:
+        if flags:
+            questions.append(self._one_of("cell", flags))
+        # A DECIMAL column writes code 1 as 1.000.
+        if codes := sorted({code for code in map(read_number, spellings) if abs(code) < 1e15}):
             listed = ", ".join(map(self.number, codes))
-            lines.append(f"WHEN reading IN ({listed}) AND (cell LIKE '%.%0' OR cell LIKE '-0%') THEN NULL")
-        return [*lines, f"ELSE {item.other}"]
+            questions.append(f"reading IN ({listed}) AND (cell LIKE '%.%0' OR cell LIKE '-0%')")
+        return questions
 
-    def _among(self, spellings: Iterable[str], points: str) -> list[str]:
+    def _one_of(self, formula: str, texts: Iterable[str]) -> str:
         rows = [""]
-        for text in map(self.text, spellings):
-            if len(rows[-1]) > 70:
-                rows.append("  ")
-            rows[-1] += f"{text}, "
-        if rows == [""]:
-            return []
-        rows[0] = f"WHEN cell IN ({rows[0]}"
-        rows[-1] = f"{rows[-1].removesuffix(', ')}) THEN {points}"
-        return [row.rstrip() for row in rows]
+        for text in sorted(texts):
+            if len(rows[-1]) > _WIDTH - 20:
+                rows.append("")
+            rows[-1] += f"{self.text(text)}, "
+        rows[-1] = rows[-1].removesuffix(", ") or self.nothing
+        return _laid_out(f"{formula} IN (", [row.rstrip() for row in rows], ")")
+
+    def _listed(self, entries: Sequence[tuple[str, str]]) -> str:
+        """The text of each entry whose question is answered yes, joined by "; "."""
+        pieces = [self.choose([(question, self.text(f"; {text}"))], "''") for question, text in entries]
+        if self.server:
+            return f"SUBSTRING({_joined(pieces, '+')}, 3, 4000)"
+        return f"SUBSTR({_joined(pieces, '||')}, 3)"
+
+
+def _joined(terms: Sequence[str], operator: str) -> str:
+    first, *rest = terms
+    return _laid_out("(", [first, *(f"{operator} {term}" for term in rest)], ")") if rest else first
+
+
+def _laid_out(opening: str, parts: Sequence[str], closing: str, gap: str = "") -> str:
+    """Write the parts on one line if they fit, and else indented, each on its own."""
+    line = gap.join([opening, " ".join(parts), closing])
+    if len(line) <= _WIDTH and _BREAK not in line:
+        return line
+    inside = _BREAK + _BREAK.join(parts)
+    return opening + inside.replace(_BREAK, _BREAK + "  ") + _BREAK + closing

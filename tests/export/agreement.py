@@ -4,7 +4,8 @@ from functools import cache
 
 import pandas as pd
 
-from tests.card.strategies import as_frame, cards, sample
+from autoscore import published
+from tests.card.strategies import as_frame, cards, rich_cards, sample
 from tests.export import examples
 
 
@@ -13,6 +14,12 @@ def some_cards(count):
     """Each kind of card, the awkward one, and `count` generated ones."""
     fixed = [examples.ward(), examples.by_hand(), examples.awkward(), examples.every_level()]
     return fixed + sample(cards(), count)
+
+
+@cache
+def some_rich_cards(count):
+    """Cards with expression items, danger signs and optional inputs: two fixed, and `count` generated."""
+    return [examples.bedside(), published("news2").card, *sample(rich_cards(), count)]
 
 
 def answers(card, patients):
@@ -31,3 +38,18 @@ def check(card, patients, found):
     for patient, expected, got in zip(patients, answers(card, patients), found, strict=True):
         risks = [expected.get(column) for column in card.outcome.risk_columns]
         assert rounded(got) == rounded([expected["total"], *risks]), patient
+
+
+def check_with_signs(card, patients, found):
+    """Compare a (total, *risks, danger_signs, unchecked_signs, alert) for each patient with the library's."""
+    assert len(found) == len(patients)
+    for patient, expected, got in zip(patients, answers(card, patients), found, strict=True):
+        numbers = [expected.get(column) for column in ("total", *card.outcome.risk_columns)]
+        assert rounded(got[:-3]) == rounded(numbers), patient
+        assert list(got[-3:]) == [expected[name] for name in ("danger_signs", "unchecked_signs", "alert")], (
+            patient
+        )
+
+
+def required_only(card, patients):
+    return [{name: patient[name] for name in card.variables} for patient in patients]

@@ -58,6 +58,98 @@ def timed():
     return ward(outcome=outcome, actions=[])
 
 
+def bedside(**fields):
+    """Every kind of item, halves and negatives, optional inputs, danger signs and `applies_to`."""
+    items = [
+        WARD_ITEMS[1],
+        {
+            "variable": "shock",
+            "label": "Shock index",
+            "ratio": ["pulse", "sbp"],
+            "cuts": [0.9],
+            "points": [0, 1.5],
+        }
+        | {"missing": 0},
+        {
+            "variable": "history",
+            "count": [{"variable": "cancer", "levels": ["yes"]}, {"variable": "age", "at_least": 65}],
+            "cuts": [1, 2],
+            "points": [0, 1, 2],
+            "missing": 1,
+        },
+        {
+            "variable": "breathing",
+            "highest": [
+                {"variable": "spo2", "at_most": 95, "points": 1},
+                {
+                    "all": [{"variable": "spo2", "at_most": 93}, {"variable": "oxygen", "levels": ["yes"]}],
+                    "points": 3,
+                },
+            ],
+            "missing": 0,
+        },
+        {"variable": "other_cause", "groups": [["no"], ["yes"]], "points": [0, -2], "missing": 0},
+    ]
+    inputs = [
+        {
+            "variable": "sbp",
+            "label": "Systolic pressure",
+            "unit": "mmHg",
+            "decimals": 0,
+            "accepted": [0, 350],
+        },
+        {"variable": "cancer", "label": "Cancer", "levels": ["no", "yes"]},
+        {"variable": "age", "label": "Age", "unit": "years", "decimals": 0, "accepted": [0, 120]},
+        {
+            "variable": "spo2",
+            "label": "SpO2",
+            "unit": "%",
+            "decimals": 0,
+            "accepted": [0, 100],
+            "loinc": "59408-5",
+        },
+        {"variable": "oxygen", "label": "On oxygen", "levels": ["no", "yes"], "optional": True},
+        {"variable": "acvpu", "label": "Consciousness", "levels": ["A", "C", "V", "P", "U"]},
+        {"variable": "gcs", "label": "GCS", "decimals": 0, "accepted": [3, 15]},
+    ]
+    signs = [
+        {"variable": "pulse", "at_most": 40},
+        {"variable": "acvpu", "levels": ["V", "P", "U"]},
+        {"variable": "gcs", "at_most": 12},
+    ]
+    actions = [
+        {"lowest": -2, "highest": 4.5, "name": "Low", "action": "Usual care."},
+        {"lowest": 5, "name": "High"},
+    ]
+    about = {"inputs": inputs, "danger_signs": signs, "applies_to": {"variable": "age", "at_least": 16}}
+    return fitted(items, **about | {"threshold": {"total": 5}, "actions": actions} | fields)
+
+
+# A patient with no points and no sign on `bedside`, in its required columns.
+WELL_AT_BEDSIDE = {"pulse": 70, "sbp": 120, "cancer": "no", "age": 40, "spo2": 98, "other_cause": "no"}
+
+
+def deepest():
+    """Conditions nested as far as a card allows, which strains a parser's stack."""
+    condition = {"variable": "a", "at_least": 1, "otherwise": {"variable": "b", "levels": ["yes"]}}
+    ratio = {"ratio": ["a", "c"], "above": 1, "below": 3}
+    for _ in range(3):
+        condition = {"count": [ratio, condition], "at_least": 1}
+    inputs = [
+        {"variable": "a", "optional": True},
+        {"variable": "b", "levels": ["no", "yes"]},
+        {"variable": "c"},
+    ]
+    item = {
+        "variable": "deep",
+        "count": [ratio, condition],
+        "cuts": [1, 2],
+        "points": [0, 2, 5],
+        "missing": 1,
+    }
+    return Scorecard(items=[item], inputs=inputs, danger_signs=[condition])
+
+
 def by_hand():
     items = [
         {**item, "missing": None} | ({"rounding": "nearest"} if "cuts" in item else {}) for item in WARD_ITEMS

@@ -11,10 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscore.export.code import javascript, python
-from tests.card.strategies import cards, edge_patients, patients
+from autoscore.export.code import javascript, python, typescript_declarations
+from tests.card.strategies import cards, edge_patients, mixed_patients, patients, rich_cards
 from tests.export import examples
-from tests.export.agreement import answers, check, some_cards
+from tests.export.agreement import answers, required_only, rounded, some_cards, some_rich_cards
 
 WELL = {"age": 30, "pulse": 70, "sbp": 120, "temp": 37, "oxygen": False, "arrival": "Car"}
 
@@ -84,8 +84,12 @@ def check_results(card, rows, results):
         keys = card.outcome.risk_keys
         return [risk and risk[key] for key in keys] if keys else [risk]
 
-    check(card, rows, [(result["total"], *risks(result["risk"])) for result in results])
     for row, expected, result in zip(rows, answers(card, rows), results, strict=True):
+        assert result["total"] == expected["total"], row
+        assert rounded(risks(result["risk"])) == rounded(map(expected.get, card.outcome.risk_columns)), row
+        assert result["alert"] == expected["alert"], row
+        assert "; ".join(result["danger_signs"]) == expected["danger_signs"], row
+        assert "; ".join(result["unchecked_signs"]) == expected["unchecked_signs"], row
         assert result["lowest_total"] == expected["lowest_total"], row
         assert result["highest_total"] == expected["highest_total"], row
         assert "; ".join(result["not_recorded"]) == expected["not_recorded"], row
@@ -94,14 +98,17 @@ def check_results(card, rows, results):
 
 
 def test_every_edge_of_every_card_equals_the_library(run):
-    jobs = [(card, edge_patients(card)) for card in some_cards(30)]
+    jobs = [(card, edge_patients(card)) for card in some_cards(16)]
+    for card in (*some_rich_cards(16), examples.deepest()):
+        mixed = mixed_patients(card)
+        jobs += [(card, edge_patients(card) + mixed), (card, required_only(card, mixed))]
     for (card, rows), results in zip(jobs, run(jobs), strict=True):
         check_results(card, rows, results)
 
 
 @given(st.data())
 def test_python_equals_the_library_with_several_odd_values_at_once(data):
-    card = data.draw(cards())
+    card = data.draw(cards() | rich_cards())
     rows = data.draw(st.lists(patients(card), min_size=3, max_size=6))
     check_results(card, rows, in_python([(card, rows)])[0])
 
@@ -114,6 +121,8 @@ def test_a_result_in_full(run):
         "risk": card.risk_of(11).item(),
         "action": "High",
         "alert": True,
+        "danger_signs": [],
+        "unchecked_signs": [],
         "points": {"age": 2, "pulse": 0, "sbp": 6, "temp": 0, "oxygen": 3, "arrival": 0},
         "not_recorded": ["age"],
         "lowest_total": 9,
@@ -129,25 +138,49 @@ def test_refusals_are_worded_as_in_the_library(run):
     assert "; ".join(result["refused"]) == answers(card, rows)[0]["refused"]
 
 
-def test_keys_are_found_as_columns_are_and_an_absent_one_is_an_error(run):
+def test_a_danger_sign_alerts_whatever_the_total_and_an_absent_one_is_named(run):
+    well = examples.WELL_AT_BEDSIDE
+    rows = [well, well | {"acvpu": "u", "gcs": 99}, well | {"pulse": 30, "sbp": "?", "acvpu": "A", "gcs": 3}]
+    [results] = run([(examples.bedside(), rows)])
+    keys = ("total", "alert", "action", "danger_signs", "unchecked_signs")
+    assert [[result[key] for key in keys] for result in results] == [
+        [0, False, "Low", [], ["acvpu", "gcs"]],
+        [0, True, "Urgent review", ["Consciousness: V, P or U"], ["gcs"]],
+        [None, True, "Urgent review", ["Heart rate 40 or less", "GCS 12 or less"], []],
+    ]
+
+
+def test_refusals_of_expressions_are_worded_as_in_the_library(run):
+    card, well = examples.bedside(), examples.WELL_AT_BEDSIDE
+    rows = [well | {"age": 15, "pulse": 999}, well | {"pulse": 0, "sbp": 0}]
+    [results] = run([(card, rows)])
+    assert ["; ".join(result["refused"]) for result in results] == [
+        row["refused"] for row in answers(card, rows)
+    ]
+
+
+def test_the_declarations_mark_optional_inputs_and_name_the_items(snapshot):
+    assert typescript_declarations(examples.bedside()) == snapshot
+
+
+def test_keys_are_found_as_columns_are_and_an_absent_one_is_an_error(run, snapshot):
     rest = {name: value for name, value in WELL.items() if name != "pulse"}
     rows = [rest | {" Pulse": 130}, rest | {"puls": 130}, rest, rest | {"Pulse": 130, "PULSE": 70}]
     [[loose, misspelt, absent, unclear]] = run([(examples.ward(), rows)])
     assert loose["total"] == 3
-    assert misspelt == absent and "has no 'pulse'" in absent
-    assert "Spell 'pulse' exactly" in unclear
+    assert misspelt == absent
+    assert [absent, unclear] == snapshot
 
 
-def test_javascript_takes_neither_undefined_nor_an_object_nor_an_inherited_key_for_a_gap(in_node):
+def test_javascript_takes_neither_undefined_nor_an_object_nor_an_inherited_key_for_a_gap(in_node, snapshot):
     awkward = examples.awkward()
     jobs = [
         (examples.ward(), [WELL | {"pulse": []}, WELL | {"arrival": {}}]),
         (awkward, [{awkward.variables[0]: "a*"}]),
     ]
     [[undefined, not_a_value], [inherited]] = in_node(jobs)
-    assert "has no 'pulse'" in undefined
     assert not_a_value["total"] is None
-    assert "has no '__proto__'" in inherited
+    assert [undefined, inherited] == snapshot
 
 
 def test_python_reads_numpy_pandas_and_decimal_values():

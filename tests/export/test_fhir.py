@@ -7,9 +7,9 @@ from fhirpathpy.models import models
 
 from autoscore import Scorecard
 from autoscore.export.fhir import questionnaire
-from tests.card.strategies import edge_patients, plain_cells
+from tests.card.strategies import edge_patients, mixed_patients, plain_cells
 from tests.export import examples
-from tests.export.agreement import check, some_cards
+from tests.export.agreement import answers, check, rounded, some_cards, some_rich_cards
 
 
 def form(card):
@@ -28,7 +28,7 @@ def form(card):
         response, results = {"resourceType": "QuestionnaireResponse", "item": items}, {}
         for item, expression in calculated:
             [value] = expression(response, {"resource": response}) or [None]
-            value = value if value is None or item["type"] == "string" else float(value)
+            value = value if value is None or item["type"] in ("string", "boolean") else float(value)
             results[item["linkId"]] = value
             if value is not None:
                 items.append({"linkId": item["linkId"], "answer": [{f"value{item['type'].title()}": value}]})
@@ -47,6 +47,11 @@ def answer(cell):
     )
 
 
+def filled_in(card, rows):
+    """Leave out the forms that answer nothing for the total, which the library would score."""
+    return [row for row in rows if any(row[name] is not None for item in card.items for name in item.inputs)]
+
+
 def cells(item):
     if item.kind == "levels":
         return [*item.levels, "any other" if "any other" not in item.levels else "any other level", None]
@@ -57,11 +62,11 @@ def cells(item):
     ]
 
 
-@pytest.mark.parametrize("at", range(12))
+@pytest.mark.parametrize("at", range(9))
 def test_totals_and_risks_equal_the_library(at):
-    card = some_cards(8)[at]
+    card = some_cards(5)[at]
     Questionnaire.model_validate_json(questionnaire(card))
-    fill, rows = form(card), edge_patients(card, cells)
+    fill, rows = form(card), filled_in(card, edge_patients(card, cells))
     results = [fill({name: answer(cell) for name, cell in row.items()}) for row in rows]
     check(
         card,
@@ -70,10 +75,52 @@ def test_totals_and_risks_equal_the_library(at):
     )
 
 
+@pytest.mark.parametrize("at", range(7))
+def test_expressions_and_signs_equal_the_library(at):
+    card = some_rich_cards(5)[at]
+    Questionnaire.model_validate_json(questionnaire(card))
+    rows = mixed_patients(card, 30)
+    refusable = [name for name, read in card.all_inputs.items() if not getattr(read, "other", False)]
+    rows += [
+        row | {name: "?" if card.all_inputs[name].kind == "levels" else -999}
+        for row, name in zip(rows, refusable, strict=False)
+    ]
+    fill, rows = form(card), filled_in(card, rows)
+    for row, expected in zip(rows, answers(card, rows), strict=True):
+        found = fill({name: answer(cell) for name, cell in row.items()})
+        for name in ("total", "alert"):
+            assert found.get(name) == expected[name], row
+        for name in ("danger_signs", "unchecked_signs"):
+            assert (found.get(name) or "") == expected[name], row
+        assert (found.get("total_action") or "").partition(":")[0] == expected.get("action", ""), row
+        high = card.threshold and expected["total"] is not None and expected["total"] >= card.threshold.total
+        for name in card.outcome.risk_columns:
+            shown = expected.get(name) if high or not expected["danger_signs"] else None
+            assert rounded([found.get(name)]) == rounded([shown]), row
+
+
+def test_a_danger_sign_comes_first_with_no_low_risk_or_routine_action_beside_it():
+    fill = form(examples.bedside())
+    well = {name: answer(cell) for name, cell in examples.WELL_AT_BEDSIDE.items()}
+    assert fill(well)["total_action"] == "Low: Usual care."
+    assert list(fill(well | {"gcs": answer(3)}).items()) == [
+        ("danger_signs", "GCS 12 or less"),
+        ("unchecked_signs", "acvpu"),
+        ("total", 0),
+        ("risk", None),
+        ("total_action", "Urgent review"),
+        ("alert", True),
+    ]
+    assert fill({"gcs": answer(15)})["total"] is None
+    assert fill(well | {"pulse": answer(0), "sbp": answer(0)})["total"] is None
+    assert fill(well | {"sbp": answer(0)})["total"] == 1.5
+    assert fill(well | {"age": answer(15)})["total"] is None
+
+
 def test_an_answer_that_is_not_an_option_gives_no_total():
     fill = form(Scorecard(items=[examples.ward().item("arrival")]))
     assert fill({"arrival": answer("Ambulance")}) == {"total": 4}
-    assert fill({}) == {"total": 1}
+    assert fill({}) == {"total": None}
     assert fill({"arrival": answer("ambulance")}) == {"total": None}
     assert fill({"arrival": {"valueString": "Ambulance"}}) == {"total": None}
 

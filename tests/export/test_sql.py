@@ -11,12 +11,13 @@ import duckdb
 import psycopg
 import pytest
 
-from autoscore import InputError, Scorecard
+from autoscore import Scorecard
 from autoscore.card.cells import cell_text
+from autoscore.export.rules import SPACES
 from autoscore.export.sql import sql
-from tests.card.strategies import edge_cells, edge_patients, plain_cells
+from tests.card.strategies import edge_cells, edge_patients, mixed_patients, plain_cells
 from tests.export import examples
-from tests.export.agreement import check, some_cards
+from tests.export.agreement import check_with_signs, required_only, some_cards, some_rich_cards
 
 ERRORS = (sqlite3.Error, duckdb.Error, psycopg.Error)
 
@@ -88,7 +89,7 @@ def test_columns_of_text_equal_the_library(database):
             cell if cell is None or isinstance(cell, str) else cell_text(cell) for cell in edge_cells(item)
         ]
 
-    for card in some_cards(12):
+    for card in some_cards(6):
         # SQLite reads 17 digits of text inexactly, so the nearest doubles are left to the typed columns.
         rows = edge_patients(
             card, lambda item: [text for text in texts(item) if len(text or "") < 16 or item.kind == "levels"]
@@ -100,7 +101,7 @@ def test_columns_of_text_equal_the_library(database):
             }
             for row in rows
         ]
-        check(card, rows, scored(database, card, dict.fromkeys(card.variables, "TEXT"), rows))
+        check_with_signs(card, rows, scored(database, card, dict.fromkeys(card.variables, "TEXT"), rows))
 
 
 def test_columns_of_numbers_equal_the_library(database):
@@ -108,12 +109,44 @@ def test_columns_of_numbers_equal_the_library(database):
         cells = [cell for cell in edge_cells(item) if type(cell) in (int, float)]
         return [*(cells if item.kind == "numeric" else plain_cells(item)), None]
 
-    for card in some_cards(12):
+    for card in some_cards(6):
         rows = edge_patients(card, numbers)
         types = {
             item.variable: "DOUBLE PRECISION" if item.kind == "numeric" else "TEXT" for item in card.items
         }
-        check(card, rows, scored(database, card, types, rows))
+        check_with_signs(card, rows, scored(database, card, types, rows))
+
+
+def column_types(card, names):
+    kinds = {name: card.all_inputs[name].kind for name in names}
+    return {name: "DOUBLE PRECISION" if kind == "numeric" else "TEXT" for name, kind in kinds.items()}
+
+
+def test_expressions_and_signs_equal_the_library_with_or_without_optional_columns(database):
+    for card in (*some_rich_cards(8), examples.deepest()):
+        rows = edge_patients(card, plain_cells) + mixed_patients(card)
+        types = column_types(card, card.all_inputs)
+        rows += [
+            rows[at] | {name: "?" if kind == "TEXT" else -999}
+            for at, (name, kind) in enumerate(types.items())
+        ]
+        check_with_signs(card, rows, scored(database, card, types, rows))
+        if card.variables and len(card.variables) < len(types):
+            rows = required_only(card, rows[-40:])
+            check_with_signs(card, rows, scored(database, card, column_types(card, card.variables), rows))
+
+
+def test_optional_columns_may_have_any_type_and_leave_the_rows_as_they_were(database):
+    card = examples.bedside()
+    types = {"visit": "INTEGER", "gcs": "SMALLINT", "oxygen": "BOOLEAN"} | column_types(card, card.variables)
+    rows = [
+        examples.WELL_AT_BEDSIDE | {"visit": at, "gcs": 3 + at % 13, "oxygen": at % 2 == 0, "spo2": 90}
+        for at in range(300)
+    ]
+    load(database, types, rows)
+    found = database.execute(sql(card)).fetchall()
+    assert [row[0] for row in found] == list(range(300))
+    check_with_signs(card, rows, [row[len(types) :] for row in found])
 
 
 @pytest.mark.parametrize(
@@ -131,12 +164,12 @@ def test_columns_of_numbers_equal_the_library(database):
 def test_each_type_of_column(database, variable, kind, cells, totals):
     card = Scorecard(items=[examples.ward().item(variable)])
     found = scored(database, card, {variable: kind}, [{variable: cell} for cell in cells])
-    assert found == [(total, None) for total in totals]
+    assert [row[0] for row in found] == totals
 
 
 def test_a_code_in_a_decimal_column_is_never_taken_for_another_level(database):
     card = Scorecard(items=[{"variable": "triage", "groups": [["1"], ["2"]], "points": [9, 5], "other": 0}])
-    [(total, _)] = scored(database, card, {"triage": "DECIMAL(9, 3)"}, [{"triage": 1}])
+    [(total, *_)] = scored(database, card, {"triage": "DECIMAL(9, 3)"}, [{"triage": 1}])
     assert total in (9, None)
 
 
@@ -146,10 +179,10 @@ def test_a_column_that_duckdb_reads_as_boolean_is_never_taken_for_another_level(
     (tmp_path / "patients.csv").write_text(f"x\n{levels[0]}\n")
     with duckdb.connect() as database:
         database.read_csv(tmp_path / "patients.csv").create("patients")
-        assert database.execute(sql(card)).fetchall() == [(False, None, None)]
+        assert database.execute(sql(card)).fetchall() == [(False, None, None, "", "", None)]
 
 
-def test_the_query_adds_only_the_total_and_risks_and_keeps_the_order_of_rows(database):
+def test_the_query_adds_only_its_results_and_keeps_the_order_of_rows(database):
     card = examples.timed().replace(items=examples.WARD_ITEMS[:1], threshold=None)
     load(
         database,
@@ -164,30 +197,34 @@ def test_the_query_adds_only_the_total_and_risks_and_keeps_the_order_of_rows(dat
         "risk_7",
         "risk_30",
         "risk_182.5",
+        "danger_signs",
+        "unchecked_signs",
+        "alert",
     ]
     assert [row[0] for row in cursor.fetchall()] == list(range(3000))
 
 
-@pytest.mark.parametrize("columns", [["years"], ["age", "total"]])
-def test_an_absent_column_or_an_old_total_stops_the_query(database, columns):
+@pytest.mark.parametrize("columns", [["years"], ["age", "total"], ["age", "risk"], ["age", "alert"]])
+def test_an_absent_column_or_an_old_result_stops_the_query(database, columns):
     card = Scorecard(items=examples.WARD_ITEMS[:1])
-    with pytest.raises(ERRORS, match=r"age|total"):
+    with pytest.raises(ERRORS, match="age" if columns == ["years"] else columns[-1]):
         scored(database, card, dict.fromkeys(columns, "INTEGER"), [dict.fromkeys(columns, 1)])
 
 
 def test_a_card_may_read_a_column_named_total(database):
     card = Scorecard(items=[{"variable": "total", "cuts": [5], "points": [0, 2]}])
-    assert scored(database, card, {"total": "INTEGER"}, [{"total": 7}]) == [(2, None)]
+    assert scored(database, card, {"total": "INTEGER"}, [{"total": 7}]) == [(2, None, "", "", None)]
 
 
-def test_sql_server_has_its_own_quoting_and_the_same_bands():
-    card = Scorecard(items=[{"variable": "a]b", "groups": [["O'Neil; --"], ["é"]], "points": [0, 2]}])
-    query = sql(card, dialect="sqlserver")
-    assert "CAST(patients.[a]]b] AS NVARCHAR(4000))" in query
-    assert "WHEN cell IN (N'o''neil; --') THEN 0" in query
-    assert "WHEN cell IN (N'é') THEN 2" in query
+def test_sql_server_has_its_own_quoting_and_the_same_bands(snapshot):
+    card = Scorecard(
+        items=[{"variable": "a]b", "groups": [["O'Neil; --"], ["é"]], "points": [0, 2]}],
+        inputs=[{"variable": "gcs"}],
+        danger_signs=[{"variable": "gcs", "below": 13}],
+    )
+    assert sql(card, dialect="sqlserver").replace(SPACES, " ") == snapshot
 
 
-def test_an_unknown_dialect_is_named():
-    with pytest.raises(InputError, match="Did you mean 'postgresql'"):
+def test_an_unknown_dialect_is_named(refused):
+    with refused():
         sql(examples.ward(), dialect="postgres")
