@@ -1,8 +1,9 @@
-"""Reading an outcome column as events or as grades. Neither is ever guessed from the alphabet."""
+"""Reading an outcome's columns: events, grades and follow-up times. None is ever guessed from the alphabet."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.cells import (
-    NO,
     NOT_RECORDED,
-    YES,
     Floats,
     cell_text,
     distinct_cells,
+    level_keys,
+    match_levels,
     number_text,
     read_number,
     read_numbers,
@@ -37,107 +38,125 @@ def read_events(
 
     Where follow-up is `censored`, every patient may have had the event.
     """
-    codes, keys, seen = _read(column, events)
+    codes, seen = _read(column, events)
     events = [part for event in events for part in _listed(event, seen)]
     if not events and len(seen) > MOST_GRADES:
         raise InputError(
-            f"{column.name!r} holds {_values(seen)}. Give --outcome a column that says what happened to each "
-            "patient, such as yes or no, or name each value that counts with --event."
+            f"{column.name!r} holds {_values(seen)}. Give `outcome` a column that says what happened to each "
+            "patient, such as yes or no, or name each value that counts with `event`."
         )
-    if not events and not set(seen) <= {"0", "1"} and set(seen) != {"-1", "1"}:
+    if not events and not _is_flag(seen):
         raise InputError(
             f"Which value of {column.name!r} is the event? It holds {_values(seen)}. "
-            "Name each value that counts with --event (`event` in Python)."
+            "Name each value that counts with `event`."
         )
-    wanted = {_key(event): event for event in events or [seen.get("1", "1")]}
-    absent = [event for key, event in wanted.items() if key not in seen]
+    wanted = _distinct(events) or [next(compress(seen, _match(seen, ["1"]) == 0), "1")]
+    # One at a time, so that an event is known in all its spellings whichever others are named.
+    matches = {event: _match(seen, [event]) == 0 for event in wanted}
+    absent = [event for event, found in matches.items() if not found.any()]
+    is_event: Mask = np.logical_or.reduce(list(matches.values()))
     # A finished card may meet a period without events, but not a column in other words.
     if events and absent and (strict or (len(absent) == len(wanted) and len(seen) > 1)):
         raise InputError(
             f"{column.name!r} never holds the event {listing(absent)}. It holds {_values(seen)}. "
-            "Check --event."
+            "Check `event`."
         )
-    if strict and (absent or (set(seen) <= set(wanted) and not censored)):
+    if strict and (absent or (is_event.all() and not censored)):
         raise InputError(
             f"{'No' if absent else 'Every'} patient had the event in {column.name!r}, so there is only one "
             "class. A score needs patients with the event and without it."
         )
-    states = [int(key in wanted) if key in seen else -1 for key in keys]
-    others = sorted(text for key, text in seen.items() if key not in wanted)
-    return np.array([*states, -1], np.int8)[codes], tuple(wanted.values()), tuple(others)
+    return np.array([*is_event, -1], np.int8)[codes], tuple(wanted), tuple(compress(seen, ~is_event))
 
 
-def _listed(event: str, seen: dict[str, str]) -> list[str]:
+def _is_flag(seen: list[str]) -> bool:
+    """Whether the values say which is the event: yes and no in any spelling, or 1 and -1."""
+    return bool((_match(seen, ["0", "1"]) >= 0).all()) or sorted(map(read_number, seen)) == [-1, 1]
+
+
+def _listed(event: str, seen: list[str]) -> list[str]:
     """Read "2,3" as two events, where the column holds each and never the whole."""
     parts = [part.strip() for part in event.split(",")]
-    return parts if _key(event) not in seen and all(_key(part) in seen for part in parts) else [event]
+    whole, *each = ((_match(seen, [text]) == 0).any() for text in (event, *parts))
+    return parts if all(each) and not whole else [event]
 
 
 def read_grades(
     column: "pd.Series[Any]", grades: Sequence[str], *, strict: bool
 ) -> tuple[States, tuple[str, ...]]:
     """Return each patient's position among the grades, -1 if unknown, and the grades from best to worst."""
-    codes, keys, seen = _read(column, grades)
+    codes, seen = _read(column, grades)
     grades = tuple(grades or _natural_order(column, seen))
-    positions = {_key(grade): position for position, grade in enumerate(grades)}
-    if len(positions) < len(grades):
+    if len(_distinct(grades)) < len(grades):
         raise InputError(f"The grades {listing(grades)} name one grade twice.")
-    if strays := {key: text for key, text in seen.items() if key not in positions}:
+    positions = _match(seen, grades)
+    if strays := list(compress(seen, positions < 0)):
         raise InputError(
             f"{column.name!r} holds {_values(strays)}, which is not among the grades {listing(grades)}. "
             "List every grade, from the best to the worst, or empty those cells."
         )
-    if strict and (empty := [grade for grade in grades if _key(grade) not in seen]):
+    if strict and (empty := [grade for at, grade in enumerate(grades) if at not in positions]):
         raise InputError(
             f"No patient has grade {listing(empty)} of {column.name!r}, so its probability cannot be "
             "learned. Leave it out of the grades."
         )
-    return np.array([*(positions.get(key, -1) for key in keys), -1], np.int8)[codes], grades
+    return np.array([*positions, -1], np.int8)[codes], grades
 
 
-def _natural_order(column: "pd.Series[Any]", seen: dict[str, str]) -> list[str]:
+def _natural_order(column: "pd.Series[Any]", seen: list[str]) -> list[str]:
     if not 2 <= len(seen) <= MOST_GRADES:
         count = "only one class" if len(seen) == 1 else f"{len(seen):,} different values"
         raise InputError(f"{column.name!r} has {count}. A graded outcome needs 2 to {MOST_GRADES} grades.")
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        return [seen[key] for key in dict.fromkeys(map(_key, column.cat.categories)) if key in seen]
-    if not all(math.isfinite(read_number(key)) for key in seen):
+        return [seen[at] for at in dict.fromkeys(_match(column.cat.categories, seen)) if at >= 0]
+    if (flags := _match(seen, ["0", "1"])).min() >= 0:
+        return [seen[at] for at in flags.argsort()]
+    if not all(math.isfinite(read_number(text)) for text in seen):
         raise InputError(
             f"The order of the grades in {column.name!r} is not known: it holds {_values(seen)}. "
-            "List them from the best to the worst with --grade (`grades` in Python)."
+            "List them from the best to the worst with `grades`."
         )
-    return [seen[key] for key in sorted(seen, key=read_number)]
+    return sorted(seen, key=read_number)
 
 
-def _read(
-    column: "pd.Series[Any]", named: Sequence[str]
-) -> tuple[NDArray[np.intp], list[str], dict[str, str]]:
-    """Return a code per row, each code's key, and the spelling of each known value that occurs."""
+def _read(column: "pd.Series[Any]", named: Sequence[str]) -> tuple[NDArray[np.intp], list[str]]:
+    """Return each row's position among the known values that occur, -1 if unknown; and those values, sorted."""
     codes, cells = distinct_cells(column)
-    keys = [_key(cell) for cell in cells]
-    unknown = set(UNKNOWN) - set(map(_key, named))
-    used = pd.unique(codes[codes >= 0]) if column.dtype == "category" else range(len(cells))
-    spellings = sorted(((keys[code], cell_text(cells[code])) for code in used), reverse=True)
-    seen = {key: text for key, text in spellings if key not in unknown}
-    if not seen:
+    known = (_match(cells, UNKNOWN) < 0) | (_match(cells, named) >= 0)
+    if column.dtype == "category":
+        known &= np.bincount(codes + 1, minlength=len(cells) + 1)[1:] > 0
+    texts = [cell_text(cell) for cell in compress(cells, known)]
+    if not texts:
         raise InputError(f"{column.name!r} is not recorded for any patient.")
-    return codes, keys, seen
+    seen = _distinct(sorted(texts))
+    positions = np.full(len(cells) + 1, -1)
+    positions[:-1][known] = _match(texts, seen)
+    return positions[codes], seen
 
 
-def _key(cell: Any) -> str:
-    """Return the form in which outcomes are compared: yes, true, 1 and 1.0 are one value."""
-    text = cell_text(cell).lower()
-    if text in YES or text in NO:
-        return str(int(text in YES))
-    number = read_number(text)
-    return number_text(number) if math.isfinite(number) else text
+def _match(cells: Iterable[Any], levels: Sequence[str]) -> NDArray[np.intp]:
+    """Return the position of each cell's level, or -1."""
+    positions = match_levels(_plain(cells), _plain(levels))
+    return np.where(np.isfinite(positions), positions, -1).astype(np.intp)
 
 
-def _values(seen: dict[str, str]) -> str:
+def _distinct(texts: Sequence[str]) -> list[str]:
+    """Return the first spelling of each level."""
+    first: dict[str, str] = {}
+    for key, text in zip(level_keys(_plain(texts)), texts, strict=True):
+        first.setdefault(key or text.lower(), text)
+    return list(first.values())
+
+
+def _plain(cells: Iterable[Any]) -> list[str]:
+    """Write each number in one way. An event of 1 that came as 1.000 must not be taken for no event."""
+    numbers = ((cell, read_number(cell)) for cell in cells)
+    return [number_text(number) if math.isfinite(number) else cell_text(cell) for cell, number in numbers]
+
+
+def _values(seen: list[str]) -> str:
     """List a few values; many would be identifiers or measurements, named by mistake."""
-    return (
-        listing(sorted(seen.values()), 12) if len(seen) <= MOST_GRADES else f"{len(seen):,} different values"
-    )
+    return listing(seen, 12) if len(seen) <= MOST_GRADES else f"{len(seen):,} different values"
 
 
 # The times at which clinicians are used to quoting a risk.

@@ -204,9 +204,9 @@ def outcome_in(
     kind = _kind(outcome, kind)
     survival = kind == "survival"
     if not outcome.variable:
-        raise InputError("Name the column that holds the outcome (--outcome).")
+        raise InputError("Give `outcome` the column that says what happened to each patient.")
     if survival and not outcome.follow_up:
-        raise InputError("Name the column that holds the follow-up time (--follow-up).")
+        raise InputError("Give `follow_up` the column that holds the follow-up time.")
     positions = find_columns(table.columns, _names(outcome, kind))
     y = table.iloc[:, positions].rename(columns=str)
     found = outcome.replace(variable=y.columns[-1], follow_up=y.columns[0] if survival else "")

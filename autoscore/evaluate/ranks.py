@@ -91,7 +91,7 @@ def choose_threshold(
     if not counts.any(axis=1).all():
         raise InputError("A threshold needs patients with the event and patients without it.")
     level, words = choose_level(counts, rule)
-    return Threshold(total=int(ranks.levels[level]), rule=words)
+    return Threshold(total=float(ranks.levels[level]), rule=words)
 
 
 def choose_level(counts: Floats, rule: Rule) -> tuple[int, str]:

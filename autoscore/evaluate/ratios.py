@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from autoscore.card.errors import Finding, listing
-from autoscore.card.items import Bands, Item
+from autoscore.card.items import Bands, CountItem, HighestItem, Item
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Patients
 from autoscore.data.outcomes import Observed
@@ -37,10 +37,14 @@ def band_ratios(
     """Return each band's ratio to its item's commonest lowest-scoring band, with Wald intervals.
 
     Where patients repeat, errors are the sandwich estimate by patient. A ratio that the rows cannot bound,
-    as for a band without events, is a gap.
+    as for a band without events, is a gap. Patients whom the card does not apply to are left out.
     """
-    tally, sample = card.tally(table), Sample(len(observed), patients)
-    items = [_tabulate(item, bands, observed) for item, bands in zip(card.items, tally.bands, strict=True)]
+    tally = card.tally(table)
+    rows = ~tally.outside
+    observed, sample = observed.take(rows), Sample(len(rows), patients).take(rows)
+    items = [
+        _tabulate(item, bands[rows], observed) for item, bands in zip(card.items, tally.bands, strict=True)
+    ]
     if observed.can_be_fitted:
         likelihood = likelihood_of(observed)
         models = [("single", [item]) for item in items] + [("adjusted", items)]
@@ -63,6 +67,8 @@ def band_ratios(
 def _tabulate(item: Item, bands: Bands, observed: Observed) -> _Tabulated:
     bands = np.minimum(bands, item.n_bands)  # A refused value counts as not recorded.
     rows, events = (np.bincount(each, minlength=item.n_bands + 1) for each in (bands, bands[observed.event]))
+    # With a gap in some of several conditions, the points depend on the others.
+    gap_points = None if isinstance(item, CountItem | HighestItem) else item.missing
     lines: list[dict[str, Any]] = [
         {
             "variable": item.variable,
@@ -75,7 +81,7 @@ def _tabulate(item: Item, bands: Bands, observed: Observed) -> _Tabulated:
             **{name + end: math.nan for name in ("single", "adjusted") for end in _ENDS},
             "note": "",
         }
-        for band, (text, points) in enumerate([*item.bands, ("not recorded", item.missing)])
+        for band, (text, points) in enumerate([*item.bands, ("not recorded", gap_points)])
     ]
     # The reference is a band that others can be set against: recorded, of fewest points, then of most rows.
     preferred = sorted(

@@ -1,4 +1,4 @@
-"""From a rival's continuous score to each kind of outcome: its loss, its derivatives and its risks."""
+"""Replaced by `solver.risk_curve`."""  # BRIDGE
 
 from dataclasses import dataclass
 from typing import NamedTuple

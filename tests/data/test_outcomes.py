@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoscore.card.errors import InputError
 from autoscore.card.risk import Outcome
 from autoscore.data.outcomes import outcome_in, read_outcome
 
@@ -22,8 +21,8 @@ def test_one_true_and_yes_are_events(cells):
 
 
 @pytest.mark.parametrize("cells", [[1, 2], ["Died", "Survived"], [0, 1, 2], ["yes", "no", "maybe"]])
-def test_any_other_event_must_be_named(cells):
-    with pytest.raises(InputError, match="Which value"):
+def test_any_other_event_must_be_named(cells, refused):
+    with refused():
         read_outcome(cells)
 
 
@@ -40,25 +39,25 @@ def test_several_values_may_be_the_event():
 
 
 @pytest.mark.parametrize(
-    ("cells", "outcome", "message"),
+    ("cells", "outcome"),
     [
-        ([0, 0], None, "No patient had the event"),
-        ([1, 1], None, "Every patient had the event"),
-        ([None, None], None, "not recorded for any patient"),
-        (["Died", "Survived"], Outcome(events=("dead",)), "never holds the event 'dead'"),
-        ([f"MRN{row}" for row in range(60)], None, "holds 60 different values"),
-        (["mild", "severe"], graded("mild", "moderate", "severe"), "No patient has grade 'moderate'"),
-        (["mild", "severe", "grave"], graded("mild", "severe"), "'grave', which is not among the grades"),
+        ([0, 0], None),
+        ([1, 1], None),
+        ([None, None], None),
+        (["Died", "Survived"], Outcome(events=("dead",))),
+        ([f"MRN{row}" for row in range(60)], None),
+        (["mild", "severe"], graded("mild", "moderate", "severe")),
+        (["mild", "severe", "grave"], graded("mild", "severe")),
     ],
 )
-def test_mistakes_are_named(cells, outcome, message):
-    with pytest.raises(InputError, match=message):
+def test_mistakes_are_named(cells, outcome, refused):
+    with refused():
         read_outcome(cells, outcome)
 
 
 @pytest.mark.parametrize("form", [list, pd.Categorical])
-def test_the_order_of_text_grades_is_never_guessed(form):
-    with pytest.raises(InputError, match=r"order of the grades .* not known.*--grade"):
+def test_the_order_of_text_grades_is_never_guessed(form, refused):
+    with refused():
         read_outcome(pd.Series(form(["mild", "moderate", "severe"])), kind="ordinal")
 
 
@@ -91,19 +90,19 @@ def test_default_horizons_are_customary_and_within_follow_up():
 
 
 @pytest.mark.parametrize(
-    ("times", "events", "outcome", "message"),
+    ("times", "events", "outcome"),
     [
-        ([3, -1], [1, 0], {}, "'days' is '-1' in row 2"),
-        ([3, "2 weeks"], [1, 0], {}, "'2 weeks' in row 2"),
-        ([0, 0], [1, 0], {}, "No patient has both"),
-        ([3, 4], [0, 0], {}, "No patient had the event"),
-        ([3, 40], [1, 0], {"horizons": (30, 90)}, "horizon 90 is past the last follow-up, at 40"),
-        (pd.to_datetime(["2020-01-01", "2020-02-01"]), [1, 0], {}, "not dates"),
-        ([1, 0, 1], [30, 12, 7], {}, "Which value of 'dead'"),
+        ([3, -1], [1, 0], {}),
+        ([3, "2 weeks"], [1, 0], {}),
+        ([0, 0], [1, 0], {}),
+        ([3, 4], [0, 0], {}),
+        ([3, 40], [1, 0], {"horizons": (30, 90)}),
+        (pd.to_datetime(["2020-01-01", "2020-02-01"]), [1, 0], {}),
+        ([1, 0, 1], [30, 12, 7], {}),
     ],
 )
-def test_mistakes_in_follow_up_are_named(times, events, outcome, message):
-    with pytest.raises(InputError, match=message):
+def test_mistakes_in_follow_up_are_named(times, events, outcome, refused):
+    with refused():
         followed(times, events, **outcome)
 
 
@@ -113,3 +112,28 @@ def test_mistakes_in_follow_up_are_named(times, events, outcome, message):
 )
 def test_events_may_be_listed_with_commas_unless_that_is_a_value(cells, event, expected):
     assert read_outcome(cells, Outcome(events=(event,)))[0].event.tolist() == expected
+
+
+@pytest.mark.parametrize("events", [("1",), ("yes",), ("1", "2"), ("1.00",)])
+def test_an_event_counts_in_every_spelling(events):
+    cells = ["1", "1.000", "01", " Y", "TRUE", "0", "no", "3", "-99.000", "2"]
+    observed, known = read_outcome(cells, Outcome(events=events))
+    assert observed.event.tolist() == [True] * 5 + [False] * 3 + ["2" in events]
+    assert known.tolist() == [True] * 8 + [False, True]
+
+
+def test_a_word_for_unknown_that_is_named_is_a_value():
+    assert read_outcome(["NA", "home", "?"], Outcome(events=("na",)))[0].event.tolist() == [True, False]
+    assert read_outcome(["missing", "home"], graded("home", "Missing"))[0].grade.tolist() == [1, 0]
+
+
+def test_each_kind_counts_the_rows_that_inform_a_fit():
+    binary, survival = read_outcome([1, 1, 1, 0])[0], followed([1, 2, 3, 4], [1, 1, 1, 0])[0]
+    ordinal = read_outcome([1, 1, 3, 4], graded("1", "2", "3", "4"), strict=False)[0]
+    assert [each.n_informative for each in (binary, ordinal, survival)] == [1, 2, 3]
+    assert [each.take(np.arange(2)).can_be_fitted for each in (binary, ordinal, survival)] == [
+        False,
+        False,
+        True,
+    ]
+    assert ordinal.absent_grades == ["2"]

@@ -80,3 +80,28 @@ def test_no_events_give_no_ratios():
     ratios, (finding,) = band_ratios(CARD, COHORT, Binary(np.zeros(4000, bool)))
     assert set(ratios["note"]) == {"reference", "not estimable"}
     assert finding.kind == "gap"
+
+
+def test_every_kind_of_item_has_the_ratios_of_its_bands():
+    old, cancer = {"variable": "age", "at_least": 80}, {"variable": "cancer", "levels": ["yes"]}
+    card = Scorecard(
+        inputs=[
+            {"variable": "age"},
+            {"variable": "lactate"},
+            {"variable": "cancer", "levels": ["no", "yes"]},
+        ],
+        items=[
+            {"variable": "per_year", "ratio": ["lactate", "age"], "cuts": [0.03], "points": [-1.5, 0]},
+            {"variable": "ticks", "count": [old, cancer], "cuts": [1, 2], "points": [0, 1, 2], "missing": 0},
+            {"variable": "worst", "highest": [old | {"points": 2}, cancer | {"points": 1}]},
+        ],
+        applies_to={"variable": "age", "at_least": 40},
+    )
+    table = COHORT.assign(cancer=COHORT["cancer"].where(np.arange(4000) % 10 > 0))
+    ratios = band_ratios(card, table, DIED, patients=PATIENT)[0]
+    assert (ratios.groupby("variable")["n"].sum() == (COHORT["age"] >= 40).sum()).all()
+    assert ratios.query("note == 'reference'")["points"].tolist() == [-1.5, 0, 0]
+    assert ratios.query("band == 'not recorded'")["points"].isna().all()
+    for _, lines in ratios.groupby("variable"):
+        odds = lines["events"] / (lines["n"] - lines["events"])
+        assert lines["single"].tolist() == approx((odds / odds[lines["note"] == "reference"].item()).tolist())

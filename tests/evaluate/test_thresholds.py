@@ -18,6 +18,10 @@ def test_of_equally_good_totals_the_more_sensitive_is_taken():
     assert choose_threshold(np.array([0, 1, 0, 1], bool), [0, 1, 2, 3], "youden").total == 1
 
 
+def test_a_threshold_may_be_a_half_or_negative():
+    assert choose_threshold(np.array([0, 0, 1, 1], bool), [-2, -1.5, -0.5, 3]).total == -0.5
+
+
 @pytest.mark.parametrize("rule", [90, 0, "best"])
 def test_an_unknown_rule_is_refused(rule, refused):
     with refused():
