@@ -5,17 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from autoscore.card.cells import NOT_RECORDED, number_text
 from autoscore.card.errors import InputError, listing
-from autoscore.card.units import convert, known_unit
+from autoscore.card.units import catalogue, convert, unit_key
 from autoscore.cohort.database import listed
 from autoscore.cohort.layout import Layout, Measure, choice_key
 from autoscore.cohort.words import sentence
-from autoscore.data.headers import score_data
-from autoscore.data.vitals import candidates, vital_signs
+from autoscore.data.vitals import candidates
 
 SCALE = 10_000
 LARGEST = 10**7
 _TEMPERATURE = ("temperature", "temperature_c")
-_VITAL_DECIMALS = {"temp_c": 1, "fio2": 2}
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,8 @@ class Quantity:
     unit: str = ""
     accepted: tuple[float, float] = (-LARGEST, LARGEST)
     decimals: int = 4
-    vital: str = ""
-    factors: dict[str, float] = field(default_factory=dict)
+    # Its key in the catalogue, if it is there.
+    measurement: str = ""
     levels: dict[str, str] = field(default_factory=dict)
     # Whether every value found was a whole number, and so is written without a decimal point.
     whole: bool = False
@@ -36,6 +34,10 @@ class Quantity:
     @property
     def column(self) -> str:
         return f"m_{self.name}"
+
+    @property
+    def vital(self) -> str:
+        return self.measurement if self.measurement and catalogue()[self.measurement].vital else ""
 
     @property
     def family(self) -> str:
@@ -68,22 +70,18 @@ class Quantity:
 
     def converted(self, value: str, unit: str) -> str:
         """Return SQL for a value in the standard unit, rounded as it would be charted."""
-        if not unit and set(self.factors.values()) - {1}:
+        if not unit and self.measurement and not self.vital and len(catalogue()[self.measurement].scales) > 1:
             raise InputError(
                 f"{self.name} is recorded in more than one unit, so give its `unit` in the layout, "
                 f"such as {self.unit!r}."
             )
-        if not unit or not self.unit or _plain(unit) == _plain(self.unit):
+        if not unit or not self.unit or unit_key(unit) == unit_key(self.unit):
             return value
-        offset, factor = 0.0, self.factors.get(_plain(unit))
-        if factor is None:
-            try:
-                offset, far = convert([0, 1e9], unit, self.unit).tolist()
-            except InputError:
-                raise InputError(
-                    f"{self.name} cannot be converted from {unit[:40]!r} to {self.unit!r}."
-                ) from None
-            factor = (far - offset) / 1e9
+        try:
+            offset, far = convert([0, 1e9], unit[:40], self.unit, self.measurement).tolist()
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        factor = (far - offset) / 1e9
         if (offset, factor) == (0, 1):
             return value
         exact = f"{value} * '{factor!r}'::DOUBLE + '{offset!r}'::DOUBLE"
@@ -94,10 +92,6 @@ class Quantity:
         if self.vital == "acvpu":
             return f"({listed(self._order)})[{held} // {SCALE} + 1]"
         return f"({held} // {SCALE})::INTEGER" if self.whole else f"{held} / {SCALE}"
-
-
-def _plain(unit: str) -> str:
-    return "".join((known_unit(unit) or unit).lower().split()).replace("µ", "u").replace("μ", "u")
 
 
 def quantities(layout: Layout) -> dict[str, Quantity]:
@@ -119,19 +113,13 @@ def quantities(layout: Layout) -> dict[str, Quantity]:
 
 def _standard(name: str, measure: Measure) -> Quantity:
     key = "temp_c" if name in _TEMPERATURE else name
-    if sign := vital_signs().get(key):
-        if key == "age":
-            raise InputError(
-                "Age is not a measurement. Give `age` or `birth_date` under [visits] or [patients]."
-            )
-        accepted = sign.scales[0].accepted if sign.scales else (0, len(sign.levels))
+    if key == "age":
+        raise InputError("Age is not a measurement. Give `age` or `birth_date` under [visits] or [patients].")
+    if (known := catalogue().get(key)) and known.levels:
+        return Quantity(name, known.label, "", (0, len(known.levels)), 0, key, known.levels)
+    if known and not known.keep_unit:
         return Quantity(
-            name, sign.label, sign.unit, accepted, _VITAL_DECIMALS.get(key, 0), key, levels=sign.levels
-        )
-    if entry := score_data("codes/measurements").get(name):
-        factors = {_plain(unit): factor for unit, factor in entry.get("from", {}).items()}
-        return Quantity(
-            name, entry["label"], entry["unit"], tuple(entry["accepted"]), entry["decimals"], factors=factors
+            name, known.label, known.unit, known.scales[0].accepted, known.scales[0].decimals, key
         )
     if not measure.label and (alike := candidates(name)):
         raise InputError(

@@ -35,6 +35,8 @@ class NumericColumn:
     unit: str = ""
     decimals: int | None = None
     accepted: tuple[float | None, float | None] = (None, None)
+    # A key of the catalogue, or "". The unit of a test may still be unknown.
+    measurement: str = ""
 
     def take(self, rows: Rows) -> Self:
         return replace(self, values=self.values[rows])
@@ -50,6 +52,7 @@ class LevelColumn:
     label: str = ""
     unit: str = ""
     level_labels: dict[str, str] = field(default_factory=dict)
+    measurement: str = ""
 
     def take(self, rows: Rows) -> Self:
         return replace(self, codes=self.codes[rows])

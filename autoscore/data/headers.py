@@ -1,15 +1,13 @@
 """What a column's name says: its words, its unit, and a label that a nurse can read."""
 
 import re
-import tomllib
 from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
-from importlib.resources import files
 from itertools import takewhile
-from typing import Any
 
-from autoscore.card.units import known_unit
+from autoscore.card.units import catalogue, known_unit
+from autoscore.card.units import score_data as score_data  # BRIDGE
 
 _BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
@@ -18,12 +16,6 @@ _PERIODS = {"h": "hour", "d": "day", "y": "year"}
 # As a name's last word these are units. Others, such as "min", "in" and "days", may well not be.
 _SUFFIX_UNITS = {"kg", "lb", "cm", "mmHg", "kPa", "/min", "%", "fraction"}
 _SUFFIX_UNITS |= {"g/dL", "mg/dL", "mmol/L", "µmol/L"}
-
-
-@cache
-def score_data(name: str) -> dict[str, Any]:
-    """Return one of the package's TOML files of clinical facts."""
-    return tomllib.loads(files("autoscore.scores").joinpath(f"{name}.toml").read_text(encoding="utf-8"))
 
 
 @cache
@@ -38,8 +30,7 @@ def qualifiers() -> dict[str, str]:
 
 @cache
 def _measurements() -> dict[str, str]:
-    listed = score_data("column_words")["measurements"]
-    return {name: label for label, names in listed.items() for name in names.split()}
+    return {name: key for key, known in catalogue().items() if not known.vital for name in known.names}
 
 
 @cache
@@ -102,9 +93,14 @@ class Header:
 
     @cached_property
     def measurement(self) -> str:
-        """The label of the laboratory value or other measurement that this names, or ""."""
-        stem, extra = self.stem_in(_measurements())
-        return qualified(_measurements()[stem], extra) if stem else ""
+        """The key of the test, or other measurement that is no vital sign, that this names; or ""."""
+        return _measurements().get(self.stem_in(_measurements())[0], "")
+
+    @property
+    def measurement_label(self) -> str:
+        """That measurement as it is printed, or ""."""
+        extra = self.stem_in(_measurements())[1]
+        return qualified(catalogue()[self.measurement].label, extra) if self.measurement else ""
 
     @cached_property
     def label(self) -> str:

@@ -1,7 +1,7 @@
 """Recognising vital signs, by a usual name together with plausible values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -11,38 +11,13 @@ import pandas as pd
 from autoscore.card.cells import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
-from autoscore.card.units import convert, known_unit
-from autoscore.data.columns import Declared
-from autoscore.data.headers import parse_header, qualified, qualifiers, score_data
+from autoscore.card.units import KnownMeasurement, Range, catalogue, convert, known_unit
+from autoscore.card.units import Scale as Scale  # BRIDGE
+from autoscore.data.columns import Declared, LevelColumn
+from autoscore.data.headers import parse_header, qualified, qualifiers
 from autoscore.data.sampling import HIGH_SENTINELS, sorted_sample
 
-Range = tuple[float, float]
 MIXED = "mixed"
-
-
-@dataclass(frozen=True)
-class Scale:
-    """A vital sign's ranges in one unit."""
-
-    unit: str
-    accepted: Range
-    typical: Range
-    usual: Range
-
-
-@dataclass(frozen=True, eq=False)
-class VitalSign:
-    """A row of vital_signs.toml. A measurement has `scales`, the standard first; others have `levels`."""
-
-    key: str
-    label: str
-    names: tuple[str, ...]
-    scales: tuple[Scale, ...]
-    levels: dict[str, str]
-
-    @property
-    def unit(self) -> str:
-        return self.scales[0].unit if self.scales else ""
 
 
 @dataclass(frozen=True)
@@ -59,28 +34,15 @@ class FoundVital:
 class Candidate:
     """A vital sign that a name could stand for; of several columns, the lowest `rank` is read."""
 
-    sign: VitalSign
+    sign: KnownMeasurement
     label: str
     rank: tuple[int, ...]
 
 
 @cache
-def vital_signs() -> dict[str, VitalSign]:
+def vital_signs() -> dict[str, KnownMeasurement]:
     """Return the vital signs by key."""
-
-    def scale(unit: str, accepted: Any, typical: Any, usual: Any = None) -> Scale:
-        return Scale(unit, tuple(accepted), tuple(typical), tuple(usual or accepted))
-
-    return {
-        key: VitalSign(
-            key,
-            entry["label"],
-            tuple(entry["names"].split()),
-            tuple(scale(**each) for each in entry.get("units", ())),
-            {word: level for level, words in entry.get("levels", {}).items() for word in words},
-        )
-        for key, entry in score_data("vital_signs").items()
-    }
+    return {key: known for key, known in catalogue().items() if known.vital}
 
 
 def find_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = None) -> dict[str, FoundVital]:
@@ -144,7 +106,38 @@ def candidates(name: str, declared: str | None = None) -> tuple[Candidate, ...]:
     )
 
 
-def plausible_scale(sign: VitalSign, sample: Floats, unit: str = "") -> Scale | None:
+def measurement_named(name: str, label: str = "") -> str:
+    """Return the key of the measurement that a card's variable holds, or "" if its name and label leave doubt.
+
+    >>> measurement_named("lab_7", "Lactate, highest in ED"), measurement_named("urea", "BUN")
+    ('lactate', '')
+    """
+    keys = set()
+    for text in (name, label.partition(",")[0]):
+        signs = [each.sign.key for each in candidates(text) if each.sign.scales]
+        keys.add(signs[0] if signs else parse_header(text).measurement)
+    keys.discard("")
+    return keys.pop() if len(keys) == 1 else ""
+
+
+def standard_levels(column: LevelColumn) -> tuple[str | None, ...]:
+    """Return each level as the catalogue has it: A, C, V, P or U, or for oxygen 0 or 1. None is no such level."""
+    words = catalogue()[column.measurement].levels
+    return tuple(words.get(level_key(column.level_labels.get(level, level))) for level in column.levels)
+
+
+def level_measurement(column: LevelColumn, declared: Declared) -> str:
+    """Return the key of the vital sign that a column of levels holds, or ""."""
+    for candidate in candidates(column.name, declared.vital):
+        if candidate.sign.levels:
+            counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
+            read = [bool(level) for level in standard_levels(replace(column, measurement=candidate.sign.key))]
+            if declared.vital or counts[read].sum() > 0.8 * counts.sum():
+                return candidate.sign.key
+    return ""
+
+
+def plausible_scale(sign: KnownMeasurement, sample: Floats, unit: str = "") -> Scale | None:
     """Return the unit in which a sorted sample looks like this vital sign, if there is one.
 
     `unit` is what the column's name says: an age in months is not the age that scores read.
@@ -172,7 +165,7 @@ def plausible_scale(sign: VitalSign, sample: Floats, unit: str = "") -> Scale | 
     return scale if scale.typical[0] <= middle <= scale.typical[1] and not (partial or beyond) else None
 
 
-def declared_scale(sign: VitalSign, sample: Floats, unit: str, name: object) -> Scale:
+def declared_scale(sign: KnownMeasurement, sample: Floats, unit: str, name: object) -> Scale:
     """Return the unit of a column that is known to hold this vital sign."""
     if not unit:
         return plausible_scale(sign, sample) or sign.scales[0]
@@ -183,10 +176,10 @@ def declared_scale(sign: VitalSign, sample: Floats, unit: str, name: object) -> 
         ends = convert([standard.accepted, standard.typical], standard.unit, unit).round(2).tolist()
     except InputError:
         raise InputError(f"{name!r} holds {sign.label.lower()}, which cannot be in {unit!r}.") from None
-    return Scale(known_unit(unit), tuple(ends[0]), tuple(ends[1]), tuple(ends[0]))
+    return Scale(known_unit(unit), standard.decimals, tuple(ends[0]), tuple(ends[1]), tuple(ends[0]))
 
 
-def second_scale(sign: VitalSign, scale: Scale, sample: Floats) -> Scale | None:
+def second_scale(sign: KnownMeasurement, scale: Scale, sample: Floats) -> Scale | None:
     """Return another unit that over one in fifty of the values are in, as where two wards chart differently."""
     others = (other for other in sign.scales if other is not scale and scale in sign.scales)
     return next(
@@ -199,7 +192,7 @@ def _all_names() -> frozenset[str]:
     return frozenset(name for sign in vital_signs().values() for name in sign.names)
 
 
-def _scale_named(sign: VitalSign, unit: str) -> Scale | None:
+def _scale_named(sign: KnownMeasurement, unit: str) -> Scale | None:
     printed = known_unit(unit) or unit
     return next((scale for scale in sign.scales if scale.unit.endswith(printed) or not scale.unit), None)
 
@@ -208,7 +201,9 @@ def _within(sample: Floats, ends: Range) -> int:
     return int(sample.searchsorted(ends[1], "right") - sample.searchsorted(ends[0]))
 
 
-def _match(column: "pd.Series[Any]", sign: VitalSign, own: Declared, doubted: bool) -> FoundVital | None:
+def _match(
+    column: "pd.Series[Any]", sign: KnownMeasurement, own: Declared, doubted: bool
+) -> FoundVital | None:
     if sign.levels:
         found = FoundVital(column.name, "", level_labels=own.level_labels)
         if not doubted:
@@ -228,7 +223,7 @@ def _match(column: "pd.Series[Any]", sign: VitalSign, own: Declared, doubted: bo
     return FoundVital(column.name, scale.unit, own.accepted or scale.accepted)
 
 
-def _standard(column: "pd.Series[Any]", sign: VitalSign, found: FoundVital) -> Any:
+def _standard(column: "pd.Series[Any]", sign: KnownMeasurement, found: FoundVital) -> Any:
     if sign.levels:
         codes, cells = distinct_cells(column)
         meanings = {level_key(level): level_key(label) for level, label in found.level_labels.items()}

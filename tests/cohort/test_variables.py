@@ -174,7 +174,7 @@ def test_a_result_in_an_unknown_unit_is_named_and_not_used(hospital):
     hospital.only("measurements")
     hospital.edit("lab_results", "150,umol/L", "150,grains")
     assert hospital.link().loc["v1", "ed_creatinine_count"] == 0
-    assert "creatinine cannot be converted from 'grains'" in hospital.said
+    assert "creatinine: Cannot convert 'grains'" in hospital.said
 
 
 def test_vital_signs_stamped_just_after_triage_are_pointed_out_and_can_be_allowed(hospital):

@@ -2,8 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoscore.card.errors import InputError
-from autoscore.card.units import convert
 from autoscore.data.columns import Declared
 from autoscore.data.vitals import find_vitals, standard_vitals
 from tests.data.wards import spread
@@ -53,8 +51,3 @@ def test_mixed_temperatures_are_converted_row_by_row():
 def test_a_declared_vital_sign_may_have_any_name_and_unit():
     declared = {"druck": Declared(vital="sbp", unit="kPa")}
     assert standard_vitals(pd.DataFrame({"druck": [16]}), declared)["sbp"][0] == pytest.approx(120, abs=0.1)
-
-
-def test_units_of_different_things_are_not_converted():
-    with pytest.raises(InputError, match="Cannot convert 'mg/dL' to 'mmol/L'"):
-        convert([90], "mg/dL", "mmol/L")

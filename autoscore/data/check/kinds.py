@@ -15,6 +15,7 @@ from autoscore.data.check.roles import Direction, Role, borne_out, comparator_di
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
 from autoscore.data.headers import Header, parse_header
 from autoscore.data.sampling import Glance, glance_at, stride
+from autoscore.data.vitals import level_measurement
 
 _FLAG = (NO[0], YES[0])
 _MOST_CODES = 1000
@@ -58,7 +59,7 @@ def read_column(name: str, cells: "pd.Series[Any]", declared: Declared, *, force
         meanings = {level.lower(): label for level, label in declared.level_labels.items()}
         if column.levels == _FLAG:
             meanings = {side[0]: meanings[word] for side in (NO, YES) for word in side if word in meanings}
-        reading.column = replace(
+        column = replace(
             column,
             label=declared.label or text.level_label(name, header),
             unit=declared.unit or header.unit,
@@ -66,6 +67,7 @@ def read_column(name: str, cells: "pd.Series[Any]", declared: Declared, *, force
                 level: meanings[level.lower()] for level in column.levels if level.lower() in meanings
             },
         )
+        reading.column = replace(column, measurement=level_measurement(column, declared))
     return reading
 
 
@@ -90,7 +92,13 @@ def _read_numbers(reading: Reading, header: Header, values: Floats, declared: De
         reading.column = _found_levels(reading, header, cleaned, glance)
     if reading.column is None:
         reading.column = NumericColumn(
-            reading.name, cleaned, measure.label, measure.unit, glance.decimals, measure.accepted
+            reading.name,
+            cleaned,
+            measure.label,
+            measure.unit,
+            glance.decimals,
+            measure.accepted,
+            measure.measurement,
         )
 
 

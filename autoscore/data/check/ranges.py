@@ -24,6 +24,7 @@ class Measure:
     accepted: Accepted
     vital: str = ""
     second_unit: str = ""
+    measurement: str = ""
 
 
 def describe_measure(name: str, values: Floats, glance: Glance, declared: Declared) -> Measure:
@@ -42,14 +43,18 @@ def describe_measure(name: str, values: Floats, glance: Glance, declared: Declar
         else:
             scale = declared_scale(sign, glance.sample, declared.unit, name) if declared.unit else found
         second = second_scale(sign, scale, glance.sample)
-        label = declared.label or header.measurement or candidate.label
+        label = declared.label or header.measurement_label or candidate.label
         return Measure(
-            label, scale.unit, declared.accepted or scale.accepted, sign.key, second.unit if second else ""
+            label,
+            scale.unit,
+            declared.accepted or scale.accepted,
+            sign.key,
+            second.unit if second else "",
+            sign.key,
         )
-    label = declared.label or header.measurement or header.label
-    return Measure(
-        label, declared.unit or header.unit, declared.accepted or _accepted(header, values, glance)
-    )
+    label = declared.label or header.measurement_label or header.label
+    accepted = declared.accepted or _accepted(header, values, glance)
+    return Measure(label, declared.unit or header.unit, accepted, measurement=header.measurement)
 
 
 def within(values: Floats, accepted: Accepted, glance: Glance | None = None) -> Floats:
@@ -75,7 +80,7 @@ def _accepted(header: Header, values: Floats, glance: Glance) -> Accepted:
     if nearly_positive or (low >= 0 and (header.is_amount or code is not None or glance.whole)):
         floor = 0
     code, high = _high_codes(values, glance)
-    if header.measurement.startswith("Pain score") and 5 < high <= 10:
+    if header.measurement == "pain" and 5 < high <= 10:
         return floor, 10
     return floor, None if code is None else float(np.ceil(code - 1))
 
