@@ -4,24 +4,27 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
 from autoscore import __version__
 from autoscore.card.errors import InputError
+from autoscore.cli.terminal import OPTIONS, as_typed
 
+# The module of each command.
 COMMANDS = {
-    "demo": "build:demo",
-    "build": "build:build",
-    "tune": "build:tune",
-    "score": "in_use:score",
-    "export": "in_use:export",
-    "validate": "in_use:validate",
-    "recalibrate": "in_use:recalibrate",
-    "monitor": "in_use:monitor",
-    "cohort": "hospital:cohort",
-    "simulate": "hospital:simulate",
-    "sert": "hospital:sert",
+    "demo": "build",
+    "build": "build",
+    "tune": "build",
+    "score": "in_use",
+    "export": "in_use",
+    "validate": "in_use",
+    "recalibrate": "in_use",
+    "monitor": "in_use",
+    "cohort": "build",
+    "simulate": "build",
+    "sert": "build",
 }
 
 
@@ -31,14 +34,16 @@ def run(arguments: Sequence[str]) -> int:
         name="autoscore",
         help="Derive, test and export clinical point scores.",
         version=__version__,
-        help_format="plaintext",
+        help_format="markdown",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
     named = [name for name in arguments[:1] if name in COMMANDS]
     for position, name in enumerate(named or COMMANDS):
-        app.command(f"autoscore.cli.{COMMANDS[name]}", name=name, sort_key=position)
+        command = getattr(import_module(f"autoscore.cli.{COMMANDS[name]}"), name)
+        app.command(command, name=name, sort_key=position)
+    OPTIONS.set(options_of(app[named[0]]) if named else {})
     try:
         return int(app(list(arguments), exit_on_error=False, print_error=False) or 0)
     except CycloptsError as error:
@@ -47,7 +52,7 @@ def run(arguments: Sequence[str]) -> int:
             file=sys.stderr,
         )
     except InputError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {as_typed(str(error))}", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted. Earlier results are as they were.", file=sys.stderr)
         return 130
@@ -55,6 +60,16 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     return 2
+
+
+def options_of(command: App) -> dict[str, str]:
+    """Return the option for each setting of a command. One that is repeated, --grade, also stands for `grades`."""
+    options = {
+        argument.field_info.name: argument.name
+        for argument in command.assemble_argument_collection(parse_docstring=False)
+        if argument.name.startswith("--")
+    }
+    return {f"{name}s": option for name, option in options.items()} | options
 
 
 def _in_plain_words(error: CycloptsError) -> str:

@@ -1,11 +1,16 @@
-"""`autoscore build` and `autoscore demo`."""
+"""The commands that make cards, and the tables to make them from."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from autoscore.cli.terminal import progress, say, summary
+from autoscore.cli.terminal import bullets, progress, say, summary
+from autoscore.study.progress import StudyStage, announcer
+
+if TYPE_CHECKING:
+    from autoscore.report.sert import SertResults
 
 _OUTCOME = Parameter(group=Group("The outcome", sort_key=1))
 _TABLE = Parameter(group=Group("The table", sort_key=2))
@@ -64,43 +69,80 @@ def build(
 
     Parameters
     ----------
-    source: The table (CSV, Excel, Parquet, SPSS, Stata or SAS), or a study.toml.
-    out: The folder for the card, the report and the rest.
-    data: With a study.toml, another table to run it on.
-    outcome: The column to predict.
-    event: A value that counts as the event. Not needed for 1, true or yes.
-    grade: For a graded outcome, each grade in turn, from the best to the worst.
-    follow_up: For time to event, the column of follow-up times.
-    horizon: A time at which to give the risk.
-    time_unit: The unit of the follow-up times, such as days.
-    outcome_label: The outcome's name on the card.
-    patient: The column that identifies patients, so that none is both fitted and tested.
-    date: A column of dates; the latest rows are then the test rows.
-    day_first: How to read dates such as 01/02/2024.
-    ignore: A column to leave out, such as one known only later.
-    keep: A column to consider although the data check would hold it out.
-    weight: A column of sample weights.
-    sheet: The sheet of a workbook.
-    n_variables: The most items on the card; 6 unless given.
-    method: The optimized search, unless classic AutoScore is asked for.
-    preset: ward gives 0-3 points an item, in the style of NEWS2.
-    max_points: The most points for one item; 9 unless given.
-    max_bands: The most bands in one item; 6 unless given.
-    max_score: The highest total.
-    require: A column that must be on the card.
-    exclude: A column that must not be on the card, though rival models may use it.
-    alternatives: How many near-equal cards with other variables to write too.
-    name: The card's title.
-    population: Who the card is for.
-    seed: The seed of the split and the fit; 0 unless given.
-    test_from: The first day of a test period, as 2024-01-31.
-    compare: A column to compare with, in which higher is sicker.
-    compare_reversed: A column to compare with, in which lower is sicker, as in ESI.
-    model: A black box to compare with, in place of gradient_boosting and spline_logistic.
-    subgroup: A column to compare groups by, in place of age, sex, race, payer and site.
-    other_outcome: Another yes/no outcome or horizon to test the card against.
-    bootstraps: How often to repeat the whole derivation; 200 where test events are few, else 0.
-    scheduler: The address of a Dask scheduler to run the bootstraps on.
+    source
+        The table (CSV, Excel, Parquet, SPSS, Stata or SAS), or a study.toml.
+    out
+        The folder for the card, the report and the rest.
+    data
+        With a study.toml, another table to run it on.
+    outcome
+        The column to predict.
+    event
+        A value that counts as the event. Not needed for 1, true or yes.
+    grade
+        For a graded outcome, each grade in turn, from the best to the worst.
+    follow_up
+        For time to event, the column of follow-up times.
+    horizon
+        A time at which to give the risk.
+    time_unit
+        The unit of the follow-up times, such as days.
+    outcome_label
+        The outcome's name on the card.
+    patient
+        The column that identifies patients, so that none is both fitted and tested.
+    date
+        A column of dates; the latest rows are then the test rows.
+    day_first
+        How to read dates such as 01/02/2024.
+    ignore
+        A column to leave out, such as one known only later.
+    keep
+        A column to consider although the data check would hold it out.
+    weight
+        A column of sample weights.
+    sheet
+        The sheet of a workbook.
+    n_variables
+        The most items on the card; 6 unless given.
+    method
+        The optimized search, unless classic AutoScore is asked for.
+    preset
+        ward gives 0-3 points an item, in the style of NEWS2.
+    max_points
+        The most points for one item; 9 unless given.
+    max_bands
+        The most bands in one item; 6 unless given.
+    max_score
+        The highest total.
+    require
+        A column that must be on the card.
+    exclude
+        A column that must not be on the card, though rival models may use it.
+    alternatives
+        How many near-equal cards with other variables to write too.
+    name
+        The card's title.
+    population
+        Who the card is for.
+    seed
+        The seed of the split and the fit; 0 unless given.
+    test_from
+        The first day of a test period, as 2024-01-31.
+    compare
+        A column to compare with, in which higher is sicker.
+    compare_reversed
+        A column to compare with, in which lower is sicker, as in ESI.
+    model
+        A black box to compare with, in place of gradient_boosting and spline_logistic.
+    subgroup
+        A column to compare groups by, in place of age, sex, race, payer and site.
+    other_outcome
+        Another yes/no outcome or horizon to test the card against.
+    bootstraps
+        How often to repeat the whole derivation; 200 where test events are few, else 0.
+    scheduler
+        The address of a Dask scheduler to run the bootstraps on.
     """
     options = dict(locals())
     from autoscore.study.build import build as run_build
@@ -128,16 +170,17 @@ def demo(*, out: Path = Path("demo"), seed: int = 0) -> None:
 
     Parameters
     ----------
-    out: The folder for the results.
-    seed: The seed of the simulation.
+    out
+        The folder for the results.
+    seed
+        The seed of the simulation.
     """
-    from autoscore.cli.hospital import where
     from autoscore.study.demo import SERT
     from autoscore.study.demo import demo as run_demo
 
     with progress() as step:
         main, sert = run_demo(out, seed=seed, progress=step)
-    say(*summary(main), _where(out), where(sert, out / SERT))
+    say(*summary(main), _where(out), _where_sert(sert, out / SERT))
 
 
 def tune(edits: Path, /, *, out: Path, data: Path | None = None) -> None:
@@ -174,3 +217,165 @@ def tune(edits: Path, /, *, out: Path, data: Path | None = None) -> None:
 def _lay_out(rows: list[list[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("  ".join([edit.ljust(first), *map(str.rjust, cells, widths)]) for edit, *cells in rows)
+
+
+def cohort(
+    folder: Path,
+    /,
+    *,
+    layout: str,
+    out: Path,
+    stage: Literal["triage", "ed", "ward", "all", "observations"] = "triage",
+    outcome: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+) -> None:
+    """Link a hospital's raw tables into one row per visit.
+
+    The table holds what is known at its stage, and outcomes named outcome_*.
+    A dictionary of its variables and a flow table are written beside it.
+
+    Parameters
+    ----------
+    folder
+        The folder of raw tables: CSV or Parquet, long or wide.
+    layout
+        mimic-iv-ed, simulated, or a .toml file that describes your own tables.
+    out
+        The .csv or .parquet file to write.
+    stage
+        When the patient is scored. ed, at the ED decision, adds the first, last, mean and count of each
+        measurement; ward adds those of the first 24 hours of admission. all gives every visit and variable, and
+        observations one row per set of vital signs.
+    outcome
+        A further outcome, named by its events and time, such as icu_or_death_12h or revisit_7d. May be repeated.
+    """
+    from autoscore.study.cohort import write_cohort
+
+    with progress() as report:
+        written = write_cohort(folder, layout, out, stage=stage, outcomes=outcome, progress=report)
+    flow, roles = written.flow, written.variables["role"]
+    cleaning = flow[
+        (flow["table"] == ("Observation sets" if stage == "observations" else "Cohort"))
+        & (flow["removed"] > 0)
+    ]
+    counts = list(written.counts.itertuples())
+    say(
+        f"Wrote {written.n_rows:,} {'observation sets' if stage == 'observations' else 'visits'} with "
+        f"{roles.isin(['predictor', 'later']).sum()} predictors to {out}.\n"
+        f"{written.files[1].name} describes each column, and {written.files[2].name} what cleaning removed.",
+        bullets("Check these:", (each.message for each in written.findings if each.concern)),
+        bullets("Left out:", (f"{row.step}: {row.removed:,}" for row in cleaning.itertuples())),
+        bullets(
+            "Outcomes (events, of the rows where known):",
+            (f"{r.outcome}: {r.events:,} of {r.known:,}" for r in counts),
+        ),
+        bullets("Notes:", (each.message for each in written.findings if not each.concern)),
+        "Measurements after triage are in --stage ed, ward or all." if stage == "triage" else "",
+        "Columns named ed_* and ward_* are not known at triage." if stage == "all" else "",
+        *(
+            f"Next: autoscore build {quote(str(out))} --outcome {r.outcome} --patient patient_id --out results"
+            for r in counts[:1]
+        ),
+    )
+
+
+def simulate(
+    *, out: Path, visits: int = 12_000, seed: int = 0, format: Literal["csv", "parquet"] = "csv"
+) -> None:
+    """Write the raw tables of a simulated hospital, to try `cohort` and `sert` on.
+
+    The visits run from 2016 to 2020, with a pandemic in the last year. No patient is real.
+
+    Parameters
+    ----------
+    out
+        The folder to write in.
+    visits
+        The number of usable visits. About 3% more are added for cleaning to remove.
+    seed
+        The same seed gives the same hospital.
+    format
+        The kind of file.
+    """
+    from autoscore.study.cohort import simulate_hospital
+
+    with progress() as report:
+        announcer(report, StudyStage.READ)("Simulating")
+        sizes = simulate_hospital(out, visits, seed=seed, kind=format)
+    say(
+        bullets(
+            f"Wrote simulated tables to {out}:", (f"{name}: {rows:,} rows" for name, rows in sizes.items())
+        ),
+        "layout.toml describes them; copy it to describe your own hospital.",
+        f"Next: autoscore cohort {quote(str(out))} --layout simulated --out visits.csv",
+    )
+
+
+def sert(
+    folder: Path,
+    /,
+    *,
+    layout: str,
+    out: Path,
+    test_from: list[str] | None = None,
+    triage_level: list[str] | None = None,
+    model: list[str] | None = None,
+    lstm: bool = False,
+    n_variables: int | None = None,
+    seed: int = 0,
+) -> None:
+    """Build the triage, ED and admission cards from a hospital's raw tables.
+
+    Example: autoscore sert hospital --layout simulated --out sert
+
+    Each card is developed on the early years, tested on two later periods, and compared with the triage class,
+    the published scores and black boxes. Repeat an option to give several values.
+
+    Parameters
+    ----------
+    folder
+        The folder of raw tables; `autoscore simulate` writes one to try.
+    layout
+        mimic-iv-ed, simulated, or a .toml file that describes your own tables.
+    out
+        The folder for index.html, the printable cards, the calculator and each card's build.
+    test_from
+        The first day of a test period, as 2024-01-31; the last two years unless given.
+    triage_level
+        Each triage class in turn, from the most urgent. Not needed if they are numbered from 1.
+    model
+        A black box in place of gradient_boosting and spline_logistic, such as random_forest, lasso or mlp.
+    lstm
+        Also train an LSTM on each visit's vital signs, as a further rival. Needs PyTorch.
+    n_variables
+        The most items on a card; 6 unless given.
+    seed
+        The seed of the fits.
+    """
+    from autoscore.study.sert.run import sert as run_sert
+
+    with progress() as step:
+        results = run_sert(
+            folder,
+            layout=layout,
+            out=out,
+            test_from=test_from,
+            triage_levels=triage_level,
+            models=model,
+            lstm=lstm,
+            n_variables=n_variables,
+            seed=seed,
+            progress=step,
+        )
+    say(
+        bullets("Test rows", [results.split]),
+        *(bullets(title, (each.line for each in cards)) for title, cards in results.stages.items()),
+        bullets("Before you rely on them", results.concerns),
+        _where_sert(results, out),
+    )
+
+
+def _where_sert(results: "SertResults", out: Path) -> str:
+    """Say where the set is."""
+    if not results.built:
+        return f"No card could be made. Wrote {out / 'index.html'}, which says why."
+    return f"Wrote {out / 'index.html'}, which shows the {len(results.built)} SERT card(s) and links to the rest."

@@ -28,12 +28,16 @@ _MAINLY_GAPS = 0.8
 
 @dataclass(frozen=True, eq=False)
 class Derived:
-    """A card, what its maker should know, near-equal cards with other variables, and the columns barred."""
+    """A card, what its maker should know, near-equal cards with other variables, and the columns barred.
+
+    A card that is `given` was not derived here, so its derivation cannot be repeated.
+    """
 
     card: Scorecard
     findings: tuple[Finding, ...] = ()
     alternatives: tuple[Scorecard, ...] = ()
     barred: tuple[str, ...] = ()
+    given: bool = False
 
 
 def checked_inputs(

@@ -1,5 +1,6 @@
 """Every setting that decides a card, each declared once."""
 
+import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
@@ -34,6 +35,13 @@ NAMES_COLUMNS = Trait("Its value, its members or its keys are columns of the tab
 LASTING = Trait("It still holds once the card has been tuned.")
 METHODS_DIFFER = Trait("Each method reads it in its own way, so a comparison of methods leaves it unset.")
 ONLY: dict[Method, Trait] = {name: Trait(f"Only the {name} method obeys it.") for name in get_args(Method)}
+
+
+@dataclass(frozen=True)
+class Keyword:
+    """A setting's keyword in `build`, where its key would be unclear outside its table of the study file."""
+
+    name: str
 
 
 def setting(default: Any, meaning: str, **limits: Any) -> Any:
@@ -234,11 +242,13 @@ class CardSettings(Settings):
 
 
 def _plain(value: Any) -> Any:
-    """Turn arrays, Series and NumPy's numbers into Python's own."""
+    """Turn arrays, Series, paths and NumPy's numbers into Python's lists, text and numbers."""
     if isinstance(value, Mapping):
         return {str(key): _plain(each) for key, each in value.items()}
     if isinstance(value, Iterable) and not isinstance(value, str | BaseModel):
         return [_plain(each) for each in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value.item() if isinstance(value, np.generic) else value
 
 

@@ -1,26 +1,29 @@
 """The main job: a table of patients in; a card, its evidence and their files out."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import datetime
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
-from autoscore.card.errors import Finding, InputError
-from autoscore.card.scorecard import Scorecard
+from autoscore.card.errors import InputError
+from autoscore.card.risk import ActionBand
+from autoscore.data.dataset import Declarations
+from autoscore.data.outcomes import Kind
 from autoscore.evaluate.results import Results
-from autoscore.export.calculator import calculator
-from autoscore.export.paper import paper_card
-from autoscore.fit.tuning.edits import edits_text
-from autoscore.study.development import develop
+from autoscore.fit.settings import Method, Ranking, Shape
 from autoscore.study.outputs import StrPath, output_folder
-from autoscore.study.preparation import prepare
 from autoscore.study.progress import Progress, silent
-from autoscore.study.report import write_report
-from autoscore.study.settings import Study
+from autoscore.study.settings import KEYWORDS, Study
+from autoscore.study.stages import FILES, read_study, run_study, write_study
 
-FILES = ("card.json", "card.pdf", "calculator.html", "report.html", "metrics.csv", "study.toml", "tune.toml")
+__all__ = ["FILES", "build", "write_build"]  # BRIDGE: take FILES and write_study from stages.py.
+write_build = write_study  # BRIDGE
+
+Names = Sequence[str] | str
+Day = datetime.date | str | int
 
 
 def build(
@@ -28,67 +31,174 @@ def build(
     /,
     *,
     out: StrPath | None = None,
+    outcome: str | None = None,
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    kind: Kind | None = None,
+    follow_up: str | None = None,
+    horizons: Sequence[float] | float | None = None,
+    time_unit: str | None = None,
+    outcome_label: str | None = None,
+    data: StrPath | None = None,
+    sheet: str | None = None,
+    layout: StrPath | None = None,
+    stage: Literal["triage", "ed", "ward"] | None = None,
+    patient: str | None = None,
+    date: str | None = None,
+    day_first: bool | None = None,
+    weight: str | None = None,
+    ignore: Names | None = None,
+    keep: Names | None = None,
+    columns: Declarations | None = None,
+    n_variables: int | None = None,
+    method: Method | None = None,
+    variables: Names | None = None,
+    require: Names | None = None,
+    exclude: Names | None = None,
+    cuts: Mapping[str, Sequence[float]] | None = None,
+    groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
+    points: Mapping[str, Sequence[int]] | None = None,
+    missing_points: Mapping[str, int] | None = None,
+    shapes: Mapping[str, Shape] | None = None,
+    max_bands: int | None = None,
+    max_points: int | None = None,
+    max_score: int | None = None,
+    preset: Literal["ward"] | None = None,
+    alternatives: int | None = None,
+    ranking: Ranking | None = None,
+    binning: Literal["quantiles", "kmeans"] | None = None,
+    quantiles: Sequence[float] | None = None,
+    threshold: Literal["corner", "youden"] | float | None = None,
+    seed: int | None = None,
+    name: str | None = None,
+    population: str | None = None,
+    actions: Sequence[ActionBand | Mapping[str, Any]] | None = None,
+    tuned_card: StrPath | None = None,
+    test_share: float | None = None,
+    test_from: Sequence[Day] | Day | None = None,
+    n_folds: int | None = None,
+    bootstraps: int | None = None,
+    parsimony: int | None = None,
+    subgroups: Names | None = None,
+    other_outcomes: Names | None = None,
+    published: Names | None = None,
+    comparators: Mapping[str, str | Sequence[str]] | None = None,
+    models: Names | None = None,
+    trials: int | None = None,
+    isotonic: bool | None = None,
+    shap: bool | None = None,
+    news2_points: bool | None = None,
+    feature_sets: Mapping[str, Sequence[str]] | None = None,
+    lstm: bool | None = None,
     estimators: Sequence[Any] = (),
     scheduler: str | None = None,
     progress: Progress = silent,
-    **settings: Any,
+    **keys: Any,
 ) -> Results:
     """Derive a card from a table, or as a study file says, and test it against its rivals.
 
-    `settings` are the keys of a study file, such as `outcome`, `event`, `patient`, `date`, `ignore` and
-    `n_variables`. `estimators` are scikit-learn classifiers to compare with. With `out`, the card, the
-    report and the rest are written to that folder.
+    A setting that is None keeps its default, or its value in the study file.
+
+    Parameters
+    ----------
+    source
+        A table, its file, or a study.toml.
+    out
+        A folder for the card, the report and the rest. Without it nothing is written.
+    outcome, outcome_label
+        The column to predict, and its name on the card.
+    event
+        The value or values that count as the event. Not needed for 1, true or yes.
+    grades, kind
+        For a graded outcome, the grades from the best to the worst. Numbers that rise with severity need
+        only the kind "ordinal".
+    follow_up, horizons, time_unit
+        For time to event: the column of follow-up times, the times at which to give the risk, and their unit.
+    data, sheet
+        With a study file, another table to run it on; and the sheet of a workbook.
+    layout, stage
+        With a layout, the source is a folder of raw hospital tables, read as they stand at this stage.
+    patient
+        The column that identifies patients, so that none is both fitted and tested.
+    date, day_first
+        A column of dates, which makes the latest rows the test rows; and how to read 01/02/2024.
+    weight
+        A column of sample weights, for fitting.
+    ignore, keep
+        Columns to leave out of everything; and ones to consider although they would be held out.
+    columns
+        Per column: its `kind`, `label`, `unit`, `vital`, `accepted` range or `level_labels`.
+    n_variables, variables, require, exclude
+        The most items (6); exactly these items; items that must be on the card; and ones that must not,
+        though rivals may use them.
+    method, ranking, binning, quantiles, alternatives, threshold
+        How the card is derived. See `AutoScore`.
+    cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
+        The constraints on its items. See `AutoScore`.
+    seed
+        The seed of the split and of every fit (0).
+    name, population, actions
+        The card's title, who it is for, and its bands of totals with what to do in each.
+    tuned_card
+        The file of a card to test, in place of deriving one.
+    test_share, test_from, n_folds
+        The share of patients to hold out (0.2), or the first day of each test period; and the folds of
+        cross-validation within the development rows (5).
+    bootstraps, scheduler
+        How often to repeat the whole derivation (200 where test events are few, else 0); and the address
+        of a Dask scheduler to do it on.
+    parsimony
+        The most variables on the parsimony plot (12); 0 for no plot.
+    subgroups, other_outcomes
+        Columns to compare groups by; and other yes/no outcomes to test the card against.
+    published
+        The published scores to compare with. By default, all that the table allows.
+    comparators
+        Per column to compare with: whether "higher" or "lower" is sicker, or its levels from the least sick.
+    models, estimators, lstm
+        The black boxes to compare with: by name, as scikit-learn classifiers, and the LSTM, which needs a
+        layout.
+    trials, isotonic, shap
+        Optuna trials for each black box; isotonic calibration of each; and SHAP values of a boosted one.
+    news2_points, feature_sets
+        Refit the black boxes with vital signs as NEWS2 points; and the first on growing sets of columns.
+    progress
+        Called as each step starts, with its words, which also carry `stage`, `done` and `total`. If it
+        raises an exception the build stops, and no file is written or replaced.
+    **keys
+        The study file's own names for three of the above: `variable`, `label` and `events`.
+
+    Returns
+    -------
+    Results
+        The `card`, its `metrics` and `tables`, the `verdict` and the `concerns`.
     """
-    table, untouched = None, []
-    if settings.get("data") and not str(source).lower().endswith(".toml"):
-        raise InputError("Two tables are given. `data` goes only with a study file.")
-    if isinstance(source, pd.DataFrame):
-        study, table = Study.of(settings), source
-    elif Path(source).suffix.lower() != ".toml":
-        study = Study.of(settings | {"data": str(source)})
-    else:
-        saved = Study.load(source)
-        study = Study.of(settings, saved)
-        if study.tuned_card and study.card != saved.card:
-            raise InputError(
-                f"{source} tests a tuned card. Remove its `tuned_card` line to derive a new one."
-            )
-        if out is not None and study == saved and Path(source).resolve() == Path(out, "study.toml").resolve():
-            untouched = ["study.toml"]
-    card = Scorecard.load(study.tuned_card) if study.tuned_card else None
-    options: dict[str, Any] = {"estimators": estimators, "scheduler": scheduler, "progress": progress}
-    if out is None:
-        return develop(prepare(study, table), card=card, **options)
-    with output_folder(out, "build", FILES, untouched=untouched) as draft:
-        progress("Reading and checking the table")
-        prepared = prepare(study, table)
-        results = develop(prepared, card=card, **options)
-        progress("Writing the card and the report")
-        return write_build(draft, prepared.study, results, destination=out)
+    settings = {key: value for key, value in locals().items() if key in KEYWORDS} | keys
+    study, untouched = _study(source, settings, out)
+    table = source if isinstance(source, pd.DataFrame) else None
+    with nullcontext() if out is None else output_folder(out, "build", FILES, untouched=untouched) as draft:
+        return run_study(
+            study,
+            read_study(study, table, progress=progress),
+            draft=draft,
+            destination=out or "",
+            estimators=estimators,
+            scheduler=scheduler,
+            progress=progress,
+        )
 
 
-def write_build(folder: Path, study: Study, results: Results, *, destination: StrPath) -> Results:
-    """Write a build's files in `folder`, which will become `destination`. Returns the results as reported."""
-    card = results.card
-    assert card
-    if card.origin.parent or study.tuned_card:
-        study = study.replace(tuned_card=str(Path(destination, "card.json")))
-    folder.mkdir(parents=True, exist_ok=True)
-    texts = {
-        "card.json": card.to_json(),
-        "calculator.html": calculator(card),
-        "study.toml": study.to_toml(destination),
-        "tune.toml": edits_text(card),
-    } | {f"card-alternative-{at}.json": each.to_json() for at, each in enumerate(results.alternatives, 1)}
-    for name, text in texts.items():
-        (folder / name).write_bytes(text.encode())
-    try:
-        (folder / "card.pdf").write_bytes(paper_card(card))
-    except InputError as error:  # The card and its evidence stand, even if no page can hold it.
-        results = replace(results, findings=(*results.findings, _no_paper(error)))
-    write_report(folder, results)
-    return results
-
-
-def _no_paper(error: InputError) -> Finding:
-    return Finding("no_paper", "", f"card.pdf was not written. {error}", concern=True)
+def _study(
+    source: StrPath | pd.DataFrame, settings: dict[str, Any], out: StrPath | None
+) -> tuple[Study, list[str]]:
+    """Return the study to run, and the files in `out` to leave alone: its own study.toml, if unchanged."""
+    if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() != ".toml":
+        if settings["data"]:
+            raise InputError("Two tables are given. `data` goes only with a study file.")
+        return Study.of(settings | {"data": None if isinstance(source, pd.DataFrame) else source}), []
+    saved = Study.load(source)
+    study = Study.of(settings, saved)
+    if study.tuned_card and study.card != saved.card:
+        raise InputError(f"{source} tests a tuned card. Remove its `tuned_card` line to derive a new one.")
+    in_place = out is not None and Path(source).resolve() == Path(out, "study.toml").resolve()
+    return study, ["study.toml"] if in_place and study == saved else []

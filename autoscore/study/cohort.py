@@ -1,19 +1,69 @@
 """From a hospital's raw tables, real or simulated, to one row per visit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 
+import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import Finding, InputError
+from autoscore.cohort.dictionary import Described
 from autoscore.cohort.simulate.visits import draw_visits, triage_table
+from autoscore.data.columns import Declared
+from autoscore.data.splits import Positions, patient_codes
 from autoscore.study.outputs import StrPath, output_file, output_folder
-from autoscore.study.progress import Progress, silent
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 
 if TYPE_CHECKING:
     from autoscore.cohort.cohort import Cohort
+    from autoscore.cohort.stage import Sequences, Stage
+
+PATIENT, ARRIVAL, PERIOD = "patient_id", "arrival", "period"
+
+
+@dataclass(frozen=True, eq=False)
+class StudyTable:
+    """A study's table as it was read, with what its dictionary says.
+
+    One that comes from raw tables names the `date` to split by, and has each visit's latest `vitals`.
+    `sequences` are there only for the LSTM.
+    """
+
+    table: pd.DataFrame
+    dictionary: Described = field(default_factory=Described)
+    date: str | None = None
+    vitals: pd.DataFrame | None = None
+    sequences: "Sequences | None" = None
+    findings: tuple[Finding, ...] = ()
+
+    @classmethod
+    def of(cls, cohort: "Cohort", name: str, *, lstm: bool = False) -> Self:
+        """Return one stage of a hospital's visits: patients' numbers, dates, predictors and outcomes."""
+        stage = cohort.stage(name)
+        dates = _dates(stage.visits, real=cohort.layout.times == "dates")
+        patients = pd.DataFrame({PATIENT: patient_codes(stage.visits[PATIENT])})
+        parts = [patients, dates, stage.predictors, stage.outcomes]
+        withheld = dict.fromkeys(stage.outcomes.columns, "another outcome") | dict.fromkeys(
+            dates.columns, "a date"
+        )
+        return cls(
+            pd.DataFrame({key: cells for part in parts for key, cells in part.items()}, copy=False),
+            Described(_declared(stage, cohort.variables(name)), withheld, PATIENT),
+            next(map(str, dates), None),
+            stage.vitals,
+            cohort.sequences(name) if lstm else None,
+            cohort.findings,
+        )
+
+    def observations(self, rows: Positions) -> pd.DataFrame:
+        """Return these visits' sets of vital signs as the LSTM takes them; `row` is a position in `rows`."""
+        assert self.sequences
+        lengths = self.sequences.lengths[rows]
+        row, step = np.nonzero(np.arange(self.sequences.values.shape[1]) < lengths[:, None])
+        sets = pd.DataFrame(self.sequences.values[rows[row], step], columns=self.sequences.names)
+        return sets.assign(row=row, hours=-sets["hours_before"]).drop(columns="hours_before")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +86,25 @@ def build_cohort(
     triage_only: bool = False,
     progress: Progress = silent,
 ) -> "Cohort":
-    """Link and clean the raw tables in `folder`; `.table()` then gives one row per visit.
+    """Link and clean a hospital's raw tables.
 
-    `layout` is "mimic-iv-ed", "simulated" or a layout file. `outcomes` adds composites such as "icu_or_death_12h".
-    `triage_only` saves time by passing over the results, treatments and later vital signs.
+    Parameters
+    ----------
+    folder
+        The folder of raw tables.
+    layout
+        "mimic-iv-ed", "simulated" or a layout file.
+    outcomes
+        Further outcomes, named by their events and time, such as "icu_or_death_12h".
+    triage_only
+        Save time by passing over the results, treatments and later vital signs.
+    progress
+        Called as each step starts.
+
+    Returns
+    -------
+    Cohort
+        Its `table()` has one row per visit.
     """
     from autoscore.cohort.cohort import Cohort
     from autoscore.cohort.layout import load_layout
@@ -48,7 +113,11 @@ def build_cohort(
         raise InputError(f"{folder} is not a folder. Give the folder that holds the hospital's tables.")
     asked = [outcomes] if isinstance(outcomes, str) else outcomes
     return Cohort(
-        Path(folder), load_layout(layout), outcomes=asked, progress=progress, triage_only=triage_only
+        Path(folder),
+        load_layout(layout),
+        outcomes=asked,
+        progress=announcer(progress, StudyStage.READ),
+        triage_only=triage_only,
     )
 
 
@@ -66,10 +135,10 @@ def write_cohort(
     from autoscore.data.files.writing import write_csv
 
     if Path(out).suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--out must name a .csv or .parquet file, not {str(out)!r}.")
+        raise InputError(f"`out` must name a .csv or .parquet file, not {str(out)!r}.")
     if outcomes and stage == "observations":
         raise InputError(
-            "Observation sets take their events and hours from [observations] in the layout, not --outcome."
+            "Observation sets take their events and hours from [observations] in the layout, not from `outcomes`."
         )
     with (
         output_file(out, "cohort") as path,
@@ -81,7 +150,7 @@ def write_cohort(
             progress=progress,
         ) as cohort,
     ):
-        progress("Deriving the variables")
+        announcer(progress, StudyStage.READ)("Deriving the variables")
         n_rows = cohort.write(path, stage)
         variables, counts = cohort.variables(stage), cohort.counts(stage)
         write_csv(variables, beside(path, "variables"))
@@ -95,6 +164,15 @@ def simulate_visits(n_visits: int, *, seed: int = 0) -> pd.DataFrame:
 
     Patients return, some vital signs are missing, and a pandemic begins in March 2020.
 
+    Parameters
+    ----------
+    n_visits
+        The number of rows.
+    seed
+        The same seed gives the same visits.
+
+    Examples
+    --------
     >>> simulate_visits(100).shape
     (100, 22)
     """
@@ -111,3 +189,24 @@ def simulate_hospital(
     with output_folder(out, "simulate", [f"visits.{kind}", "layout.toml"]) as folder:
         (folder / "layout.toml").write_bytes(shipped_layout("simulated").read_bytes())
         return write_hospital(folder, n_visits, seed=seed, kind=kind)
+
+
+def _dates(visits: pd.DataFrame, *, real: bool) -> pd.DataFrame:
+    """Return the arrivals or, where those are shifted, the first day of the first year that a period names."""
+    if real:
+        return visits[[ARRIVAL]]
+    if PERIOD in visits:
+        years = visits[PERIOD].astype(str).str.extract(r"(?<!\d)((?:19|20)\d\d)(?!\d)", expand=False)
+        if years.nunique() > 1:
+            return pd.to_datetime(years, format="%Y").to_frame(PERIOD)
+    return visits[[]]
+
+
+def _declared(stage: "Stage", variables: pd.DataFrame) -> dict[str, Declared]:
+    """On a later card, "Heart rate" alone would be taken for the latest one."""
+    taken = variables.query("known_at == 'triage' and vital.fillna('') not in ('', 'age')")["variable"]
+    earlier = set(taken) if stage.name != "triage" else set()
+    return {
+        name: each.replace(label=f"{each.label}, at triage") if name in earlier else each
+        for name, each in stage.declared.items()
+    }

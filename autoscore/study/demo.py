@@ -7,15 +7,13 @@ from autoscore.cohort.simulate.tables import write_hospital
 from autoscore.data.files.writing import write_csv
 from autoscore.evaluate.results import Results
 from autoscore.report.sert import SertResults
-from autoscore.study.build import FILES, write_build
 from autoscore.study.cohort import simulate_visits
-from autoscore.study.development import develop
 from autoscore.study.outputs import StrPath, output_folder
-from autoscore.study.preparation import prepare
-from autoscore.study.progress import Progress, silent
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.sert import run as sert
 from autoscore.study.sert.cards import Destination
 from autoscore.study.settings import Study
+from autoscore.study.stages import FILES, read_study, run_study
 
 VISITS = 12_000
 SERT = "sert"
@@ -44,18 +42,16 @@ def demo(out: StrPath, *, seed: int = 0, progress: Progress = silent) -> Demo:
     )
     expected = [*FILES, _TABLE, f"{_HOSPITAL}/visits.csv", *(f"{SERT}/{name}" for name in sert.FILES)]
     with output_folder(out, "demo", expected) as draft:
-        progress(f"Simulating {VISITS:,} visits")
+        announcer(progress, StudyStage.READ)(f"Simulating {VISITS:,} visits")
         visits = simulate_visits(VISITS, seed=seed)
         write_csv(visits, draft / _TABLE)
-        prepared = prepare(study, visits)
-        results = develop(prepared, progress=progress)
-        progress("Writing the card and the report")
-        results = write_build(draft, prepared.study, results, destination=out)
+        source = read_study(study, visits, progress=progress)
+        results = run_study(study, source, draft=draft, destination=out, progress=progress)
         return Demo(results, _sert_set(draft, Path(out), seed, progress))
 
 
 def _sert_set(draft: Path, out: Path, seed: int, progress: Progress) -> SertResults:
-    progress("Writing the same visits as a hospital's raw tables")
+    announcer(progress, StudyStage.READ)("Writing the same visits as a hospital's raw tables")
     (draft / _HOSPITAL).mkdir()
     write_hospital(draft / _HOSPITAL, VISITS, seed=seed)
     # One black box and no parsimony plots keep the demo short; the main card shows the rest.

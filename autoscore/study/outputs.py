@@ -102,7 +102,7 @@ def _refuse_clashes(folder: Path, job: str, names: list[str]) -> None:
             cause = f"was written by `autoscore {ledger[name][0]}`"
         else:
             cause = "has been edited since autoscore wrote it"
-        raise InputError(f"{path} {cause}. Move it, or choose another --out.")
+        raise InputError(f"{path} {cause}. Move it, or choose another `out`.")
 
 
 def _matches(path: Path, job: str, entry: list[str] | None) -> bool:

@@ -4,10 +4,9 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
-from pydantic import Field
 
 from autoscore.baselines.comparators import column_prediction
 from autoscore.baselines.published import published, published_predictions
@@ -15,36 +14,35 @@ from autoscore.baselines.variants import Variant, growing_sets, news2_points
 from autoscore.card.cells import Floats
 from autoscore.card.errors import Finding, InputError
 from autoscore.card.risk import Outcome
-from autoscore.card.schema import Frozen, Name
+from autoscore.card.schema import Name
 from autoscore.data.columns import Column, Declared
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.prediction import Prediction
-from autoscore.study.progress import Progress, silent
+from autoscore.fit.settings import NAMES_COLUMNS, Keyword, Settings, setting
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 
 _SHAP_MODELS = ("lightgbm", "xgboost")
 
 
-class Rivals(Frozen):
+class Rivals(Settings):
     """The `[rivals]` table of a study file."""
 
-    published: tuple[Name, ...] | None = Field(
-        default=None, description="Null finds all that the table allows."
+    published: tuple[Name, ...] | None = setting(
+        None, "Published scores; if unset, all that the table allows."
     )
-    columns: dict[Name, Name | tuple[Name, ...]] = Field(
-        default={}, description='Comparators: "higher" or "lower" is sicker, or levels from the least sick.'
+    columns: Annotated[dict[Name, Name | tuple[Name, ...]], NAMES_COLUMNS, Keyword("comparators")] = setting(
+        {}, 'Per column, whether "higher" or "lower" is sicker, or its levels from the least sick.'
     )
-    models: tuple[Name, ...] = Field(default=("gradient_boosting", "spline_logistic"), max_length=20)
-    trials: int = Field(default=0, ge=0, le=1000, description="Optuna trials for each model.")
-    isotonic: bool = False
-    shap: bool = False
-    news2_points: bool = Field(
-        default=False, description="Refit each model with vital signs as NEWS2 points."
+    models: tuple[Name, ...] = setting(
+        ("gradient_boosting", "spline_logistic"), "The black boxes to fit.", max_length=20
     )
-    feature_sets: dict[Name, tuple[Name, ...]] = Field(
-        default={},
-        max_length=20,
-        description="The first model is refitted as each set joins those before it.",
+    trials: int = setting(0, "Optuna trials for each model.", ge=0, le=1000)
+    isotonic: bool = setting(False, "Recalibrate each model by isotonic regression.")
+    shap: bool = setting(False, "Explain a boosted model by SHAP values.")
+    news2_points: bool = setting(False, "Refit each model with vital signs as NEWS2 points.")
+    feature_sets: dict[Name, tuple[Name, ...]] = setting(
+        {}, "The first model is refitted as each set of columns joins those before it.", max_length=20
     )
 
     @property
@@ -122,9 +120,10 @@ def run_rivals(
     if rivals.news2_points:
         plans += product(rivals.models, [news2_points(columns, table, declared)])
     options: dict[str, Any] = {"trials": rivals.trials, "isotonic": rivals.isotonic, "seed": seed}
-    for model, variant in plans:
+    announce = announcer(progress, StudyStage.COMPARE)
+    for done, (model, variant) in enumerate(plans):
         title = (model.replace("_", " ") if isinstance(model, str) else type(model).__name__) + variant.label
-        progress(f"Fitting {title}")
+        announce(f"Fitting {title}", done, len(plans))
         start = time.perf_counter()
         try:
             box = fit_black_box(

@@ -2,49 +2,56 @@
 
 import datetime
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
 import tomli_w
-from pydantic import Field, model_validator
+from pydantic import ValidationError, model_validator
 
-from autoscore.card.errors import InputError, suggestion
+from autoscore.card.errors import InputError, invalid_fields, suggestion
 from autoscore.card.risk import ActionBand, Outcome
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.cohort.layout import SHIPPED
 from autoscore.data.columns import Declared
+from autoscore.data.dataset import listed
 from autoscore.data.dates import read_dates
-from autoscore.fit.inputs import level_texts, listed
-from autoscore.fit.settings import Recipe
+from autoscore.data.outcomes import Kind
+from autoscore.fit.settings import NAMES_COLUMNS, CardSettings, Keyword, Settings, setting
 from autoscore.study.outputs import StrPath
 from autoscore.study.rivals import Rivals
 
 FORMAT_VERSION = 1
 _HEADER = "# Repeat this build with: autoscore build study.toml --out FOLDER\n"
 
+ColumnName = Annotated[Name | None, NAMES_COLUMNS]
+ColumnNames = Annotated[tuple[Name, ...], NAMES_COLUMNS]
 
-class OutcomeSettings(Frozen):
+
+class OutcomeSettings(Settings):
     """What is to be predicted. What is left out is read from the data, where that needs no guess."""
 
-    variable: Text = ""
-    label: Text = ""
-    kind: Literal["binary", "ordinal", "survival"] | None = None
-    events: tuple[Name, ...] = ()
-    grades: tuple[Name, ...] = ()
-    follow_up: Text = ""
-    horizons: tuple[float, ...] = ()
-    time_unit: Text = ""
+    variable: Annotated[Text, NAMES_COLUMNS, Keyword("outcome")] = setting("", "The column to predict.")
+    label: Annotated[Text, Keyword("outcome_label")] = setting("", "The outcome's name on the card.")
+    kind: Kind | None = setting(None, "The kind of outcome, where the other settings do not show it.")
+    events: Annotated[tuple[Name, ...], Keyword("event")] = setting(
+        (), "The values that count as the event. Not needed for 1, true or yes."
+    )
+    grades: tuple[Name, ...] = setting((), "For a graded outcome, the grades from the best to the worst.")
+    follow_up: Annotated[Text, NAMES_COLUMNS] = setting(
+        "", "For time to event, the column of follow-up times."
+    )
+    horizons: tuple[float, ...] = setting((), "The times at which to give the risk.")
+    time_unit: Text = setting("", "The unit of the follow-up times, such as days.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.variable:
-            raise ValueError("name the column to predict, with --outcome or as `variable` under [outcome]")
+            raise ValueError("name the column to predict with `outcome`, or as `variable` under [outcome]")
         if self.horizons and not self.follow_up:
-            raise ValueError("horizons need a column of follow-up times: name it with --follow-up")
+            raise ValueError("horizons need a column of follow-up times: name it with `follow_up`")
         asked = {self.kind, "ordinal" if self.grades else None, "survival" if self.follow_up else None}
         if len(asked - {None}) > 1 or ("ordinal" in asked and self.events):
             raise ValueError("give the event (with any follow-up time) or the grades, not both")
@@ -56,55 +63,69 @@ class OutcomeSettings(Frozen):
         kind = "ordinal" if self.grades else "survival" if self.horizons else "binary"
         return parse(Outcome, dict(self) | {"kind": kind, "horizons": sorted(set(self.horizons))})
 
+    def completed(self, outcome: Outcome) -> Self:
+        """Return the settings with all that reading the outcome found out."""
+        return self.replace(**{key: getattr(outcome, key) for key in type(self).model_fields})
 
-class SplitSettings(Frozen):
+
+class SplitSettings(Settings):
     """Which rows are held out for testing."""
 
-    test_share: float = Field(default=0.2, gt=0, lt=1)
-    test_from: tuple[datetime.date, ...] = Field(default=(), max_length=20)
-    n_folds: int = Field(default=5, ge=2, le=20)
+    test_share: float = setting(0.2, "The share of the patients to hold out.", gt=0, lt=1)
+    test_from: tuple[datetime.date, ...] = setting((), "The first day of each test period.", max_length=20)
+    n_folds: int = setting(5, "The folds of cross-validation within the development rows.", ge=2, le=20)
+
+    @classmethod
+    def from_python(cls, name: str, value: Any) -> Any:
+        """Also take a date in any spelling."""
+        if name == "test_from":
+            return list(read_dates(pd.Series(listed(value), dtype=object, name="test_from")).dt.date)
+        return super().from_python(name, value)
 
 
-class ReportSettings(Frozen):
+class ReportSettings(Settings):
     """What the report adds to the card's test results."""
 
-    # None runs 200 where the test rows hold too few events, and otherwise none.
-    bootstraps: int | None = Field(default=None, ge=0, le=10_000)
-    parsimony: int = Field(default=12, ge=0, le=50, description="The most variables on the parsimony plot.")
-    subgroups: tuple[Name, ...] | None = None
-    other_outcomes: tuple[Name, ...] = ()
+    bootstraps: int | None = setting(
+        None, "How often to repeat the derivation; if unset, 200 where test events are few.", ge=0, le=10_000
+    )
+    parsimony: int = setting(12, "The most variables on the parsimony plot; 0 for no plot.", ge=0, le=50)
+    subgroups: Annotated[tuple[Name, ...] | None, NAMES_COLUMNS] = setting(
+        None, "Columns to compare groups by, in place of age, sex, race, payer and site."
+    )
+    other_outcomes: ColumnNames = setting((), "Other yes/no outcomes to test the card against.")
 
 
-class Study(Frozen):
+class Study(Settings):
     """The table, what its columns mean, and how the card is made and tested."""
 
     format_version: Literal[1] = 1
-    data: Text = ""
-    sheet: Name | None = None
-    layout: Text = Field(default="", description="With a layout, `data` is a folder of raw hospital tables.")
-    stage: Literal["triage", "ed", "ward"] | None = None
-    lstm: bool | None = Field(default=None, description="Compare with the LSTM, which needs a layout.")
-    name: Text = ""
-    population: Text = ""
-    patient: Name | None = None
-    date: Name | None = None
-    day_first: bool | None = None
-    weight: Name | None = None
-    ignore: tuple[Name, ...] = ()
-    keep: tuple[Name, ...] = ()
-    tuned_card: Text = Field(default="", description="A card to test, in place of deriving one.")
+    data: Text = setting("", "The table's file.")
+    sheet: Name | None = setting(None, "The sheet of a workbook.")
+    layout: Text = setting("", "With a layout, `data` is a folder of raw hospital tables.")
+    stage: Literal["triage", "ed", "ward"] | None = setting(None, "With a layout, when patients are scored.")
+    lstm: bool | None = setting(None, "Compare with the LSTM, which needs a layout.")
+    name: Text = setting("", "The card's title.")
+    population: Text = setting("", "Who the card is for.")
+    patient: ColumnName = setting(None, "The column that identifies patients.")
+    date: ColumnName = setting(None, "A column of dates; the latest rows are then the test rows.")
+    day_first: bool | None = setting(None, "How to read dates such as 01/02/2024.")
+    weight: ColumnName = setting(None, "A column of sample weights, for fitting.")
+    ignore: ColumnNames = setting((), "Columns to leave out of everything, such as those known only later.")
+    keep: ColumnNames = setting((), "Columns to consider although they would be held out.")
+    tuned_card: Text = setting("", "The file of a card to test, in place of deriving one.")
     outcome: OutcomeSettings
     split: SplitSettings = SplitSettings()
-    card: Recipe = Recipe()
-    columns: dict[Name, Declared] = {}
-    actions: tuple[ActionBand, ...] = ()
+    card: CardSettings = CardSettings()
+    columns: Annotated[dict[Name, Declared], NAMES_COLUMNS] = setting({}, "What you know of each column.")
+    actions: tuple[ActionBand, ...] = setting((), "The card's bands of totals, and what to do in each.")
     rivals: Rivals = Rivals()
     report: ReportSettings = ReportSettings()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.split.test_from and not self.date:
-            raise ValueError("test periods need a column of dates: name it with --date")
+            raise ValueError("test periods need a column of dates: name it with `date`")
         return self
 
     @classmethod
@@ -132,60 +153,52 @@ class Study(Frozen):
         return {key: path for key in keys if (path := getattr(self, key))}
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], start: Self | None = None) -> Self:
-        """Make a study from `build`'s keywords, or change `start` by them. None leaves a setting as it is.
-
-        A keyword is a key of the study file, whichever table it is in; `_KEYWORDS` has the exceptions.
-        """
-        places: dict[str, tuple[str, ...]] = {
-            name: (name,) for name in cls.model_fields if name not in _TABLES
-        }
-        for table, model in _TABLES.items():
-            places = {name: (table, name) for name in model.model_fields} | places
-        places |= _KEYWORDS
+    def of(cls, keywords: Mapping[str, Any], start: Self | None = None) -> Self:
+        """Make a study from `build`'s keywords, or change `start` by them. None leaves a setting as it is."""
         fields = start.model_dump() if start else {"outcome": {}}
-        for name, value in options.items():
-            if name not in places:
-                raise InputError(f"`build` has no setting {name!r}. {suggestion(name, places)}")
+        given = {}
+        for name, value in keywords.items():
+            if name not in _PLACES:
+                raise InputError(f"There is no setting {name!r}. {suggestion(name, _PLACES)}", [name])
             if value is not None:
-                *within, key = places[name]
-                (fields.setdefault(within[0], {}) if within else fields)[key] = _as_setting(key, value)
+                *within, key = _PLACES[name]
+                table, group = (
+                    (fields.setdefault(within[0], {}), _TABLES[within[0]]) if within else (fields, cls)
+                )
+                table[key] = group.from_python(key, value)
+                given[name] = _PLACES[name]
+
+        def keyword_at(place: Sequence[str]) -> str | None:
+            return next((name for name, own in given.items() if tuple(place[: len(own)]) == own), None)
+
         try:
-            return parse(cls, fields)
-        except InputError as error:
-            raise InputError(_by_keyword(str(error), {name: places[name] for name in options})) from None
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise invalid_fields(error, keyword_at=keyword_at) from None
 
 
-_TABLES: dict[str, type[Frozen]] = {
-    "outcome": OutcomeSettings,
-    "split": SplitSettings,
-    "card": Recipe,
-    "rivals": Rivals,
-    "report": ReportSettings,
+_TABLES: dict[str, type[Settings]] = {
+    name: field.annotation
+    for name, field in Study.model_fields.items()
+    if isinstance(field.annotation, type) and issubclass(field.annotation, Settings)
 }
-_KEYWORDS: dict[str, tuple[str, ...]] = {
-    "outcome": ("outcome", "variable"),
-    "outcome_label": ("outcome", "label"),
-    "event": ("outcome", "events"),
-    "comparators": ("rivals", "columns"),
-}
-_TEXT_LISTS = ("events", "grades", "ignore", "keep", "require", "exclude", "subgroups", "models", "test_from")
 
 
-def _as_setting(key: str, value: Any) -> Any:
-    """Take one value where a list is due, a number for the text of a level, and a date in any spelling."""
-    if key not in _TEXT_LISTS:
-        return value
-    if key == "test_from":
-        return list(read_dates(pd.Series(listed(value), dtype=object, name="--test-from")).dt.date)
-    return level_texts(value)
+def _keywords() -> dict[str, tuple[str, ...]]:
+    """Return the place in a study file of each keyword of `build`."""
+    places: dict[str, tuple[str, ...]] = {
+        key: (key,) for key in Study.model_fields if key not in (*_TABLES, "format_version")
+    }
+    for table, group in _TABLES.items():
+        for key, field in group.model_fields.items():
+            keyword = next((each.name for each in field.metadata if isinstance(each, Keyword)), key)
+            places[keyword] = (table, key)
+    return places
 
 
-def _by_keyword(message: str, places: Mapping[str, tuple[str, ...]]) -> str:
-    """Name a faulty setting as the user gave it, and not by its place in a study file."""
-    for name, place in places.items():
-        message = re.sub(rf"(^|; ){re.escape('.'.join(place))}[.\d]*:", rf"\g<1>{name}:", message)
-    return re.sub(r"^(outcome|card|split|rivals|report): ", "", message)
+KEYWORDS = _keywords()
+# A setting with a keyword of its own also answers to its key.
+_PLACES = {place[-1]: place for place in KEYWORDS.values()} | KEYWORDS
 
 
 def _written(record: Frozen) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,18 +12,17 @@ from joblib import Parallel, delayed, parallel_config
 
 from autoscore import __version__
 from autoscore.baselines.extras import DISTRIBUTION, need
-from autoscore.card.cells import Floats
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.columns import Column
-from autoscore.data.outcomes import Observed
+from autoscore.data.dataset import Dataset
 from autoscore.data.splits import patient_codes
 from autoscore.evaluate import stability
 from autoscore.evaluate.evidence import METRIC_COLUMNS, Evidence
-from autoscore.evaluate.stability import Positions, Rebuilt, Totals
+from autoscore.evaluate.stability import Rebuilt, Totals
+from autoscore.fit.derive import derive
 from autoscore.fit.items import column_totals
-from autoscore.fit.settings import Recipe, fit_card
-from autoscore.study.progress import Progress, silent
+from autoscore.fit.settings import CardSettings
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 
 RESAMPLES = 200
 CONNECT_SECONDS = 10
@@ -33,74 +32,72 @@ _FEWEST_CELLS_SHARED = 5_000_000
 
 
 @dataclass(frozen=True, eq=False)
-class _Build:
-    """All that a worker needs. Patients are numbered, so no identifier leaves this process."""
+class _Derivation:
+    """All that a worker needs, with the `totals` of the original card. It holds no identifier."""
 
-    columns: Sequence[Column]
-    observed: Observed
-    recipe: Recipe
-    weights: Floats | None
-    patients: Positions | None
+    dataset: Dataset
+    settings: CardSettings
     totals: Totals
 
     def repeat(self, number: int) -> Rebuilt | str:
         """Return one resample's card in figures, or why it gave none."""
-        rows = stability.resample(len(self.observed), self.patients, self.recipe.seed, number)
+        dataset = self.dataset
+        rows = stability.resample(len(dataset), dataset.patients, self.settings.seed, number)
         try:
-            card = fit_card(
-                [column.take(rows) for column in self.columns],
-                self.observed.take(rows),
-                self.recipe,
-                weights=None if self.weights is None else self.weights[rows],
-                patients=None if self.patients is None else self.patients[rows],
-            ).card
+            card = derive(dataset.take(rows), self.settings).card
         except (InputError, np.linalg.LinAlgError) as error:
             return str(error)
-        return Rebuilt.of(card, column_totals(card.items, self.columns), rows, self.totals, self.observed)
+        return Rebuilt.of(
+            card, column_totals(card.items, dataset.columns), rows, self.totals, dataset.observed
+        )
 
 
-def _repeat(build: _Build, numbers: range) -> list[Rebuilt | str]:
-    return [build.repeat(number) for number in numbers]
+def _repeat(derivation: _Derivation, numbers: range) -> list[Rebuilt | str]:
+    return [derivation.repeat(number) for number in numbers]
 
 
-def bootstrap_build(
-    columns: Sequence[Column],
-    observed: Observed,
-    recipe: Recipe,
+def bootstrap_derivation(
+    dataset: Dataset,
+    settings: CardSettings,
+    card: Scorecard,
     *,
-    card: Scorecard | None = None,
-    weights: Floats | None = None,
-    patients: Any = None,
     resamples: int = RESAMPLES,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Evidence:
-    """Choose variables, cut-offs and points afresh in each resample, drawing whole patients.
+    """Repeat `derive`, which gave `card` on these rows, in each resample of whole patients.
 
-    `card` is what `recipe` gives on these very rows, if it is at hand. The tables are `optimism`, `selection`
-    and `instability`. Neither `workers` nor a Dask `scheduler` changes the results.
+    The tables are `optimism`, `selection` and `instability`. Neither `workers` nor a Dask `scheduler`
+    changes the results.
     """
-    if resamples < 1:
-        raise InputError(
-            f"The number of bootstraps is {resamples}; it must be 1 or more, and is usually 200."
-        )
-    codes = None if patients is None else patient_codes(patients)
-    recipe, columns = recipe.replace(alternatives=0), recipe.candidates(columns)
-    card = card or fit_card(columns, observed, recipe, weights=weights, patients=codes).card
-    build = _Build(columns, observed, recipe, weights, codes, column_totals(card.items, columns))
-    small = resamples * len(observed) * len(columns) < _FEWEST_CELLS_SHARED
+    dataset = dataset.with_columns(settings.candidates(dataset.columns))
+    if dataset.patients is not None:  # A split leaves gaps in the patients' numbers.
+        dataset = replace(dataset, patients=patient_codes(dataset.patients))
+    totals = column_totals(card.items, dataset.columns)
+    derivation = _Derivation(dataset, settings.replace(alternatives=0), totals)
+    small = resamples * len(dataset) * len(dataset.columns) < _FEWEST_CELLS_SHARED
     batches = [range(start, min(start + _BATCH, resamples)) for start in range(0, resamples, _BATCH)]
+    calls = (delayed(_repeat)(derivation, numbers) for numbers in batches)
+
     results: list[Rebuilt | str] = []
-    progress(f"Repeating the build in {resamples} bootstraps")
-    with _backend(scheduler, workers or (1 if small else -1)):
-        for batch in Parallel(return_as="generator", batch_size=1)(
-            delayed(_repeat)(build, b) for b in batches
-        ):
+    announce = announcer(progress, StudyStage.COMPARE)
+    announce("Repeating the derivation in bootstraps", 0, resamples)
+    with (
+        _backend(scheduler, workers or (1 if small else -1)),
+        closing(Parallel(return_as="generator", batch_size=1)(calls)) as finished,
+    ):
+        for batch in finished:
             results += batch
-            if len(results) % (5 * _BATCH) == 0 and len(results) < resamples:
-                progress(f"Bootstrap {len(results)} of {resamples}")
-    return _evidence(build, card, results)
+            announce("Repeating the derivation in bootstraps", len(results), resamples)
+    return _evidence(derivation, card, results)
+
+
+def bootstrap_build(
+    columns: Any, observed: Any, recipe: Any, *, card: Any = None, **options: Any
+) -> Evidence:
+    dataset = Dataset(tuple(columns), observed)  # BRIDGE: for benchmarks/bootstrap.py
+    return bootstrap_derivation(dataset, recipe, card or derive(dataset, recipe).card, **options)
 
 
 @contextmanager
@@ -138,17 +135,17 @@ def connect(scheduler: str) -> Iterator[Any]:
         yield client
 
 
-def _evidence(build: _Build, card: Scorecard, results: Sequence[Rebuilt | str]) -> Evidence:
+def _evidence(derivation: _Derivation, card: Scorecard, results: Sequence[Rebuilt | str]) -> Evidence:
     rebuilt = [each for each in results if isinstance(each, Rebuilt)]
     findings = list(_failures([each for each in results if isinstance(each, str)], len(results)))
     # With most resamples lost, those that are left are not a fair sample.
     rebuilt = rebuilt if 2 * len(rebuilt) >= len(results) else []
-    optimism = stability.optimism_table(card, build.totals, build.observed, rebuilt)
+    optimism = stability.optimism_table(card, derivation.totals, derivation.dataset.observed, rebuilt)
     tables = {"optimism": optimism.assign(failed=sum(isinstance(each, str) for each in results))}
     if rebuilt:
-        labels = {column.name: column.label or column.name for column in build.columns}
+        labels = {column.name: column.label or column.name for column in derivation.dataset.columns}
         tables["selection"] = stability.selection_table(card, labels, rebuilt)
-        tables["instability"] = stability.instability_table(card, build.totals, rebuilt)
+        tables["instability"] = stability.instability_table(card, derivation.totals, rebuilt)
         findings += _instabilities(tables, len(rebuilt))
     return Evidence(optimism[METRIC_COLUMNS], tables, tuple(findings))
 

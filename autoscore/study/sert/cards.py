@@ -1,7 +1,8 @@
 """The study behind each SERT card, and the making of the cards."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -13,10 +14,8 @@ from autoscore.card.errors import Finding, InputError
 from autoscore.data.splits import Positions
 from autoscore.regression.parallel import n_threads
 from autoscore.report.sert import SertCard
-from autoscore.study.build import write_build
-from autoscore.study.development import develop
-from autoscore.study.preparation import prepare
-from autoscore.study.progress import Progress
+from autoscore.study.cohort import StudyTable
+from autoscore.study.progress import Progress, StudyStage, announcer
 from autoscore.study.sert.plan import (
     Plan,
     StagePlan,
@@ -27,8 +26,8 @@ from autoscore.study.sert.plan import (
     superseded,
     triage_order,
 )
-from autoscore.study.sert.stages import StageTable
 from autoscore.study.settings import Study
+from autoscore.study.stages import run_study
 
 if TYPE_CHECKING:
     from autoscore.cohort.cohort import Cohort
@@ -57,7 +56,7 @@ class Task:
 
     card: SertCard
     study: Study | None = None
-    rows: StageTable | None = None
+    rows: StudyTable | None = None
 
 
 def make_cards(tasks: deque[Task], to: Destination | None, progress: Progress) -> tuple[SertCard, ...]:
@@ -66,32 +65,33 @@ def make_cards(tasks: deque[Task], to: Destination | None, progress: Progress) -
     small = max(sizes, default=0) <= _MOST_VISITS_COPIED
     workers = min(n_threads(), _MOST_WORKERS, len(sizes)) if small else 1
     places = [to and to.within(task.card.folder) for task in tasks]
-    progress(f"Deriving and testing {len(sizes)} card(s)")
+    announce = announcer(progress, StudyStage.DERIVE)
+    announce(f"Deriving and testing {len(sizes)} card(s)", 0, len(sizes))
     if workers > 1:
         made = _side_by_side([delayed(_make)(tasks.popleft(), place) for place in places], workers)
     else:
         made = (_make(tasks.popleft(), place) for place in places)
     cards = []
-    for card in made:
-        cards.append(card)
-        if card.results:
-            progress(f"Made {card.results.title}")
+    with closing(made):  # A cancelled job must stop its workers before their folders are removed.
+        for card in made:
+            cards.append(card)
+            if card.results:
+                done = sum(each.results is not None for each in cards)
+                announce(f"Made {card.results.title}", done, len(sizes))
     return tuple(cards)
 
 
-def _side_by_side(calls: list[Any], workers: int) -> Iterator[SertCard]:
+def _side_by_side(calls: list[Any], workers: int) -> Generator[SertCard, None, None]:
     # Without `max_nbytes=None`, joblib would pass patients' rows through temporary files.
     with parallel_config("loky", n_jobs=workers, inner_max_num_threads=1, max_nbytes=None):
         yield from Parallel(return_as="generator", batch_size=1)(calls)
 
 
 def _make(task: Task, to: Destination | None) -> SertCard:
-    if task.study is None:
+    if task.study is None or task.rows is None:
         return task.card
-    prepared = prepare(task.study, task.rows)
-    results = develop(prepared)
-    if to:
-        results = write_build(to.draft, prepared.study, results, destination=to.final)
+    draft, destination = to or (None, "")
+    results = run_study(task.study, task.rows, draft=draft, destination=destination)
     return replace(task.card, results=results)
 
 
@@ -99,7 +99,8 @@ class Designer:
     """Draws up each card's study. After `tasks`, `split` and `findings` say what was settled."""
 
     def __init__(self, plan: Plan, study: Study, cohort: "Cohort", progress: Progress) -> None:
-        self.plan, self.study, self.cohort, self.progress = plan, study, cohort, progress
+        self.plan, self.study, self.cohort = plan, study, cohort
+        self.announce = announcer(progress, StudyStage.READ)
         self.findings: list[Finding] = []
         self.split = ""
 
@@ -109,8 +110,8 @@ class Designer:
     def _stage_tasks(self, stage: StagePlan) -> Iterator[Task]:
         rows = None
         if stage.stage in self.cohort.stages:
-            self.progress(f"{stage.title}: gathering what is known")
-            rows = StageTable.of(self.cohort, stage.stage, lstm=bool(self.study.lstm))
+            self.announce(f"{stage.title}: gathering what is known")
+            rows = StudyTable.of(self.cohort, stage.stage, lstm=bool(self.study.lstm))
             if not self.split:  # The first stage has every visit, and settles these for all.
                 self._choose_periods(rows)
                 self._order_triage(rows)
@@ -128,16 +129,16 @@ class Designer:
             else:
                 yield Task(card, Study.of({"exclude": self._kept_off(rows, found)}, study), rows)
 
-    def _kept_off(self, rows: StageTable, development: Positions) -> list[str]:
+    def _kept_off(self, rows: StudyTable, development: Positions) -> list[str]:
         barred = self.plan.kept_off_cards(list(rows.table.columns))
         declared = rows.dictionary.declared.items()
         vitals = {name: each.vital for name, each in declared if each.vital and name not in barred}
         return [*barred, *superseded(rows.table, vitals, development)]
 
-    def _choose_periods(self, rows: StageTable) -> None:
+    def _choose_periods(self, rows: StudyTable) -> None:
         starts = self.study.split.test_from
         if starts and not rows.date:
-            raise InputError("These tables have no true dates or periods to split by. Leave out --test-from.")
+            raise InputError("These tables have no true dates or periods to split by. Leave out `test_from`.")
         if rows.date:
             check_periods(starts, rows.table[rows.date])
             starts = tuple(sorted(set(starts))) or later_periods(rows.table[rows.date])
@@ -145,10 +146,10 @@ class Designer:
         self.study = self.study.replace(split=split, date=rows.date if starts else None)
         self.split = split_in_words(self.study)
 
-    def _order_triage(self, rows: StageTable) -> None:
+    def _order_triage(self, rows: StudyTable) -> None:
         """The triage class is a rival, and never a predictor."""
         if TRIAGE not in rows.table and self.study.rivals.columns:
-            raise InputError("The layout names no `triage_level`. Add it, or leave out --triage-level.")
+            raise InputError("The layout names no `triage_level`. Add it, or leave out `triage_levels`.")
         if given := self.study.rivals.columns.get(TRIAGE):
             # This refuses an unlisted class before any card is fitted.
             column_prediction(rows.table, TRIAGE, given)
@@ -160,10 +161,10 @@ class Designer:
         if TRIAGE in rows.table:
             self.study = self.study.replace(ignore=[TRIAGE])
             if rows.table[TRIAGE].notna().any():
-                why = "its order is not known. List the classes, the most urgent first, with --triage-level."
+                why = "its order is not known. List the classes, the most urgent first, with `triage_levels`."
         self.findings.append(Finding("no_triage", TRIAGE, f"The triage class is not compared: {why}", True))
 
-    def _study(self, card: SertCard, stage: StagePlan, rows: StageTable) -> Study:
+    def _study(self, card: SertCard, stage: StagePlan, rows: StudyTable) -> Study:
         layout = self.cohort.layout
         ages = f", aged {layout.minimum_age} or over" if layout.minimum_age and "age" in rows.table else ""
         settings = {

@@ -16,7 +16,7 @@ from autoscore.data.headers import score_data
 from autoscore.data.outcomes import Binary
 from autoscore.data.splits import Positions, split_rows
 from autoscore.evaluate.names import cohort_title
-from autoscore.study.sert.stages import ARRIVAL, PATIENT
+from autoscore.study.cohort import ARRIVAL, PATIENT
 from autoscore.study.settings import Study
 
 # The least shares of the visits with which calendar years serve as development and as a test period.
@@ -80,7 +80,7 @@ def check_periods(starts: Sequence[datetime.date], dates: "pd.Series[pd.Timestam
     if len(days) and not np.bincount(np.searchsorted(edges, days, "right"), minlength=len(edges) + 1).all():
         raise InputError(
             f"Testing from {' and '.join(map(str, edges))} leaves a period with no visits: they date from "
-            f"{days.min()} to {days.max()}. Give other days to --test-from."
+            f"{days.min()} to {days.max()}. Give other days to `test_from`."
         )
 
 

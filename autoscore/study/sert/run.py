@@ -13,12 +13,11 @@ from autoscore.data.files.writing import write_csv
 from autoscore.export.calculator import Stage, calculator
 from autoscore.export.paper import paper_card
 from autoscore.report.sert import SertResults, index_page
-from autoscore.study.cohort import build_cohort
+from autoscore.study.cohort import ARRIVAL, PATIENT, build_cohort
 from autoscore.study.outputs import StrPath, output_folder
-from autoscore.study.progress import Progress, silent
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.sert.cards import TRIAGE, Designer, Destination, make_cards
 from autoscore.study.sert.plan import Plan
-from autoscore.study.sert.stages import ARRIVAL, PATIENT
 from autoscore.study.settings import Study
 
 FILES = ("index.html", "cards.pdf", "calculator.html", "metrics.csv", "flow.csv", "variables.csv")
@@ -38,10 +37,35 @@ def sert(
     seed: int = 0,
     progress: Progress = silent,
 ) -> SertResults:
-    """Derive and test a card for each stage and outcome of SERT, from the raw tables in `folder`.
+    """Derive and test a card for each stage and outcome of SERT, from a hospital's raw tables.
 
-    `test_from` gives the first day of each test period, and `triage_levels` the triage classes from the most
-    urgent. With `out`, each card's build is written there, with a page that shows them all.
+    Parameters
+    ----------
+    folder
+        The folder of raw tables.
+    layout
+        "mimic-iv-ed", "simulated" or a layout file.
+    out
+        A folder for each card's build, with a page that shows them all.
+    test_from
+        The first day of each test period. By default, the last two years are the periods.
+    triage_levels
+        The triage classes from the most urgent. Not needed if they are numbered from 1.
+    models
+        The black boxes to compare with, as in `build`.
+    lstm
+        Also train an LSTM on each visit's vital signs.
+    n_variables
+        The most items on a card.
+    seed
+        The seed of every random choice.
+    progress
+        Called as each step starts, as in `build`.
+
+    Returns
+    -------
+    SertResults
+        The `cards`, their `metrics` and the `concerns`.
     """
     settings: dict[str, Any] = {
         "test_from": test_from,
@@ -87,7 +111,7 @@ def run_sert(
     cards, findings = make_cards(tasks, to, progress), (*designer.findings, *cohort.findings)
     results = SertResults(cohort.layout.name, designer.split, cards, cohort.flow, variables, findings)
     if to:
-        progress("Writing the index, the printable set and the calculator")
+        announcer(progress, StudyStage.REPORT)("Writing the index, the printable set and the calculator")
         return _write_set(to.draft, results)
     return results
 

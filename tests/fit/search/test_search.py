@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from autoscore.fit.derive import derive
 from sklearn.linear_model import LogisticRegression
 
 from autoscore.data.columns import LevelColumn, NumericColumn
 from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
+from autoscore.fit.derive import derive
 from autoscore.fit.items import column_totals
 from autoscore.fit.search.search import search_each_size
 from autoscore.fit.settings import CardSettings
