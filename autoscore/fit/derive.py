@@ -117,18 +117,11 @@ def _choose(dataset: Dataset, settings: CardSettings) -> tuple[Items, Sequence[I
     if settings.method == "classic":
         from autoscore.fit.classic.points import classic_items
 
-        items, findings = classic_items(dataset.columns, dataset.observed, settings, weights=dataset.weights)
+        items, findings = classic_items(dataset, settings)
         return items, (), findings
-    from autoscore.fit.search.search import search
+    from autoscore.fit.search.search import search_items
 
-    found = search(
-        dataset.columns,
-        dataset.observed,
-        settings.constraints,
-        weights=dataset.weights,
-        seed=settings.seed,
-        alternatives=settings.alternatives,
-    )
+    found = search_items(dataset, settings)
     return found.items, found.alternatives, found.findings
 
 
@@ -136,12 +129,10 @@ def _choose_each_size(dataset: Dataset, settings: CardSettings) -> list[Items]:
     if settings.method == "classic":
         from autoscore.fit.classic.points import classic_path
 
-        return list(classic_path(dataset.columns, dataset.observed, settings, weights=dataset.weights))
-    from autoscore.fit.search.search import search_path
+        return list(classic_path(dataset, settings))
+    from autoscore.fit.search.search import search_each_size
 
-    return search_path(
-        dataset.columns, dataset.observed, settings.constraints, weights=dataset.weights, seed=settings.seed
-    )
+    return search_each_size(dataset, settings)
 
 
 def _finish(items: Items, dataset: Dataset, settings: CardSettings) -> Scorecard:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from autoscore.card.cells import NO, YES, Floats, level_key
 from autoscore.card.errors import Finding, listing
-from autoscore.card.items import Bands, Item, LevelItem, NumericItem
+from autoscore.card.items import Bands, ColumnItem, Item, LevelItem
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary, Origin
 from autoscore.card.risk import RiskRow
 from autoscore.card.schema import parse
@@ -18,7 +18,14 @@ from autoscore.data.columns import Column, LevelColumn, Rows
 from autoscore.data.outcomes import Binary, Observed
 from autoscore.evaluate.names import counted
 from autoscore.evaluate.thresholds import Rule, choose_threshold
-from autoscore.fit.items import add_points, column_named, item_bands, per_level, points_by_band, printed_lines
+from autoscore.fit.items import (
+    column_named,
+    item_bands,
+    per_level,
+    points_by_band,
+    printed_lines,
+    score_columns,
+)
 from autoscore.regression.design import Codes, Positions
 from autoscore.regression.likelihood import likelihood_of
 from autoscore.regression.solver import fit_bands
@@ -45,62 +52,72 @@ def finish_card(
     threshold: Rule = "corner",
     origin: Origin,
     searched_terms: int = 0,
+    parent: Scorecard | None = None,
 ) -> Scorecard:
-    """Return the card of these items, with all else frozen from these rows. Only binary cards alert."""
-    bands = item_bands(items, columns)
-    totals = add_points(items, bands)
-    max_total = sum(item.max_points for item in items)
+    """Return the card of these items, with all else frozen from these rows. Only binary cards alert.
+
+    A card that has a `parent` keeps its danger signs and whom it applies to.
+    """
+    bare = parse(Scorecard, {"outcome": observed.outcome, "origin": origin, **_scoring(items, parent)})
+    bands, totals = score_columns(bare.items, columns)
+    possible = bare.possible_totals
+    steps = totals if bare.is_plain else ((totals - bare.min_total) / bare.step).astype(np.intp)
     development = Development(
         patients=len(totals),
         events=int(np.count_nonzero(observed.event)),
-        totals=np.bincount(totals, minlength=max_total + 1).tolist(),
-        items=describe_items(items, columns, bands, observed),
+        totals=np.bincount(steps, minlength=len(possible)).tolist(),
+        items=describe_items(bare.items, columns, bands, observed),
     )
     binary = isinstance(observed, Binary)
-    fields = {
-        "outcome": observed.outcome,
-        "items": tuple(items),
-        "risk_table": fit_risk_table(
-            totals, max_total, observed, weights=weights, searched_terms=searched_terms
-        ),
-        "threshold": choose_threshold(observed.event, totals, threshold, weights) if binary else None,
-        "origin": origin,
-        "development": development,
+    return bare.replace(
+        risk_table=_risk_table(steps, possible, observed, weights, searched_terms),
+        threshold=choose_threshold(observed.event, totals, threshold, weights) if binary else None,
+        development=development,
+    )
+
+
+def _scoring(items: Sequence[Item], parent: Scorecard | None) -> dict[str, Any]:
+    """Return a card's items and conditions, and the inputs that they read but no item declares."""
+    fields: dict[str, Any] = {"items": tuple(items)}
+    read = {
+        name: each for item in items if not isinstance(item, ColumnItem) for name, each in item.inputs.items()
     }
-    return parse(Scorecard, fields)
+    if parent:
+        fields |= {key: getattr(parent, key) for key in ("danger_signs", "danger_action", "applies_to")}
+        criteria = [*parent.signs, *([parent.scope] if parent.scope else [])]
+        read = {name: parent.all_inputs[name] for each in criteria for name in each.variables} | read
+        read |= {each.variable: each for each in parent.inputs if each.variable in read}
+    columns = {item.variable for item in items if isinstance(item, ColumnItem)}
+    return fields | {"inputs": [each for name, each in read.items() if name not in columns]}
 
 
-def fit_risk_table(
-    totals: Codes,
-    max_total: int,
-    observed: Observed,
-    *,
-    weights: Floats | None = None,
-    searched_terms: int = 0,
+def _risk_table(
+    steps: Codes, possible: Sequence[float], observed: Observed, weights: Floats | None, searched_terms: int
 ) -> tuple[RiskRow, ...]:
     """Regress the outcome on the total. One that runs backwards gets a flat table, and is never flipped.
 
-    Points that were searched for on these same rows look better here than they will elsewhere, so the slope is
-    shrunk by the share of the likelihood-ratio statistic that so many terms would gain by chance.
+    `steps` are the rows' positions among the `possible` totals. Points that were searched for on these same
+    rows look better here than they will elsewhere, so the slope is shrunk by the share of the
+    likelihood-ratio statistic that so many terms would gain by chance.
     """
     likelihood = likelihood_of(observed, None if weights is None else weights / weights.mean())
-    counts = np.bincount(totals, weights, max_total + 1)
-    scale = np.arange(max_total + 1.0)
+    counts = np.bincount(steps, weights, len(possible))
+    scale = np.array(possible, np.float64)
     scale -= np.average(scale, weights=counts)
     scale /= np.sqrt(np.average(scale**2, weights=counts)) or 1
     # The prior, of standard deviation 10 per standard deviation of the total, matters only under separation.
-    fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale], ridge=0.01, tolerance=1e-5)
+    fit = fit_bands([steps], [len(possible)], likelihood, scores=[scale], ridge=0.01, tolerance=1e-5)
     if fit.coefficients[0] < 0:
-        fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale * 0])
+        fit = fit_bands([steps], [len(possible)], likelihood, scores=[scale * 0])
     elif searched_terms:
         flat = fit.likelihood.by_row(np.zeros(len(fit.likelihood.weights)), fit.likelihood.start())
         statistic = max(2 * (fit.log_likelihood - flat.log_likelihood), 1e-9)
         kept = max(1 - searched_terms / statistic, _LEAST_SLOPE_KEPT)
         ridge = 0.01 + float((1 / kept - 1) / np.linalg.inv(fit.information)[-1, -1])
-        fit = fit_bands([totals], [max_total + 1], likelihood, scores=[scale], ridge=ridge, tolerance=1e-5)
+        fit = fit_bands([steps], [len(possible)], likelihood, scores=[scale], ridge=ridge, tolerance=1e-5)
     risks = fit.risks(fit.effects[0]).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)
     rows = observed.stored_risks(risks)
-    return tuple(RiskRow(total=total, risk=risk) for total, risk in enumerate(rows))
+    return tuple(RiskRow(total=total, risk=risk) for total, risk in zip(possible, rows, strict=True))
 
 
 def describe_items(
@@ -109,8 +126,7 @@ def describe_items(
     """Count the patients and events in each band, and summarise each item's values."""
     events, sample = np.flatnonzero(observed.event), _described_rows(len(observed))
     return tuple(
-        _summary(item, column_named(columns, item.variable), codes, events, sample)
-        for item, codes in zip(items, bands, strict=True)
+        _summary(item, columns, codes, events, sample) for item, codes in zip(items, bands, strict=True)
     )
 
 
@@ -123,12 +139,15 @@ def _described_rows(n_rows: int) -> Positions | slice:
 
 
 def _summary(
-    item: Item, column: Column, bands: Bands, events: Positions, sample: Positions | slice
+    item: Item, columns: Sequence[Column], bands: Bands, events: Positions, sample: Positions | slice
 ) -> ItemSummary:
     def per_band(codes: Bands) -> tuple[int, ...]:
         return tuple(int(np.count_nonzero(codes == band)) for band in range(item.n_bands + 1))
 
-    described = _levels(column) if isinstance(column, LevelColumn) else _spread(column.values[sample])
+    described = {}
+    if isinstance(item, ColumnItem):
+        column = column_named(columns, item.variable)
+        described = _levels(column) if isinstance(column, LevelColumn) else _spread(column.values[sample])
     return ItemSummary(
         variable=item.variable, patients=per_band(bands), events=per_band(bands[events]), **described
     )
@@ -167,10 +186,11 @@ def review_card(
     findings: list[Finding] = []
     for item, summary, held in zip(card.items, card.development.items, counts, strict=True):
         findings += [*_weak_bands(item, summary, held, card.outcome.kind), *_heavy_gaps(item, summary)]
-        column = column_named(columns, item.variable)
-        if isinstance(item, LevelItem) and isinstance(column, LevelColumn):
+        if isinstance(item, LevelItem) and isinstance(
+            column := column_named(columns, item.variable), LevelColumn
+        ):
             findings += [*_rare_levels(item, column), *_unseen_levels(item, column)]
-        if not item.max_points:
+        if item.max_points == item.min_points:
             message = f"{item.variable!r} scores 0 in every band, so the card is the same without it."
             findings.append(Finding("no_points", item.variable, message))
     if card.risk_table[0].risk == card.risk_table[-1].risk:
@@ -183,9 +203,8 @@ def review_card(
 
 def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind: str) -> Iterator[Finding]:
     texts = [text for text, _ in (printed_lines(item) if item.missing_rule == "learned" else item.bands)]
-    advice = (
-        "Consider moving or removing a cut-off" if isinstance(item, NumericItem) else "Consider regrouping"
-    )
+    regrouped = item.kind in ("levels", "highest")
+    advice = "Consider regrouping" if regrouped else "Consider moving or removing a cut-off"
     for text, count, rows, events in zip(texts, patients, summary.patients, summary.events, strict=False):
         band = f"The band {text[:80]!r} of {item.variable!r}"
         # Of grades, only the worst is counted, and a band can be well known without it.

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats, level_key
 from autoscore.card.errors import InputError, suggestion
-from autoscore.card.items import Bands, Item, LevelItem, NumericItem
+from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.items import Bands, ColumnItem, Item, LevelItem, NumericItem, Scores
 from autoscore.card.schema import parse
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 
@@ -24,7 +24,7 @@ def make_item(
     missing: int | None,
     missing_rule: MissingRule,
     other: int | None = None,
-) -> Item:
+) -> ColumnItem:
     """Return the item that reads a column, with the column's label, unit, precision and accepted range."""
     fields: dict[str, Any] = {
         "variable": column.name,
@@ -52,12 +52,12 @@ def make_item(
     return parse(LevelItem, fields)
 
 
-def blank_cuts(column: NumericColumn, cuts: Sequence[float]) -> Item:
+def blank_cuts(column: NumericColumn, cuts: Sequence[float]) -> ColumnItem:
     """Return an item with these cut-offs, and no points yet."""
     return make_item(column, cuts=cuts, points=[0] * (len(cuts) + 1), missing=0, missing_rule="given")
 
 
-def printed_lines(item: Item) -> list[tuple[str, int | None]]:
+def printed_lines(item: Item) -> list[tuple[str, float | None]]:
     """Return the text and points of each value of `column_bands`: the bands, and then "not recorded"."""
     return [*item.bands, ("not recorded", item.missing)]
 
@@ -74,8 +74,14 @@ def column_bands(item: Item, column: Column) -> Bands:
         return np.minimum(item.locate_numbers(column.values), last)
     if isinstance(item, LevelItem) and isinstance(column, LevelColumn):
         return np.minimum(item.locate_levels(column.levels), last).take(column.codes)
+    raise _wrong_kind(column)
+
+
+def _wrong_kind(column: Column) -> InputError:
     held, needed = ("levels", "numbers") if isinstance(column, LevelColumn) else ("numbers", "levels")
-    raise InputError(f"{column.name!r} holds {held}, but its item needs {needed}. Declare the column's kind.")
+    return InputError(
+        f"{column.name!r} holds {held}, but its item needs {needed}. Declare the column's kind."
+    )
 
 
 def column_named(columns: Sequence[Column], name: str) -> Column:
@@ -87,22 +93,47 @@ def column_named(columns: Sequence[Column], name: str) -> Column:
     )
 
 
-def points_by_band(item: Item) -> NDArray[np.int16]:
-    """Return the points of each value of `column_bands`."""
-    return np.array([*item.band_points, item.missing or 0], np.int16)
+def points_by_band(item: Item) -> Scores:
+    """Return the points of each band, and then those of "not recorded"."""
+    return item.points_of(np.arange(item.n_bands + 1, dtype=np.uint8))
 
 
-def add_points(items: Sequence[Item], bands: Sequence[Bands]) -> NDArray[np.int16]:
-    totals = np.zeros(len(bands[0]), np.int16)
-    for item, codes in zip(items, bands, strict=True):
-        totals += points_by_band(item).take(codes)
-    return totals
+def score_columns(items: Sequence[Item], columns: Sequence[Column]) -> tuple[list[Bands], Scores]:
+    """Return each item's bands and each row's total, for items of any kind. A refused value is a gap."""
+    bands, totals = [], np.zeros(1, np.int16)
+    for item in items:
+        if isinstance(item, ColumnItem):
+            bands.append(column_bands(item, column_named(columns, item.variable)))
+            totals = totals + item.points_of(bands[-1])
+        else:
+            found = item.look_up(_values(item.inputs.values(), columns))
+            bands.append(np.minimum(found.bands, np.uint8(item.n_bands)))
+            totals = totals + found.points
+    return bands, totals
 
 
 def item_bands(items: Sequence[Item], columns: Sequence[Column]) -> list[Bands]:
-    return [column_bands(item, column_named(columns, item.variable)) for item in items]
+    return score_columns(items, columns)[0]
 
 
-def column_totals(items: Sequence[Item], columns: Sequence[Column]) -> NDArray[np.int16]:
-    """Return each row's total, finding the items' columns by name."""
-    return add_points(items, item_bands(items, columns))
+def column_totals(items: Sequence[Item], columns: Sequence[Column]) -> Scores:
+    return score_columns(items, columns)[1]
+
+
+def _values(inputs: Iterable[Input], columns: Sequence[Column]) -> dict[str, Floats]:
+    """Read checked columns as an expression's inputs. An optional one that is absent is all gaps."""
+    values, names = {}, {column.name for column in columns}
+    for each in inputs:
+        if each.optional and each.variable not in names:
+            first = columns[0]
+            n_rows = len(first.values if isinstance(first, NumericColumn) else first.codes)
+            values[each.variable] = np.full(n_rows, np.nan)
+            continue
+        column = column_named(columns, each.variable)
+        if isinstance(each, NumberInput) and isinstance(column, NumericColumn):
+            values[each.variable] = each.checked(column.values)
+        elif isinstance(each, LevelInput) and isinstance(column, LevelColumn):
+            values[each.variable] = each.read_levels(column.levels)[column.codes]
+        else:
+            raise _wrong_kind(column)
+    return values

@@ -93,13 +93,6 @@ def bootstrap_derivation(
     return _evidence(derivation, card, results)
 
 
-def bootstrap_build(
-    columns: Any, observed: Any, recipe: Any, *, card: Any = None, **options: Any
-) -> Evidence:
-    dataset = Dataset(tuple(columns), observed)  # BRIDGE: for benchmarks/bootstrap.py
-    return bootstrap_derivation(dataset, recipe, card or derive(dataset, recipe).card, **options)
-
-
 @contextmanager
 def _backend(scheduler: str | None, workers: int) -> Iterator[None]:
     if scheduler is None:

@@ -91,7 +91,7 @@ def run_study(
 def read_study(study: Study, table: pd.DataFrame | None = None, *, progress: Progress = silent) -> StudyTable:
     """Read the file or the raw tables that a study names, unless its `table` is given."""
     if table is None and not study.data:
-        raise InputError("The study names no table. Give one as `data`.")
+        raise InputError("The study names no table. Give one with `data`.")
     if table is None and study.layout:
         with build_cohort(study.data, study.layout, progress=progress) as cohort:
             return StudyTable.of(cohort, study.stage or "triage", lstm=bool(study.lstm))
@@ -193,14 +193,14 @@ def given_card(prepared: Prepared, card: Scorecard) -> Derived:
     Another table or split than its own is refused, as rows that shaped it could be among those that test it.
     """
     development = prepared.development
-    columns = CardSettings(variables=tuple(card.variables)).candidates(development.columns)
-    rows = development.with_columns(columns).weighted()
+    CardSettings(variables=tuple(card.variables)).candidates(development.columns)  # Refuses unusable ones.
+    rows = development.with_columns(development.columns).weighted()
     now = describe_items(card.items, rows.columns, item_bands(card.items, rows.columns), rows.observed)
     then = card.development.items if card.development else ()
     if [(each.patients, each.events) for each in now] != [(each.patients, each.events) for each in then]:
         raise InputError(
             "These are not the development rows that the card was made on: the table, or the split in "
-            "study.toml, has changed. Give the original table as `data`, or build again."
+            "study.toml, has changed. Give the original table with `data`, or build again."
         )
     return Derived(card, review_card(card, development.columns), given=True)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError, listing
-from autoscore.card.items import Bands, Item, LevelItem
+from autoscore.card.items import Bands, ColumnItem, Item, LevelItem
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.fit.items import blank_cuts, column_bands, make_item, per_level
 from autoscore.fit.settings import CardSettings
@@ -49,7 +49,7 @@ class Banding:
 
 
 def null_derivatives(likelihood: Likelihood) -> Derivatives:
-    """Return each row's residual and curvature before anything is known of the patient."""
+    """Return each row's score and information before anything is known of the patient."""
     return likelihood.by_row(np.zeros(len(likelihood.weights)), likelihood.start())
 
 
@@ -146,10 +146,10 @@ def _quantiles(values: Floats, counts: Floats | Positions, shares: Floats) -> Fl
 
 def _cluster_starts(values: Floats, counts: Floats | Positions, n_clusters: int) -> Floats:
     """Run k-means on sorted values, where clusters are stretches; return where all but the first start."""
-    mass, moment = (np.append(0, each.cumsum()) for each in (counts, counts * values))
+    weight, moment = (np.append(0, each.cumsum()) for each in (counts, counts * values))
     ends = np.unique(np.linspace(0, len(values), n_clusters + 1).round().astype(np.intp))
     for _ in range(500):
-        centres = np.diff(moment[ends]) / np.diff(mass[ends])
+        centres = np.diff(moment[ends]) / np.diff(weight[ends])
         moved = np.unique([0, *np.searchsorted(values, (centres[1:] + centres[:-1]) / 2), len(values)])
         if np.array_equal(moved, ends):
             break
@@ -157,7 +157,7 @@ def _cluster_starts(values: Floats, counts: Floats | Positions, n_clusters: int)
     return np.asarray(values[ends[1:-1]])
 
 
-def given_groups(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool = False) -> Item:
+def given_groups(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool = False) -> ColumnItem:
     """Return the blank item of a user's groups. Unless `pooled`, only rare levels may be left out."""
     left = ungrouped_levels(column, groups)
     if not pooled and (common := [level for level, count in left.items() if count >= _rare_below(column)]):
@@ -184,8 +184,10 @@ def group_levels(
     frequent = np.argsort(-counts, kind="stable")[:_MOST_LISTED]
     members = [[int(level)] for level in frequent if counts[level] >= _rare_below(column)]
     rare = np.setdiff1d(held, members).tolist()
-    gradient, curvature = (per_level(column, each) for each in (null.gradient, null.curvature))
-    merged = _merge_by_risk([*members, rare] if rare else members, gradient, curvature, most or _GROUPS)
+    level_scores, level_information = (per_level(column, each) for each in (null.score, null.information))
+    merged = _merge_by_risk(
+        [*members, rare] if rare else members, level_scores, level_information, most or _GROUPS
+    )
     listed = [sorted(set(group) - set(rare)) for group in merged]
     groups = [[column.levels[level] for level in group] for group in listed if group]
     if not groups:
@@ -195,31 +197,31 @@ def group_levels(
 
 
 def _merge_by_risk(
-    groups: list[list[int]], gradient: Floats, curvature: Floats, most: int
+    groups: list[list[int]], level_scores: Floats, level_information: Floats, most: int
 ) -> list[list[int]]:
     """Sort groups by risk, and join neighbours until at most `most` remain, each clearly unlike the next."""
-    pull = np.array([gradient[group].sum() for group in groups])
-    mass = np.array([curvature[group].sum() for group in groups]) + 1e-9
-    pull -= mass * pull.sum() / mass.sum()
+    score = np.array([level_scores[group].sum() for group in groups])
+    information = np.array([level_information[group].sum() for group in groups]) + 1e-9
+    score -= information * score.sum() / information.sum()
     freedom = len(groups) - 1
     # Sorting by risk finds a pattern in any noise, so the levels must first differ by more than chance.
-    excess = (pull**2 / mass).sum() - freedom
+    excess = (score**2 / information).sum() - freedom
     if excess <= 3 * np.sqrt(2 * freedom):
         return [[level for group in groups for level in group]]
-    order = np.argsort(pull / (mass + mass.sum() / excess), kind="stable")
-    groups, pull, mass = [groups[at] for at in order], pull[order], mass[order]
+    order = np.argsort(score / (information + information.sum() / excess), kind="stable")
+    groups, score, information = [groups[at] for at in order], score[order], information[order]
     while len(groups) > 1:
-        costs = np.diff(pull / mass) ** 2 / (1 / mass[1:] + 1 / mass[:-1])
+        costs = np.diff(score / information) ** 2 / (1 / information[1:] + 1 / information[:-1])
         at = int(costs.argmin())
         if len(groups) <= most and costs[at] > 4 + 2 * np.log(freedom):
             break
         groups[at : at + 2] = [groups[at] + groups[at + 1]]
-        starts = np.delete(np.arange(len(pull)), at + 1)
-        pull, mass = np.add.reduceat(pull, starts), np.add.reduceat(mass, starts)
+        starts = np.delete(np.arange(len(score)), at + 1)
+        score, information = np.add.reduceat(score, starts), np.add.reduceat(information, starts)
     return groups
 
 
-def _grouped(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool) -> Item:
+def _grouped(column: LevelColumn, groups: Sequence[Sequence[str]], *, pooled: bool) -> ColumnItem:
     zeros, other = [0] * len(groups), 0 if pooled else None
     return make_item(column, groups=groups, points=zeros, missing=0, missing_rule="given", other=other)
 

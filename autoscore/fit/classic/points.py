@@ -1,4 +1,4 @@
-"""Classic AutoScore (Xie et al., 2020): rank, bin, and turn a regression on the bands into points."""
+"""The classic method's points: a regression on the bands of the top variables, scaled and rounded."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,8 +7,7 @@ import numpy as np
 from autoscore.card.cells import Floats
 from autoscore.card.errors import Finding, listing
 from autoscore.card.items import Item
-from autoscore.data.columns import Column
-from autoscore.data.outcomes import Observed
+from autoscore.data.dataset import Dataset
 from autoscore.fit.classic.binning import Banding, band_column, null_derivatives
 from autoscore.fit.classic.ranking import rank
 from autoscore.fit.items import column_named, printed_lines
@@ -23,12 +22,10 @@ MAX_SCORE = 100
 _UNSTABLE_ERROR = 2.0
 
 
-def classic_items(
-    columns: Sequence[Column], observed: Observed, settings: CardSettings, *, weights: Floats | None = None
-) -> tuple[tuple[Item, ...], tuple[Finding, ...]]:
+def classic_items(dataset: Dataset, settings: CardSettings) -> tuple[tuple[Item, ...], tuple[Finding, ...]]:
     """Return the items of the classic card, and a finding for each whose points had to be restrained."""
-    likelihood = likelihood_of(observed, weights)
-    bandings = _top_bandings(columns, observed, settings, likelihood, weights)
+    likelihood = likelihood_of(dataset.observed, dataset.weights)
+    bandings = _top_bandings(dataset, settings, likelihood)
     fit, ridge = steady_fit(bandings, likelihood)
     items = _scored(bandings, fit, settings)
     return items, tuple(
@@ -36,28 +33,23 @@ def classic_items(
     )
 
 
-def classic_path(
-    columns: Sequence[Column], observed: Observed, settings: CardSettings, *, weights: Floats | None = None
-) -> Iterator[tuple[Item, ...]]:
+def classic_path(dataset: Dataset, settings: CardSettings) -> Iterator[tuple[Item, ...]]:
     """Yield the classic cards of 1, 2, ... variables. Each fit starts from the one before."""
-    likelihood = likelihood_of(observed, weights)
-    bandings = _top_bandings(columns, observed, settings, likelihood, weights)
+    likelihood = likelihood_of(dataset.observed, dataset.weights)
+    bandings = _top_bandings(dataset, settings, likelihood)
     earlier = None
     for size in range(1, len(bandings) + 1):
         earlier = steady_fit(bandings[:size], likelihood, earlier=earlier, tolerance=0.05)
         yield _scored(bandings[:size], earlier[0], settings)
 
 
-def _top_bandings(
-    columns: Sequence[Column],
-    observed: Observed,
-    settings: CardSettings,
-    likelihood: Likelihood,
-    weights: Floats | None,
-) -> list[Banding]:
+def _top_bandings(dataset: Dataset, settings: CardSettings, likelihood: Likelihood) -> list[Banding]:
+    columns, weights = dataset.columns, dataset.weights
     names = list(settings.required)
     if len(names) < settings.size:
-        ranking = rank(columns, observed, method=settings.ranking, seed=settings.seed, weights=weights)
+        ranking = rank(
+            columns, dataset.observed, method=settings.ranking, seed=settings.seed, weights=weights
+        )
         names += [name for name in ranking["variable"] if name not in names]
     null = null_derivatives(likelihood)
     return [

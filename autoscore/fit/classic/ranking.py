@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
 from autoscore.data.columns import Column, NumericColumn
-from autoscore.data.dataset import weighted_rows
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.classic.binning import band_column, null_derivatives
@@ -44,7 +44,8 @@ def rank(
     """
     if method not in ("forest", "permutation", "auroc"):
         raise InputError(f"The ranking {method!r} is unknown. Give 'forest', 'permutation' or 'auroc'.")
-    columns, observed, weights, _ = weighted_rows(columns, observed, weights)
+    rows = Dataset(tuple(columns), observed, weights=weights).weighted()
+    columns, observed, weights = rows.columns, rows.observed, rows.weights
     null = null_derivatives(likelihood_of(observed, weights))
     numbers = (_as_numbers(column, null, weights) for column in columns)
     if method == "auroc":
@@ -54,7 +55,7 @@ def rank(
         drawn = _draw_rows(observed, weights, seed)
         used, drawn = np.unique(drawn, return_inverse=True)
         table = np.stack([each[used].astype(np.float32) for each in numbers], axis=1)
-        residuals = (null.gradient if weights is None else null.gradient / weights)[used]
+        residuals = (null.score if weights is None else null.score / weights)[used]
         importance = _forest(table, residuals, drawn, seed, shuffle=method == "permutation")
     ranking = pd.DataFrame({"variable": [column.name for column in columns], "importance": importance})
     return ranking.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
@@ -68,8 +69,10 @@ def _as_numbers(column: Column, null: Derivatives, weights: Floats | None) -> Fl
             column.values if not gaps.any() else np.where(gaps, _median(column.values[~gaps]), column.values)
         )
     banding = band_column(column, CardSettings(), null, weights)
-    pull, mass = (np.bincount(banding.codes, each, banding.size) for each in (null.gradient, null.curvature))
-    risks = pull / (mass + 1e-9)
+    score, information = (
+        np.bincount(banding.codes, each, banding.size) for each in (null.score, null.information)
+    )
+    risks = score / (information + 1e-9)
     risks[-1] = risks[np.bincount(banding.codes, minlength=banding.size)[:-1].argmax()]
     return np.asarray(risks[banding.codes])
 
