@@ -7,7 +7,7 @@ import pandas as pd
 
 from autoscore.card.cells import read_numbers
 from autoscore.card.errors import InputError, listing
-from autoscore.card.items import LevelItem
+from autoscore.card.inputs import LevelInput
 from autoscore.card.names import find_columns
 from autoscore.card.schema import parse
 from autoscore.evaluate.prediction import Prediction
@@ -32,8 +32,7 @@ def column_prediction(table: pd.DataFrame, name: str, sicker: Direction, *, labe
         note = f"{sicker.capitalize()} is sicker."
         way_out = "list its levels from the least sick to the sickest"
     else:
-        item = {"variable": name, "groups": [[level] for level in sicker], "points": range(len(sicker))}
-        score = np.array([*range(len(sicker)), np.nan, np.inf])[parse(LevelItem, item).locate(cells)]
+        score = parse(LevelInput, {"variable": name, "levels": sicker}).read(cells)
         note, way_out = f"From the least sick: {listing(sicker, 20)}.", "add it to the list of levels"
     if (unread := np.isinf(score)).any():
         raise InputError(

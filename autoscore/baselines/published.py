@@ -1,29 +1,53 @@
-"""NEWS2, MEWS and the other published scores, on the same items as a card."""
+"""NEWS2, MEWS and the other published scores. Each is a card in `scores/published`, scored as any card is.
+
+What this module adds is finding the columns under their usual names, and partial scores.
+"""
 
 import re
+import tomllib
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from autoscore.baselines.bedside import WORDS, Bedside, with_accepted_range
-from autoscore.baselines.charts import NAMES, Chart, load_chart
-from autoscore.baselines.scoring import Scoring, lacking, words
-from autoscore.card.cells import Floats
+from autoscore.baselines.vital_columns import WORDS, VitalColumns
+from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError, RefusedValueWarning, suggestion
-from autoscore.card.origin import Origin
-from autoscore.card.risk import ActionBand
-from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Patients
+from autoscore.card.items import HighestItem, RatioItem
+from autoscore.card.schema import Frozen, Name, Text, parse
+from autoscore.card.scorecard import Scorecard, nullable
+from autoscore.card.tally import Patients, Tally, Texts
 from autoscore.data.columns import Declared
 from autoscore.evaluate.prediction import Prediction
 
 Declarations = Mapping[str, Declared] | None
 
+# In the order of a report.
+NAMES = ("news2", "news", "mews", "qsofa", "rems", "raps", "cart", "shock_index")
 ADULT_AGE = 16
+
+
+class Response(Frozen):
+    """A published response band."""
+
+    name: Name
+    monitoring: Text = ""
+    action: Text = ""
+
+
+class Publication(Frozen):
+    """What a published card holds under `origin.settings`. `monitoring` has an entry per action band."""
+
+    source: Text
+    convention: Text = ""
+    monitoring: tuple[Text, ...] = ()
+    red_score: Response | None = None
 
 
 @dataclass(frozen=True)
@@ -32,122 +56,157 @@ class PublishedScore:
 
     A row with a missing input gets no total, and one with an impossible value is refused with a warning. An
     absent column is an error, unless `partial` is set; the result is then named after what it lacks.
+
+    Parameters
+    ----------
+    name : str
+        One of the names that `published` takes, in lower case.
     """
 
     name: str
-    chart: Chart
 
     @property
     def title(self) -> str:
-        return self.chart.title
+        """The score's printed name."""
+        return _load(self.name).name
 
     @property
     def variables(self) -> list[str]:
-        return list(self.chart.inputs)
+        """The standard names of the inputs that it needs."""
+        return _load(self.name).variables
 
-    def total(self, patients: Patients, *, partial: bool = False) -> "pd.Series[Any]":
-        """Return each patient's total."""
-        scoring = self._warned(patients, partial=partial)
-        name = scoring.label if scoring.lacks else "total"
-        return pd.Series(self._totals(scoring), scoring.bedside.index, name=name)
+    @property
+    def is_ratio(self) -> bool:
+        """Whether the score is a bare ratio, which has no points and no `card`."""
+        return isinstance(_load(self.name).items[0], RatioItem)
 
-    def points(self, patients: Patients, *, partial: bool = False) -> pd.DataFrame:
-        """Return each item's points."""
-        if self.chart.ratio:
-            raise InputError(f"{self.title} is a ratio, and has no points. Use `total`.")
-        scoring = self._warned(patients, partial=partial)
-        return pd.DataFrame({key: _whole(part) for key, part in scoring.parts.items()}, scoring.bedside.index)
-
-    def band(self, patients: Patients) -> "pd.Series[Any]":
-        """Return each patient's response band, as an ordered category. A partial score has none."""
-        if not self.chart.responses:
-            raise InputError(f"{self.title} has no published response bands. Use `total`.")
-        scoring = self._warned(patients, partial=False)
-        return pd.Series(self._bands(scoring), scoring.bedside.index, name="band")
-
-    def explain(self, patients: Patients, *, declared: Declarations = None) -> pd.DataFrame:
-        """Return `total`, any red score and response, what was `not_recorded`, and what was `refused`."""
-        scoring = self._scoring(Bedside(patients, declared), partial=False)
-        responses = self.chart.responses
-        columns = {"total": self._totals(scoring)}
-        if self.chart.red_score:
-            # One red item is enough, even where another is not recorded.
-            red = scoring.highest_item >= self.chart.red_score
-            columns["red_score"] = pd.arrays.BooleanArray(red, ~np.isfinite(scoring.total) & ~red)
-        if responses:
-            columns["band"] = self._bands(scoring)
-        for field in ("monitoring", "action"):
-            if any(texts := [getattr(each, field) for each in responses]):
-                columns[field] = np.array([*texts, ""], object)[scoring.responses]
-        columns |= {"not_recorded": scoring.not_recorded(), "refused": scoring.refusals()}
-        return pd.DataFrame(columns, scoring.bedside.index)
-
-    def prediction(self, table: Patients, declared: Declarations = None) -> Prediction:
-        """Score a table for evaluation, as a partial score if a few of the inputs are absent."""
-        return self._prediction(self._scoring(Bedside(table, declared).without_empty_columns(), partial=True))
+    @property
+    def chart(self) -> Any:  # BRIDGE: use `is_ratio`
+        return type("Chart", (), {"ratio": self.is_ratio})
 
     @property
     def card(self) -> Scorecard:
-        """The score as a plain card, to print or export. It reads only its `variables`, in standard units."""
-        chart = self.chart
-        if chart.ratio:
+        """The score as a card, to print or export. It reads columns by their standard names and units."""
+        if self.is_ratio:
             raise InputError(f"{self.title} is a ratio, not a sum of points, so it cannot be a card.")
-        # A card's actions go by the total alone, so they would play down a red score.
-        responses = () if chart.red_score else chart.responses
-        ends = [*((each.lowest or 0) - 1 for each in responses[1:]), None]
-        return Scorecard(
-            name=self.title + (" (SpO2 scale 1)" if chart.spo2_scale_2 else ""),
-            population="Adults",
-            items=tuple(map(with_accepted_range, chart.items)),
-            actions=tuple(
-                ActionBand(lowest=each.lowest or 0, highest=end, name=each.name, action=each.action)
-                for each, end in zip(responses, ends, strict=False)
-            ),
-            origin=Origin(method="published", settings={"source": chart.source}),
-        )
+        return _load(self.name)
+
+    def total(self, patients: Patients, *, partial: bool = False) -> "pd.Series[Any]":
+        """Return each patient's total.
+
+        Parameters
+        ----------
+        patients : DataFrame or dict
+            A table, or one patient's values.
+        partial : bool
+            Score without the inputs that have no column, if over half are there.
+        """
+        scored = self._warned(patients, partial=partial)
+        return pd.Series(scored.totals, scored.tally.index, name=scored.label if scored.lacks else "total")
+
+    def points(self, patients: Patients, *, partial: bool = False) -> pd.DataFrame:
+        """Return each item's points.
+
+        Parameters
+        ----------
+        patients : DataFrame or dict
+            A table, or one patient's values.
+        partial : bool
+            Leave out the items that have no column, if over half are there.
+        """
+        if self.is_ratio:
+            raise InputError(f"{self.title} is a ratio, and has no points. Use `total`.")
+        scored = self._warned(patients, partial=partial)
+        tally = scored.tally
+        points = {
+            name: nullable(tally.item_points(at), tally.item_unscored(at))
+            for name, at in scored.items.items()
+        }
+        return pd.DataFrame(points, tally.index)
+
+    def band(self, patients: Patients) -> "pd.Series[Any]":
+        """Return each patient's response band, as an ordered category. A partial score has none.
+
+        Parameters
+        ----------
+        patients : DataFrame or dict
+            A table, or one patient's values.
+        """
+        if not _load(self.name).actions:
+            raise InputError(f"{self.title} has no published response bands. Use `total`.")
+        scored = self._warned(patients, partial=False)
+        return pd.Series(scored.response_columns()["band"], scored.tally.index, name="band")
+
+    def explain(self, patients: Patients, *, declared: Declarations = None) -> pd.DataFrame:
+        """Return `total`, any red score, response and alert, what was `not_recorded`, and what was `refused`.
+
+        Parameters
+        ----------
+        patients : DataFrame or dict
+            A table, or one patient's values.
+        declared : dict, optional
+            What is known of a column, such as the vital sign that it holds, by the column's name.
+        """
+        scored = self._scored(VitalColumns(patients, declared), partial=False)
+        card, tally = scored.card, scored.tally
+        columns = {"total": scored.totals}
+        if card.danger_signs:
+            # One red item is enough, even where another is not recorded.
+            columns["red_score"] = pd.arrays.BooleanArray(tally.danger, ~scored.complete & ~tally.danger)
+        if card.actions:
+            columns |= scored.response_columns() | {"alert": card.alerts(tally)}
+        if card.danger_signs:
+            columns |= {"danger_signs": tally.sign_words(), "unchecked_signs": tally.unchecked_names()}
+        columns |= {"not_recorded": scored.not_recorded(), "refused": scored.refusals()}
+        return pd.DataFrame(columns, tally.index)
+
+    def prediction(self, table: Patients, declared: Declarations = None) -> Prediction:
+        """Score a table for evaluation, as a partial score if a few of the inputs are absent.
+
+        Parameters
+        ----------
+        table : DataFrame or dict
+        declared : dict, optional
+            As for `explain`.
+        """
+        return self._scored(VitalColumns(table, declared).without_empty_columns(), partial=True).prediction()
+
+    def standard_table(self, patients: Patients, declared: Declarations = None) -> pd.DataFrame:
+        """Return the table as `card` reads it: a column for each input, in its standard name and unit.
+
+        Parameters
+        ----------
+        patients : DataFrame or dict
+            A table, or one patient's values. An impossible value becomes inf, which the card refuses.
+        declared : dict, optional
+            As for `explain`.
+        """
+        return self._scored(VitalColumns(patients, declared), partial=False).table
 
     def __repr__(self) -> str:
         return f"published({self.name!r})"
 
-    def _scoring(self, bedside: Bedside, *, partial: bool) -> Scoring:
-        lacks = lacking(self.chart, bedside)
-        possible = _mostly_there(self.chart, lacks)
-        if lacks and not (partial and possible):
-            way_out = " In Python, `partial=True` scores without it, and says so." if possible else ""
-            raise InputError(
-                f"{self.title} needs {words(lacks)}, for which the table has no column. Name such a column "
-                f"{' or '.join(map(repr, lacks))}.{way_out}"
+    def _scored(self, vitals: VitalColumns, *, partial: bool) -> "_ScoredVitals":
+        scored = _ScoredVitals(self.name, vitals)
+        if scored.lacks and not (partial and scored.mostly_there):
+            way_out = (
+                " In Python, `partial=True` scores without it, and says so." if scored.mostly_there else ""
             )
-        return Scoring(self.chart, bedside)
+            raise InputError(
+                f"{self.title} needs {_words(scored.lacks)}, for which the table has no column. Name such a "
+                f"column {' or '.join(map(repr, scored.lacks))}.{way_out}"
+            )
+        return scored
 
-    def _warned(self, patients: Patients, *, partial: bool) -> Scoring:
-        scoring = self._scoring(Bedside(patients), partial=partial)
-        if len(rows := np.flatnonzero(scoring.refused)):
+    def _warned(self, patients: Patients, *, partial: bool) -> "_ScoredVitals":
+        scored = self._scored(VitalColumns(patients), partial=partial)
+        if len(rows := np.flatnonzero(scored.refused)):
             message = (
-                f"Row {scoring.bedside.index[rows[0]]}: {scoring.refusal(rows[0])}. {len(rows):,} row(s) "
+                f"Row {scored.tally.index[rows[0]]}: {scored.refusal(rows[0])}. {len(rows):,} row(s) "
                 "refused: they get no total. `explain` lists them."
             )
             warnings.warn(message, RefusedValueWarning, stacklevel=3)
-        return scoring
-
-    def _totals(self, scoring: Scoring) -> Any:
-        return scoring.total if self.chart.ratio else _whole(scoring.total)
-
-    def _bands(self, scoring: Scoring) -> Any:
-        names = [each.name for each in self.chart.responses]
-        distinct = list(dict.fromkeys(names))
-        codes = np.array([*map(distinct.index, names), -1])[scoring.responses]
-        return pd.Categorical.from_codes(codes, pd.Index(distinct), ordered=True)
-
-    def _prediction(self, scoring: Scoring) -> Prediction:
-        complete = np.isfinite(scoring.total)
-        if self.chart.ratio:
-            score = scoring.total
-        else:
-            score = np.asarray(sum(np.nan_to_num(part, posinf=0) for part in scoring.parts.values()))
-        name = f"{self.name}_partial" if scoring.lacks else self.name
-        refused = scoring.refused if scoring.refused.any() else None
-        return Prediction(name, scoring.label, score, None, "published", _note(scoring), complete, refused)
+        return scored
 
 
 class _BandNumbers(PublishedScore):
@@ -158,9 +217,144 @@ class _BandNumbers(PublishedScore):
         return codes.astype("Int64").mask(codes < 0).rename("total")
 
 
-def published(name: str) -> PublishedScore:
-    """Return news, news2, mews, raps, rems, cart, qsofa or shock_index.
+class _ScoredVitals:
+    """A published card's tally of a table's vital signs, less the items that the table has no column for."""
 
+    def __init__(self, name: str, vitals: VitalColumns) -> None:
+        self.name, self.vitals = name, vitals
+        self.card = card = _load(name)
+        self.publication = parse(Publication, card.origin.settings)
+        conditions = [each for item in card.items if isinstance(item, HighestItem) for each in item.highest]
+        self.stand_ins = {key: other for each in conditions for key, other in each.stand_ins.items()}
+        self.lacks = [key for key in card.variables if not self._sources(key)]
+        self.mostly_there = 2 * len(self.lacks) < len(card.variables)
+        self.label = f"{card.name} without {_words(self.lacks)} (partial)" if self.lacks else card.name
+        self.items = {name: at for at, name in enumerate(card.item_names) if name not in self.lacks}
+        self.ratio = card.items[0].quantity if isinstance(card.items[0], RatioItem) else None
+
+    def _sources(self, key: str) -> list[str]:
+        stand_in = self.vitals.sources(self.stand_ins[key]) if key in self.stand_ins else []
+        return self.vitals.sources(key) + stand_in
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        columns = {key: self.vitals.cells(key) for key in self.card.all_inputs}
+        # A stand-in that is not needed is not read, so that "3T" for a GCS refuses no one who has an ACVPU.
+        for key, stand_in in self.stand_ins.items():
+            columns[stand_in] = columns[stand_in].where(columns[key].isna().to_numpy())
+        return pd.DataFrame(
+            {key: cells.array for key, cells in columns.items()}, self.vitals.index, copy=False
+        )
+
+    @cached_property
+    def tally(self) -> Tally:
+        return self.card.tally(self.table)
+
+    @cached_property
+    def score(self) -> Floats:
+        """The points that are certain, or the ratio."""
+        if self.ratio is None:
+            return self.tally.sums.astype(np.float64)
+        values = {key: self.tally.values(key) for key in self.card.variables}
+        return np.where(values[self.ratio.denominator] > 0, self.ratio.span(values)[0], np.nan)
+
+    @cached_property
+    def complete(self) -> Mask:
+        unscored = np.any([self.tally.item_unscored(at) for at in self.items.values()], axis=0)
+        return np.asarray(~unscored & ~np.isnan(self.score))
+
+    @property
+    def totals(self) -> Any:
+        return self.score if self.ratio else nullable(self.tally.sums, ~self.complete)
+
+    @cached_property
+    def refused(self) -> Mask:
+        return np.asarray(np.any([np.isinf(self.tally.values(key)) for key in self.tally.inputs], axis=0))
+
+    def refusal(self, row: int) -> str:
+        keys = [key for key in self.tally.inputs if np.isinf(self.tally.values(key)[row])]
+        return "; ".join(self.vitals.refusal(key, row) for key in keys)
+
+    def refusals(self) -> Texts:
+        reasons = np.full(len(self.score), "", object)
+        reasons[self.refused] = [self.refusal(int(row)) for row in np.flatnonzero(self.refused)]
+        return reasons
+
+    def not_recorded(self) -> Texts:
+        if self.ratio:
+            return self.tally.listed((key, np.isnan(self.tally.values(key))) for key in self.card.variables)
+        return self.tally.missing_names()
+
+    def response_columns(self) -> dict[str, Any]:
+        """Return each row's `band`, and its `monitoring` and `action` where those are published."""
+        responses, positions = self._responses()
+        names = list(dict.fromkeys(each.name for each in responses))
+        codes = np.array([*(names.index(each.name) for each in responses), -1])[positions]
+        columns: dict[str, Any] = {"band": pd.Categorical.from_codes(codes, pd.Index(names), ordered=True)}
+        if self.publication.monitoring:
+            columns["monitoring"] = np.array([*(each.monitoring for each in responses), ""], object)[
+                positions
+            ]
+        if any(each.action for each in responses):
+            columns["action"] = np.array([*(each.action for each in responses), ""], object)[positions]
+            columns["action"][self.tally.danger & ~self.complete] = self.card.danger_action
+        return columns
+
+    def _responses(self) -> tuple[list[Response], NDArray[np.intp]]:
+        """Return the responses from the mildest, and each row's position among them; -1 without a total."""
+        card, red_score = self.card, self.publication.red_score
+        monitoring = self.publication.monitoring or ("",) * len(card.actions)
+        responses = [
+            Response(name=band.name, monitoring=how_often, action=band.action)
+            for band, how_often in zip(card.actions, monitoring, strict=True)
+        ]
+        starts = [band.lowest for band in card.actions]
+        positions = np.searchsorted(starts, self.score, side="right") - 1
+        if red_score and card.threshold:
+            red = starts.index(card.threshold.total)
+            responses.insert(red, red_score)
+            positions = np.select([positions >= red, self.tally.danger], [positions + 1, red], positions)
+        return responses, np.where(self.complete, positions, -1)
+
+    def prediction(self) -> Prediction:
+        name = f"{self.name}_partial" if self.lacks else self.name
+        refused = self.refused if self.refused.any() else None
+        return Prediction(
+            name, self.label, self.score, None, "published", self._note(), self.complete, refused
+        )
+
+    def _note(self) -> str:
+        vitals, inputs = self.vitals, self.card.all_inputs
+        read = dict.fromkeys(vitals.column_name(each) for key in inputs for each in vitals.sources(key))
+        sentences = [f"Read from {', '.join(read)}."]
+        if self.lacks:
+            sentences.insert(0, f"Not the published {self.card.name}: the table lacks {_words(self.lacks)}.")
+        if gaps := int((~self.complete).sum()):
+            treatment = (
+                "they are left out of its comparisons" if self.ratio else "each such input scored 0 points"
+            )
+            sentences.append(
+                f"{gaps:,} of {len(self.score):,} rows had an input missing or impossible; {treatment}."
+            )
+        if any(vitals.sources(key) for key in self.stand_ins.values() if key in ("gcs", "acvpu")):
+            sentences.append(self.publication.convention)
+        if "spo2_scale" in inputs and not vitals.sources("spo2_scale"):
+            sentences.append("SpO2 scale 1 throughout.")
+        if children := int((vitals.cells("age") < ADULT_AGE).sum()):
+            sentences.append(f"It is for adults; the age is under {ADULT_AGE} in {children:,} row(s).")
+        return " ".join(sentences)
+
+
+def published(name: str) -> PublishedScore:
+    """Return a published score.
+
+    Parameters
+    ----------
+    name : str
+        news, news2, mews, raps, rems, cart, qsofa or shock_index; or news2_band, for NEWS2's band numbers.
+
+    Examples
+    --------
     >>> visit = {"resp_rate": 24, "sbp": 96, "gcs": 15}
     >>> published("qSOFA").total(visit).tolist()
     [2]
@@ -168,11 +362,11 @@ def published(name: str) -> PublishedScore:
     known = {each.replace("_", ""): each for each in (*NAMES, "news2_band")}
     key = known.get(re.sub(r"[\s_-]", "", str(name).lower()))
     if key == "news2_band":
-        return _BandNumbers("news2", load_chart("news2"))
+        return _BandNumbers("news2")
     if key is None:
         why = "Its table could not be verified." if str(name).lower().startswith("serp") else ""
         raise InputError(f"There is no published score {name!r} here. {why or suggestion(str(name), NAMES)}")
-    return PublishedScore(key, load_chart(key))
+    return PublishedScore(key)
 
 
 def published_predictions(
@@ -181,37 +375,24 @@ def published_predictions(
     """Return the named scores, or else each one that has over half of its inputs in the table."""
     if names is not None and not names:
         return []
-    bedside = Bedside(table, declared).without_empty_columns()
-    scores = {score.name: score for score in map(published, names or NAMES)}.values()
-    return [
-        score._prediction(score._scoring(bedside, partial=True))
-        for score in scores
-        if names or _mostly_there(score.chart, lacking(score.chart, bedside))
-    ]
+    vitals = VitalColumns(table, declared).without_empty_columns()
+    if names is None:
+        names = [name for name in NAMES if _ScoredVitals(name, vitals).mostly_there]
+    scores = {score.name: score for score in map(published, names)}
+    return [score._scored(vitals, partial=True).prediction() for score in scores.values()]
 
 
-def _mostly_there(chart: Chart, lacks: Sequence[str]) -> bool:
-    return 2 * len(lacks) < len(chart.inputs)
+@cache
+def _load(name: str) -> Scorecard:
+    text = (files("autoscore.scores") / "published" / f"{name}.toml").read_text(encoding="utf-8")
+    return parse(Scorecard, tomllib.loads(text), name)
 
 
-def _note(scoring: Scoring) -> str:
-    chart, bedside = scoring.chart, scoring.bedside
-    gaps, rows = int((~np.isfinite(scoring.total)).sum()), len(bedside.index)
-    treatment = "they are left out of its comparisons" if chart.ratio else "each such input scored 0 points"
-    children = int((bedside.numbers("age") < ADULT_AGE).sum())
-    read = dict.fromkeys(bedside.column_name(key) for part in scoring.parts for key in scoring.sources(part))
-    sentences = [
-        scoring.lacks and f"Not the published {chart.title}: the table lacks {words(scoring.lacks)}.",
-        f"Read from {', '.join(read)}.",
-        gaps and f"{gaps:,} of {rows:,} rows had an input missing or impossible; {treatment}.",
-        any(bedside.sources(item.variable) for key, item in chart.stand_ins.items() if key != "on_oxygen")
-        and chart.convention,
-        chart.spo2_scale_2 and not bedside.sources("spo2_scale") and f"{WORDS['spo2_scale']} 1 throughout.",
-        children and f"It is for adults; the age is under {ADULT_AGE} in {children:,} row(s).",
-    ]
-    return " ".join(each for each in sentences if isinstance(each, str))
+def _words(keys: Sequence[str]) -> str:
+    """Name inputs as a clinician would.
 
-
-def _whole(values: Floats) -> Any:
-    absent = ~np.isfinite(values)
-    return pd.arrays.IntegerArray(np.where(absent, 0, values).astype(np.int64), absent)
+    >>> _words(["spo2", "on_oxygen", "acvpu"])
+    'SpO2, oxygen and consciousness'
+    """
+    *others, last = (WORDS[key] for key in keys)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from autoscore.baselines.charts import load_chart
+from autoscore.baselines.published import published
 from autoscore.card.errors import InputError
-from autoscore.card.items import NumericItem
+from autoscore.card.inputs import NumberInput
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.units import convert
 from autoscore.data.columns import Column, Declared, NumericColumn
-from autoscore.data.vitals import MIXED, find_vitals, vital_signs
+from autoscore.data.vitals import MIXED, find_vitals
 
 
 class Variant(NamedTuple):
@@ -44,8 +44,10 @@ def news2_points(columns: Sequence[Column], table: pd.DataFrame, declared: Mappi
     found = find_vitals(table, declared)
     items = {
         str(vital.column): (item, vital.unit)
-        for item in load_chart("news2").items
-        if isinstance(item, NumericItem) and (vital := found.get(item.variable)) and vital.unit != MIXED
+        for item in published("news2").card.items
+        if isinstance(item.inputs[item.variable], NumberInput)
+        and (vital := found.get(item.variable))
+        and vital.unit != MIXED
     }
     if not any(column.name in items for column in columns):
         raise InputError("`news2_points` needs one of NEWS2's vital signs among the predictors. Remove it.")
@@ -54,7 +56,10 @@ def news2_points(columns: Sequence[Column], table: pd.DataFrame, declared: Mappi
         if column.name not in items or not isinstance(column, NumericColumn):
             return column
         item, unit = items[column.name]
-        bands = item.locate_numbers(convert(column.values, unit, vital_signs()[item.variable].unit))
-        return NumericColumn(column.name, np.array([*item.points, np.nan]).take(bands), column.label)
+        values = dict.fromkeys(item.inputs, np.full(len(column.values), np.nan))
+        values[item.variable] = convert(column.values, unit, item.inputs[item.variable].unit)
+        found = item.look_up(values)
+        points = np.where(found.bands < item.n_bands, found.points, np.nan)
+        return NumericColumn(column.name, points, column.label)
 
     return Variant("_news2_points", " (vital signs as NEWS2 points)", lambda given: list(map(coded, given)))

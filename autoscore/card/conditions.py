@@ -161,8 +161,18 @@ class Condition(Frozen):
 
         return edge(self.at_least, self.above), edge(self.below, self.at_most)
 
-    def words(self, inputs: Inputs) -> str:
-        """Return the condition as a clinician would write it."""
+    @property
+    def stand_ins(self) -> dict[str, str]:
+        """For each input that has a stand-in, the stand-in's name."""
+        if self.variable and self.otherwise:
+            return {self.variable: self.otherwise.variables[0]}
+        return {name: other for member in self._members for name, other in member.stand_ins.items()}
+
+    def words(self, inputs: Inputs, *, named: bool = True) -> str:
+        """Return the condition as a clinician would write it.
+
+        Without `named`, a test of one input leaves out its name, to be printed under it.
+        """
         if self.label:
             return self.label
         if self.all or self.any:
@@ -173,11 +183,13 @@ class Condition(Frozen):
             return f"{' / '.join(inputs[name].title for name in self.ratio)} {self._range_words(None, '')}"
         own = inputs[self._own_variables[0]]
         if self.recorded is not None:
-            return f"{own.title} {'recorded' if self.recorded else 'not recorded'}"
+            words = "recorded" if self.recorded else "not recorded"
+            return f"{own.title} {words}" if named else words
         if isinstance(own, LevelInput):
-            words = _level_words(own, [own.levels[position] for position in self._positions(own)])
+            words = _level_words(own, [own.levels[position] for position in self._positions(own)], named)
         else:
-            words = f"{own.title} {self._range_words(own.decimals, own.unit)}"
+            words = self._range_words(own.decimals, own.unit)
+            words = f"{own.title} {words}" if named else words
         return f"{words} (if not recorded, {self.otherwise.words(inputs)})" if self.otherwise else words
 
     def _as_part(self, inputs: Inputs) -> str:
@@ -238,13 +250,14 @@ def just_under(cut: float) -> float:
     return float(f"{cut - 1e-10 * max(1.0, abs(cut)):.14g}")
 
 
-def _level_words(own: LevelInput, levels: Sequence[str]) -> str:
+def _level_words(own: LevelInput, levels: Sequence[str], named: bool) -> str:
     keys = [level_key(level) for level in own.levels]
     is_flag = len(keys) == 2 and not own.level_labels and all(key in YES + NO for key in keys)
-    if is_flag and len(levels) == 1:
+    if named and is_flag and len(levels) == 1:
         return own.title if level_key(levels[0]) in YES else f"{own.title}: no"
     # The letters of a chart, such as V, P and U, speak for themselves. Other codes need their labels.
     *others, last = (
         level if len(level) == 1 and level.isalpha() else own.level_text(level) for level in levels
     )
-    return f"{own.title}: {', '.join(others)} or {last}" if others else f"{own.title}: {last}"
+    listed = f"{', '.join(others)} or {last}" if others else last
+    return f"{own.title}: {listed}" if named else listed

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
-from autoscore.card.errors import InputError
+from autoscore.card.errors import InputError, invalid_fields
 
 MOST_BYTES = 5_000_000
 
@@ -34,13 +34,7 @@ def parse(model: type[Record], fields: object, source: object = None) -> Record:
     try:
         return model.model_validate(fields)
     except ValidationError as error:
-        faults = []
-        for fault in error.errors()[:5]:
-            place = ".".join(str(part) for part in fault["loc"] if "[" not in str(part))
-            unknown = fault["type"] == "extra_forbidden"
-            problem = "unknown field; check its spelling" if unknown else fault["msg"]
-            faults.append((f"{place}: " if place else "") + problem.removeprefix("Value error, ").rstrip("."))
-        raise InputError((f"{source}: " if source else "") + "; ".join(faults) + ".") from None
+        raise invalid_fields(error, source) from None
 
 
 def read_document(path: str | PathLike[str]) -> bytes:

@@ -168,7 +168,7 @@ class Tally:
 
     def sign_words(self) -> Texts:
         """Give the words of each row's danger signs."""
-        return self._listed(
+        return self.listed(
             (sign.words, truth == TRUE) for sign, truth in zip(self._signs, self.signs, strict=True)
         )
 
@@ -178,13 +178,13 @@ class Tally:
         for sign, truth in zip(self._signs, self.signs, strict=True):
             for name in sign.variables:
                 wanted[name] |= (truth == UNKNOWN) & ~np.isfinite(self.values(name))
-        return self._listed((name, wanted[name]) for name in self.inputs if name in wanted)
+        return self.listed((name, wanted[name]) for name in self.inputs if name in wanted)
 
     def missing_names(self) -> Texts:
         """Name each row's items that were not recorded."""
-        return self._listed((item.variable, self.item_missing(at)) for at, item in enumerate(self.items))
+        return self.listed((item.variable, self.item_missing(at)) for at, item in enumerate(self.items))
 
-    def _listed(self, named_rows: Iterable[tuple[str, Mask]]) -> Texts:
+    def listed(self, named_rows: Iterable[tuple[str, Mask]]) -> Texts:
         """Join the names that hold for each row, making each distinct text only once."""
         codes, texts = np.zeros(len(self.index), np.intp), [""]
         for name, rows in named_rows:

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscore import InputError, Scorecard, published
-from autoscore.baselines.charts import NAMES
-from autoscore.baselines.published import published_predictions
+from autoscore import Scorecard, published
+from autoscore.baselines.published import NAMES, published_predictions
 from autoscore.card.errors import RefusedValueWarning
 from autoscore.data.columns import Declared
 from autoscore.data.outcomes import Binary
@@ -73,14 +72,14 @@ def test_a_long_run_of_slow_pulses_is_not_passed_over_for_the_highest():
     assert set(published("news2").total(table)) == {3}
 
 
-def test_a_flag_is_never_a_saturation_of_100_percent():
+def test_a_flag_is_never_a_saturation_of_100_percent(refused):
     assert published("news2").explain(WELL | {"spo2": 1})["total"].isna().item()
-    with pytest.raises(InputError, match="needs SpO2"):
+    with refused():
         published("news2").total(without("spo2", "on_oxygen", oxygen=1))
 
 
-def test_one_patient_cannot_show_which_of_two_names_is_the_pulse():
-    with pytest.raises(InputError, match="Both 'hr' and 'pulse' could be heart rate"):
+def test_one_patient_cannot_show_which_of_two_names_is_the_pulse(refused):
+    with refused():
         published("news2").total(without("heart_rate", hr=14, pulse=75))
     assert published("news2").total(WELL | {"hr": 14, "heart_rate": 35}).item() == 3
 
@@ -89,18 +88,48 @@ def test_one_patient_cannot_show_which_of_two_names_is_the_pulse():
     ("name", "highest"),
     {"news": 20, "news2": 20, "mews": 14, "raps": 16, "rems": 26, "cart": 57, "qsofa": 3}.items(),
 )
-def test_the_plain_card_has_the_published_range_and_the_same_totals(name, highest, tmp_path):
+def test_the_card_has_the_published_range_and_the_same_totals(name, highest, tmp_path):
     published(name).card.save(tmp_path / "card.json")
     card = Scorecard.load(tmp_path / "card.json")
-    cases = CASES[(CASES["score"] == name) & (CASES["spo2_scale"] == 1)].dropna()
+    cases = CASES[CASES["score"] == name]
     assert card.max_total == highest
     totals = card.total(cases.assign(map=(cases["sbp"] + 2 * cases["dbp"]) / 3))
     assert totals.tolist() == cases["expected"].tolist()
 
 
-def test_a_card_carries_no_action_that_would_play_down_a_red_score():
-    assert published("news2").card.actions == ()
-    assert published("mews").card.action_of(5).name == "Alert"
+@pytest.mark.parametrize("name", ["news", "news2"])
+def test_the_cards_danger_signs_are_its_red_scores_and_never_get_a_routine_action(name):
+    card, cases = published(name).card, CASES[CASES["score"] == name]
+    red, result = card.points(cases).max(axis=1) == 3, card.explain(cases)
+    assert (result["danger_signs"] != "").tolist() == red.tolist()
+    assert result["alert"].tolist() == (red | (result["total"] >= 5)).tolist()
+    assert set(result["action"][red]) == {card.danger_action, "Medium", "High"}
+
+
+def test_the_news2_card_needs_only_its_seven_standard_columns(snapshot):
+    card = published("news2").card
+    assert card.variables == ["resp_rate", "spo2", "on_oxygen", "sbp", "heart_rate", "acvpu", "temp_c"]
+    result = card.explain(without("age", "dbp", "gcs", spo2=97, on_oxygen=1)).iloc[0]
+    assert result[["total", "alert", "unchecked_signs"]].tolist() == [2, False, ""]
+    assert str(card) == snapshot
+
+
+def test_consciousness_that_is_recorded_neither_way_is_never_taken_for_alert():
+    result = published("news2").card.explain(WELL | {"acvpu": None, "gcs": None}).iloc[0]
+    assert pd.isna(result["total"]) and pd.isna(result["alert"])
+    assert result[["not_recorded", "unchecked_signs"]].tolist() == ["acvpu", "acvpu; gcs"]
+
+
+def test_a_stand_in_that_is_not_needed_is_not_read():
+    patient = WELL | {"gcs": "3T", "fio2": 4}
+    assert published("news2").total(patient).item() == 0
+    assert published("news2").card.total(published("news2").standard_table(patient)).item() == 0
+
+
+def test_a_red_score_calls_for_review_even_without_a_total():
+    result = published("news2").explain(WELL | {"resp_rate": 25, "sbp": None}).iloc[0]
+    assert result[["alert", "danger_signs"]].tolist() == [True, "Respiratory rate 25 or more"]
+    assert result["action"] == published("news2").card.danger_action
 
 
 def test_a_card_takes_consciousness_in_words():
@@ -139,13 +168,13 @@ def test_an_impossible_value_is_refused_and_the_other_rows_are_scored(score, nam
     assert str(value) in published(score).explain(table)["refused"]["second"]
 
 
-def test_an_absent_column_is_an_error_unless_a_partial_score_is_asked_for():
+def test_an_absent_column_is_an_error_unless_a_partial_score_is_asked_for(refused):
     patient = without("on_oxygen", "acvpu", "gcs", heart_rate=135)
-    with pytest.raises(InputError, match=r"NEWS2 needs oxygen and consciousness.*partial=True"):
+    with refused():
         published("news2").total(patient)
     total = published("news2").total(patient, partial=True)
     assert (total.name, total.item()) == ("NEWS2 without oxygen and consciousness (partial)", 3)
-    with pytest.raises(InputError, match="needs"):
+    with refused():
         published("news2").total({"heart_rate": 80}, partial=True)
 
 
@@ -164,12 +193,12 @@ def test_fio2_stands_in_for_oxygen(fio2, points):
     assert published("news2").total(without("on_oxygen", fio2=fio2)).item() == points
 
 
-def test_recorded_inputs_come_before_derived_ones():
+def test_recorded_inputs_come_before_derived_ones(refused):
     assert published("news2").total(WELL | {"gcs": 3}).item() == 0
     assert published("raps").total(WELL | {"map": 45}).item() == 4
     assert published("raps").total(WELL | {"map": None}).item() == 0
     assert published("qsofa").total(without("gcs", acvpu="C")).item() == 1
-    with pytest.raises(InputError, match="needs GCS"):
+    with refused():
         published("rems").total(without("gcs"))
 
 
@@ -181,9 +210,9 @@ def test_other_units_and_declared_columns():
     )
 
 
-def test_two_columns_of_one_name_are_refused():
+def test_two_columns_of_one_name_are_refused(refused):
     table = pd.concat([pd.DataFrame([WELL]), pd.DataFrame({"sbp": [70]})], axis=1)
-    with pytest.raises(InputError, match="2 columns named 'sbp'"):
+    with refused():
         published("mews").total(table)
 
 
@@ -191,14 +220,14 @@ def test_the_shock_index_of_no_pressure_is_missing():
     assert published("Shock index").total(WELL | {"sbp": 0}).isna().item()
 
 
-def test_unknown_scores_are_named():
-    with pytest.raises(InputError, match="Did you mean 'mews'"):
+def test_unknown_scores_are_named(refused):
+    with refused():
         published("mewz")
-    with pytest.raises(InputError, match="could not be verified"):
+    with refused():
         published("serp_2d")
 
 
-def test_predictions_say_what_they_lack_and_how_gaps_were_treated():
+def test_predictions_say_what_they_lack_and_how_gaps_were_treated(refused):
     rows = [WELL | {"heart_rate": 135}, WELL | {"sbp": None, "resp_rate": 25}, WELL | {"heart_rate": 999}]
     table = pd.DataFrame(rows).drop(columns=["gcs", "dbp"]).assign(on_oxygen=np.nan)
     found = {each.name: each for each in published_predictions(table)}
@@ -217,7 +246,7 @@ def test_predictions_say_what_they_lack_and_how_gaps_were_treated():
     assert (news2.score.tolist(), news2.complete.tolist()) == ([3, 3, 0], [True, False, False])
     assert news2.refused.tolist() == [False, False, True]
     assert published_predictions(table[["age", "sbp"]]) == published_predictions(table, names=()) == []
-    with pytest.raises(InputError, match="RAPS needs"):
+    with refused():
         published_predictions(table, names=["raps"])
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoscore import InputError, Scorecard
+from autoscore import Scorecard
 from autoscore.card.errors import RefusedValueWarning
 from autoscore.card.items import LevelItem, NumericItem
 
@@ -35,21 +35,21 @@ def test_a_float32_value_does_not_slip_below_its_cut_off():
     assert CARD.total(patients).item() == 2
 
 
-def test_columns_are_matched_by_whole_name_in_any_order():
+def test_columns_are_matched_by_whole_name_in_any_order(refused):
     patients = pd.DataFrame({"hr_max": [200], "OXYGEN ": ["None"], "chr": [200], "temp": [36.5], "hr": [70]})
     assert CARD.total(patients).item() == 0
-    with pytest.raises(InputError, match="no column 'hr'"):
+    with refused():
         CARD.total(patients.drop(columns="hr"))
 
 
-def test_two_columns_of_one_name_are_refused():
+def test_two_columns_of_one_name_are_refused(refused):
     patients = pd.DataFrame([[70, 140, 36.5, "None"]], columns=["hr", "hr", "temp", "oxygen"])
-    with pytest.raises(InputError, match="2 columns named 'hr'"):
+    with refused():
         CARD.total(patients)
 
 
-def test_an_array_is_refused_because_it_has_no_names():
-    with pytest.raises(InputError, match="by name"):
+def test_an_array_is_refused_because_it_has_no_names(refused):
+    with refused():
         CARD.total(np.array([[70, 36.5, 0]]))
 
 
@@ -127,28 +127,23 @@ def test_bands_print_as_clinicians_write_them(fields, texts):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    "changes",
     [
-        ({"items": [{"variable": "x", "cuts": [1], "points": [0, 0.1]}]}, "whole or halves"),
-        ({"items": [{"variable": "x", "cuts": [1], "points": [1, 2]}]}, "needs a band of 0 points"),
-        ({"items": [{"variable": "x", "cuts": [2, 1], "points": [0, 1, 2]}]}, "must rise"),
-        ({"items": [{"variable": "x", "cuts": [1], "points": [0]}]}, "needs 2 points"),
-        ({"items": [{"variable": "x", "groups": [["M"], [" m"]], "points": [0, 1]}]}, "listed twice"),
-        ({"items": [CARD.items[0]] * 2}, "on the card twice"),
-        (
-            {"risk_table": [{"total": 0, "risk": 0.2}, {"total": 1, "risk": 0.1}]},
-            "more points must mean more risk",
-        ),
-        ({"risk_table": [{"total": 1, "risk": 0.2}]}, "start at a total of 0"),
-        (
-            {"actions": [{"lowest": 0, "highest": 2, "name": "a"}, {"lowest": 4, "name": "b"}]},
-            "no gap or overlap",
-        ),
-        ({"actions": [{"lowest": 0, "highest": 2, "name": "a"}]}, "totals above 2 have no action"),
+        {"items": [{"variable": "x", "cuts": [1], "points": [0, 0.1]}]},
+        {"items": [{"variable": "x", "cuts": [1], "points": [1, 2]}]},
+        {"items": [{"variable": "x", "cuts": [2, 1], "points": [0, 1, 2]}]},
+        {"items": [{"variable": "x", "cuts": [1], "points": [0]}]},
+        {"items": [{"variable": "x", "groups": [["M"], [" m"]], "points": [0, 1]}]},
+        {"items": [CARD.items[0]] * 2},
+        {"risk_table": [{"total": 0, "risk": 0.2}, {"total": 1, "risk": 0.1}]},
+        {"risk_table": [{"total": 1, "risk": 0.2}]},
+        {"actions": [{"lowest": 0, "highest": 2, "name": "a"}, {"lowest": 4, "name": "b"}]},
+        {"actions": [{"lowest": 0, "highest": 2, "name": "a"}]},
+        {"items": [{"variable": "x", "cuts": [1], "points": [0, -1]}]},
     ],
 )
-def test_a_card_that_breaks_a_rule_is_refused(changes, message):
-    with pytest.raises(InputError, match=message):
+def test_a_card_that_breaks_a_rule_is_refused(changes, refused):
+    with refused():
         CARD.replace(**changes)
 
 

@@ -19,49 +19,49 @@ def test_a_card_written_by_hand_loads_as_notepad_saves_it(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    "text",
     [
-        ("pulse,points", "is not a card, which is JSON"),
-        ("[1]", "it has no `items`"),
-        (BY_HAND.replace("cuts", "cut"), "items.0.numeric.cut: unknown field"),
-        (BY_HAND.replace('"cuts"', '"cuts": [50], "cuts"'), "'cuts' is given twice"),
-        (BY_HAND.replace("91", "NaN"), "finite"),
-        (BY_HAND.replace("[0, 2]", "[0, 1.2]"), "whole or halves"),
-        (BY_HAND.replace('{"items"', '{"format_version": 3, "items"'), "Upgrade autoscore"),
-        (BY_HAND.replace("[0, 350]", "null"), "accepted"),
-        ("[" * 100_000, "nested over 20 levels"),
-        (" " * 5_000_001, "over 5 MB"),
+        "pulse,points",
+        "[1]",
+        BY_HAND.replace("cuts", "cut"),
+        BY_HAND.replace('"cuts"', '"cuts": [50], "cuts"'),
+        BY_HAND.replace("91", "NaN"),
+        BY_HAND.replace("[0, 2]", "[0, 1.2]"),
+        BY_HAND.replace('{"items"', '{"format_version": 3, "items"'),
+        BY_HAND.replace("[0, 350]", "null"),
+        "[" * 100_000,
+        " " * 5_000_001,
     ],
     ids=range(10),
 )
-def test_a_faulty_file_is_refused_by_name(tmp_path, text, message):
+def test_a_faulty_file_is_refused_by_name(tmp_path, text, refused):
     (tmp_path / "card.json").write_text(text)
-    with pytest.raises(InputError, match=f"card.json.*{message}"):
+    with refused():
         Scorecard.load(tmp_path / "card.json")
 
 
-def test_a_measurement_in_a_file_must_state_what_it_accepts(tmp_path):
+def test_a_measurement_in_a_file_must_state_what_it_accepts(tmp_path, refused):
     path = tmp_path / "card.json"
     path.write_text(BY_HAND.replace(', "accepted": [0, 350]', ""))
-    with pytest.raises(InputError, match=r"not stated for 'pulse'.*\[null, null\]"):
+    with refused():
         Scorecard.load(path)
     path.write_text(BY_HAND.replace("[0, 350]", "[null, null]"))
     assert Scorecard.load(path).total({"pulse": 999}).item() == 2
 
 
-def test_a_printed_card_is_not_taken_for_its_file(tmp_path):
+def test_a_printed_card_is_not_taken_for_its_file(tmp_path, refused):
     (tmp_path / "card.pdf").write_bytes(b"%PDF-1.7\n%\x80\x80\x80\x80")
-    with pytest.raises(InputError, match=r"Give the card\.json"):
+    with refused():
         Scorecard.load(tmp_path / "card.pdf")
 
 
-def test_saving_replaces_a_card_but_no_other_file(tmp_path):
+def test_saving_replaces_a_card_but_no_other_file(tmp_path, refused):
     card = Scorecard(**json.loads(BY_HAND))
     card.save(tmp_path / "card.json")
     card.replace(name="Second").save(tmp_path / "card.json")
     assert Scorecard.load(tmp_path / "card.json").name == "Second"
     (tmp_path / "visits.csv").write_text("pulse\n70\n")
-    with pytest.raises(InputError, match="is not a card"):
+    with refused():
         card.save(tmp_path / "visits.csv")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["card.json", "visits.csv"]
 

@@ -1,4 +1,4 @@
-"""The inputs of the published scores, read from a table under any of their usual names."""
+"""The inputs of the published scores, found in a table under any of their usual names and units."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -7,11 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import NOT_RECORDED, Floats, cell_text, distinct_cells, level_key
+from autoscore.card.cells import NOT_RECORDED, UNREADABLE, Floats, Mask, cell_text, distinct_cells, level_key
 from autoscore.card.errors import InputError
-from autoscore.card.items import Item, NumericItem
 from autoscore.card.names import find_columns, name_key
-from autoscore.card.tally import Mask, Patients, as_table
+from autoscore.card.tally import Patients, as_table
 from autoscore.data.columns import Declared
 from autoscore.data.vitals import (
     Candidate,
@@ -19,11 +18,7 @@ from autoscore.data.vitals import (
     declared_by_position,
     find_vitals,
     standard_vitals,
-    vital_signs,
 )
-
-# What a number or its points become if the cell is impossible. Like a gap's NaN, it carries through a sum.
-REFUSED = np.inf
 
 _FEWEST_TO_RECOGNISE = 30
 
@@ -42,11 +37,6 @@ WORDS = {
     "acvpu": "consciousness",
     "gcs": "GCS",
 }
-
-
-def with_accepted_range(item: Item) -> Item:
-    scales = vital_signs()[item.variable].scales
-    return item.replace(accepted=scales[0].accepted) if scales else item
 
 
 def _by_name(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[str, Declared]:
@@ -85,8 +75,8 @@ def _named_columns(names: Sequence[str], said: Mapping[str, Declared]) -> dict[s
     return columns
 
 
-class Bedside:
-    """A table's vital signs in standard units, with impossible values told apart from gaps."""
+class VitalColumns:
+    """A table's vital signs under their standard names and in standard units."""
 
     def __init__(self, patients: Patients, declared: Mapping[str, Declared] | None = None) -> None:
         self._table = as_table(patients)
@@ -98,9 +88,9 @@ class Bedside:
 
     def without_empty_columns(self) -> Self:
         """Count a column that holds no usable value as absent."""
-        bedside = copy(self)
-        bedside._found = {key: each for key, each in self._found.items() if self._standard[key].notna().any()}
-        return bedside
+        vitals = copy(self)
+        vitals._found = {key: each for key, each in self._found.items() if self._standard[key].notna().any()}
+        return vitals
 
     def sources(self, key: str) -> list[str]:
         """Return the vital signs that an input is read from; none if the table lacks it."""
@@ -110,32 +100,23 @@ class Bedside:
     def column_name(self, key: str) -> str:
         return str(self._found[key].column)
 
-    def numbers(self, key: str) -> Floats:
-        """Return a measurement: NaN where it is not recorded, and `REFUSED` where it is impossible."""
-        values = np.full(len(self.index), np.nan)
+    def cells(self, key: str) -> "pd.Series[Any]":
+        """Return an input as a card reads it. An impossible value is inf, which every input refuses."""
+        cells = pd.Series(np.nan, self.index)
         if key in self._found:
-            values = np.where(
-                self.refused(key), REFUSED, self._standard[key].to_numpy(np.float64, na_value=np.nan)
-            )
+            standard = self._standard[key]
+            numeric = standard.dtype.kind == "f"
+            cells = (standard if numeric else standard.astype(object)).mask(self.refused(key), UNREADABLE)
         if key == "map":
-            values = np.where(np.isnan(values), (self.numbers("sbp") + 2 * self.numbers("dbp")) / 3, values)
-        return values
-
-    def points(self, item: Item) -> Floats:
-        """Return an item's points, with gaps and refusals as in `numbers`."""
-        key = item.variable
-        if not self.sources(key):
-            return np.full(len(self.index), np.nan)
-        if isinstance(item, NumericItem):
-            bands = item.locate_numbers(self.numbers(key))
-        else:
-            bands = np.where(self.refused(key), item.n_bands + 1, item.locate(self._standard[key]))
-        return np.array([*item.points, np.nan, REFUSED]).take(bands)
+            calculated: Floats = (self.cells("sbp").to_numpy() + 2 * self.cells("dbp").to_numpy()) / 3
+            cells = cells.mask(cells.isna().to_numpy(), calculated)
+        return cells
 
     def refused(self, key: str) -> Mask:
+        """Return the rows where something is written that this vital sign cannot be."""
         if key not in self._refused:
             refused = np.array(self._standard[key].isna())
-            codes, cells = distinct_cells(self._cells(key)[refused])
+            codes, cells = distinct_cells(self._as_written(key)[refused])
             written = np.array([*(level_key(cell) not in NOT_RECORDED for cell in cells), False])
             refused[refused] = written[codes]
             if key in ("gcs", "spo2_scale"):
@@ -144,8 +125,14 @@ class Bedside:
         return self._refused[key]
 
     def refusal(self, key: str, row: int) -> str:
-        cell = cell_text(self._cells(key).iloc[row])[:60]
-        return f"{self.column_name(key)} is {cell!r}, which is not a possible value of {WORDS[key]}"
+        """Say why an input was refused, in the table's own names and values."""
+        sources = self.sources(key)
+        culprits = [each for each in sources if self.refused(each)[row]] or sources[:1]
+        return "; ".join(
+            f"{self.column_name(each)} is {cell_text(self._as_written(each).iloc[row])[:60]!r}, "
+            f"which is not a possible value of {WORDS[each]}"
+            for each in culprits
+        )
 
-    def _cells(self, key: str) -> "pd.Series[Any]":
+    def _as_written(self, key: str) -> "pd.Series[Any]":
         return self._table.iloc[:, find_columns(self._table.columns, [self.column_name(key)])[0]]
