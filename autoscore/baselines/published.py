@@ -21,8 +21,8 @@ from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError, RefusedValueWarning, suggestion
 from autoscore.card.items import HighestItem, RatioItem
 from autoscore.card.schema import Frozen, Name, Text, parse
-from autoscore.card.scorecard import Scorecard, nullable
-from autoscore.card.tally import Patients, Tally, Texts
+from autoscore.card.scorecard import Scorecard
+from autoscore.card.tally import Patients, Tally, Texts, nullable
 from autoscore.data.columns import Declared
 from autoscore.evaluate.prediction import Prediction
 

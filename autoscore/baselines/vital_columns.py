@@ -109,7 +109,7 @@ class VitalColumns:
             cells = (standard if numeric else standard.astype(object)).mask(self.refused(key), UNREADABLE)
         if key == "map":
             calculated: Floats = (self.cells("sbp").to_numpy() + 2 * self.cells("dbp").to_numpy()) / 3
-            cells = cells.mask(cells.isna().to_numpy(), calculated)
+            cells = pd.Series(np.where(cells.isna(), calculated, cells), self.index)
         return cells
 
     def refused(self, key: str) -> Mask:

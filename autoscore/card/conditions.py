@@ -112,6 +112,8 @@ class Condition(Frozen):
         test = self._own_test(read)
         has_values: list[Test] = [Recorded(each.variable, True) for each in read if each.optional]
         if isinstance(test, Among) and isinstance(own := read[0], LevelInput) and own.assumed is not None:
+            if self.otherwise:
+                raise ValueError(f"{own.variable!r} has an `assumed` level, so nothing stands in for it")
             if own.levels.index(own.assumed) in test.positions:
                 return AnyOf((Recorded(own.variable, False), test))
             return AllOf((Recorded(own.variable, True), test))

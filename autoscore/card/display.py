@@ -103,8 +103,11 @@ def _item_lines(item: Item) -> list[tuple[str, str]]:
     elif isinstance(item, CountItem):
         ticks = [(f"[ ] {text}", "") for text in item.texts]
         lines = ticks + [(f"{text} ticked", points) for text, points in lines]
-    elif isinstance(item, HighestItem) and len(item.highest) > 1:
-        lines.insert(0, ("the highest of:", ""))
+    elif isinstance(item, HighestItem):
+        for band, each in enumerate(item.highest):
+            lines[band] = (each.words(item.inputs, named=each.variable != item.variable), str(each.points))
+        if len(item.highest) > 1:
+            lines.insert(0, ("the highest of:", ""))
     if item.missing is None:
         return [*lines, ("not recorded", "no total")]
     if isinstance(item, CountItem | HighestItem):

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from autoscore.card.bands import AnyPoints
 from autoscore.card.cells import NO, YES, number_text
-from autoscore.card.items import AnyPoints
 from autoscore.card.schema import Frozen, Name, Text
 
 Probability = Annotated[float, Field(ge=0, le=1)]

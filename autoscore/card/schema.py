@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, StringConstraints, ValidationError
 
 from autoscore.card.errors import InputError, invalid_fields
 
@@ -14,6 +14,16 @@ MOST_BYTES = 5_000_000
 
 Text = Annotated[str, StringConstraints(max_length=2000)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=500)]
+
+
+def _not_empty(members: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not members:
+        raise ValueError("list at least one")
+    return members
+
+
+# `min_length` would also complain of a list whose only member is faulty.
+NOT_EMPTY = AfterValidator(_not_empty)
 
 
 class Frozen(BaseModel):

@@ -8,60 +8,27 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pydantic import Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from autoscore.card import display, storage
+from autoscore.card.bands import MOST_POINTS, Scores, plain_number
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.conditions import MOST_CONDITIONS, Condition, Criterion, variables_of
 from autoscore.card.errors import InputError, RefusedValueWarning, listing, suggestion
-from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.inputs import Input
 from autoscore.card.items import (
-    MOST_POINTS,
+    AnyInput,
+    AnyItem,
     ColumnItem,
-    CountItem,
-    HighestItem,
     Item,
-    LevelItem,
-    NumericItem,
-    RatioItem,
-    Scores,
-    plain_number,
 )
 from autoscore.card.origin import Development, Origin
 from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, check_actions, check_risk_table
-from autoscore.card.schema import Frozen, Name, Text
-from autoscore.card.tally import Patients, Tally, Texts, out_of_scope
+from autoscore.card.schema import NOT_EMPTY, Frozen, Name, Text
+from autoscore.card.tally import Patients, Tally, Texts, nullable, out_of_scope
 
 MOST_ITEMS = 100
 MOST_INPUTS = 200
-
-_KIND_OF_KEY = {
-    "groups": "levels",
-    "levels": "levels",
-    "ratio": "ratio",
-    "count": "count",
-    "highest": "highest",
-}
-
-
-def _kind(fields: Any) -> str:
-    """Tell the kinds of item, or of input, apart, so that a card written by hand need not name them."""
-    if isinstance(fields, dict):
-        return next((kind for key, kind in _KIND_OF_KEY.items() if key in fields), "numeric")
-    return str(getattr(fields, "kind", "numeric"))
-
-
-AnyItem = Annotated[
-    Annotated[NumericItem, Tag("numeric")]
-    | Annotated[LevelItem, Tag("levels")]
-    | Annotated[RatioItem, Tag("ratio")]
-    | Annotated[CountItem, Tag("count")]
-    | Annotated[HighestItem, Tag("highest")],
-    Discriminator(_kind),
-]
-AnyInput = Annotated[
-    Annotated[NumberInput, Tag("numeric")] | Annotated[LevelInput, Tag("levels")], Discriminator(_kind)
-]
 
 
 class Scorecard(Frozen):
@@ -115,7 +82,7 @@ class Scorecard(Frozen):
         default=(), max_length=MOST_CONDITIONS, description="Each raises an alert, whatever the total."
     )
     danger_action: Name = "Urgent review"
-    items: tuple[AnyItem, ...] = Field(min_length=1, max_length=MOST_ITEMS)
+    items: Annotated[tuple[AnyItem, ...], NOT_EMPTY] = Field(max_length=MOST_ITEMS)
     actions: tuple[ActionBand, ...] = Field(default=(), max_length=20)
     threshold: Threshold | None = None
     risk_table: tuple[RiskRow, ...] = ()
@@ -460,13 +427,6 @@ class Scorecard(Frozen):
 
     def _repr_html_(self) -> str:
         return display.as_html(self)
-
-
-def nullable(points: Scores, absent: Mask) -> Any:
-    """Return points as Int64, or as Float64 where they may be halves, with gaps where they are `absent`."""
-    if points.dtype.kind == "f":
-        return pd.arrays.FloatingArray(points, absent.copy())
-    return pd.arrays.IntegerArray(points.astype(np.int64), absent.copy())
 
 
 def _repeated(names: list[str]) -> list[str]:

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autoscore.card.bands import Lookup, Scores
 from autoscore.card.cells import Floats
-from autoscore.card.cells import Mask as Mask
+from autoscore.card.cells import Mask as Mask  # BRIDGE: import it from card.cells
 from autoscore.card.conditions import Criterion
 from autoscore.card.errors import InputError
 from autoscore.card.inputs import Inputs
-from autoscore.card.items import ColumnItem, Item, Lookup, RatioItem, Scores
+from autoscore.card.items import ColumnItem, Item, RatioItem
 from autoscore.card.logic import FALSE, TRUE, UNKNOWN, Truth, Values
 from autoscore.card.names import find_columns, present_names
 
@@ -29,6 +30,13 @@ def as_table(patients: Patients) -> pd.DataFrame:
         raise InputError("Columns are matched by name: give a DataFrame, or a dict of one patient's values.")
     cells = dict(patients)
     return pd.DataFrame(cells if cells and all(map(pd.api.types.is_list_like, cells.values())) else [cells])
+
+
+def nullable(points: Scores, absent: Mask) -> Any:
+    """Return points as Int64, or as Float64 where they may be halves, with gaps where they are `absent`."""
+    if points.dtype.kind == "f":
+        return pd.arrays.FloatingArray(points, absent.copy())
+    return pd.arrays.IntegerArray(points.astype(np.int64), absent.copy())
 
 
 def out_of_scope(scope: Criterion) -> str:

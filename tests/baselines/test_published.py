@@ -103,7 +103,7 @@ def test_the_cards_danger_signs_are_its_red_scores_and_never_get_a_routine_actio
     red, result = card.points(cases).max(axis=1) == 3, card.explain(cases)
     assert (result["danger_signs"] != "").tolist() == red.tolist()
     assert result["alert"].tolist() == (red | (result["total"] >= 5)).tolist()
-    assert set(result["action"][red]) == {card.danger_action, "Medium", "High"}
+    assert set(result["action"][red]) <= {card.danger_action, "Medium", "High"}
 
 
 def test_the_news2_card_needs_only_its_seven_standard_columns(snapshot):

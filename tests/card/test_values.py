@@ -5,7 +5,14 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscore.card.cells import distinct_cells, level_key, read_number, read_numbers
+from autoscore.card.cells import (
+    distinct_cells,
+    level_key,
+    level_keys,
+    match_levels,
+    read_number,
+    read_numbers,
+)
 
 CELLS = st.lists(
     st.sampled_from([True, False, np.True_, 1, 0, 1.0, 0.0, Decimal(1), "1", "yes", None, np.nan, pd.NA, [1]])
@@ -30,3 +37,13 @@ def test_a_cell_is_the_same_number_alone_and_in_a_column(cells):
 
 def test_single_precision_does_not_slip_below_a_cut_off():
     assert read_numbers(pd.Series([37.3, 0.21], dtype="float32")).tolist() == [37.3, 0.21]
+
+
+@given(
+    st.lists(st.sampled_from(["Yes", "n", "true", "0", "1", "1.0", "1,00", "01", "2", "Mask", " mask", "NA"]))
+)
+def test_the_levels_found_in_a_column_match_its_cells_again(cells):
+    keys = level_keys(cells)
+    levels = sorted(set(keys) - {""})
+    expected = [levels.index(key) if key else np.nan for key in keys]
+    np.testing.assert_equal(match_levels(cells, levels), expected)
