@@ -21,7 +21,7 @@ Patient = dict[str, Any]
 Cells = dict[str, dict[str, Any]]
 
 _DRAWN = 2000
-_CONTEXTS = 300
+_PLAIN_CASES = ("on ", "a step under ", "level ")
 
 
 def edge_cases(card: Scorecard) -> pd.DataFrame:
@@ -118,17 +118,20 @@ def _levels(read: LevelInput) -> Iterator[tuple[str, str]]:
 
 
 def _drawn_patients(card: Scorecard, cells: Cells) -> pd.DataFrame:
-    """Return patients to whom the card applies, with accepted cells mixed at random; fewest gaps first."""
+    """Return patients to whom the card applies, with accepted cells mixed at random; the plainest first."""
     random = np.random.default_rng(0)
     size = max(_DRAWN, *map(len, cells.values()))
-    columns = {}
+    columns, oddness = {}, np.zeros(size)
     for name, tried in cells.items():
         column = pd.Series(list(tried.values()), dtype=object)
-        accepted = column[~np.isinf(card.all_inputs[name].read(column))]
-        columns[name] = random.permutation(np.resize(accepted.to_numpy(), size))
+        accepted = np.flatnonzero(~np.isinf(card.all_inputs[name].read(column)))
+        picks = random.permutation(np.resize(accepted, size))
+        columns[name] = column.to_numpy()[picks]
+        # A gap counts as odder than any number of unusual values.
+        odd = np.array([not case.startswith(_PLAIN_CASES) for case in tried]) + column.isna() * len(cells)
+        oddness += odd.to_numpy()[picks]
     patients = pd.DataFrame(columns, dtype=object)
-    gaps = patients.isna().sum(axis=1).to_numpy()
-    order = np.argsort(gaps, kind="stable")
+    order = np.argsort(oddness, kind="stable")
     return patients.iloc[order[~card.tally(patients).outside[order]]].reset_index(drop=True)
 
 
@@ -158,20 +161,19 @@ def _turning_points(
 ) -> dict[str, Patient]:
     """For each two neighbouring cells of a rule's inputs, return two patients whom only those set apart."""
     title = rule.words if isinstance(rule, Criterion) else rule.variable
-    contexts = drawn.head(_CONTEXTS)
-    values = {name: card.all_inputs[name].read(contexts[name]) for name in rule.variables}
+    values = {name: card.all_inputs[name].read(drawn[name]) for name in rule.variables}
     cases = {}
     for name in rule.variables:
         tried = list(cells[name].items())
         results = []
         for value in card.all_inputs[name].read(pd.Series([cell for _, cell in tried], dtype=object)):
-            varied = values | {name: np.full(len(contexts), value)}
+            varied = values | {name: np.full(len(drawn), value)}
             results.append(
                 rule.test.truth(varied) if isinstance(rule, Criterion) else rule.look_up(varied).bands
             )
         for pair, (before, after) in zip(pairwise(tried), pairwise(results), strict=True):
             for row in np.flatnonzero(before != after)[:1]:
-                patient: Any = contexts.iloc[row].to_dict()
+                patient: Any = drawn.iloc[row].to_dict()
                 for case, cell in pair:
                     cases[f"{title} (patient {row + 1}), {name}: {case}"] = patient | {name: cell}
     return cases

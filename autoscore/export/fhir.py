@@ -102,8 +102,8 @@ def _results(card: Scorecard, write: "_FhirPath") -> Iterator[Element]:
     total, *risks = result_names(card)
     names = alert_names(card)
 
-    def unless_danger(formula: str, instead: str, stands_from: float | None) -> str:
-        """Beside a danger sign, a result stands only from some total upward."""
+    def unless_danger(formula: str, instead: str, stands_from: float | None = None) -> str:
+        """Beside a danger sign a result gives way, unless it stands from some total upward."""
         if not card.signs:
             return formula
         danger = [write.is_known(_answer(names.danger_signs))]
@@ -124,7 +124,7 @@ def _results(card: Scorecard, write: "_FhirPath") -> Iterator[Element]:
             _answer(total), starts, [_decimal(row.risks[position]) for row in card.risk_table]
         )
         text = f"{card.outcome.risk_headings[position]} (probability)"
-        yield _calculated(name, text, "decimal", unless_danger(risk, _NOTHING, threshold))
+        yield _calculated(name, text, "decimal", unless_danger(risk, _NOTHING))
     if card.actions or card.signs:
         starts = [band.lowest for band in card.actions]
         texts = [_string(wording.action(band)) for band in card.actions]
@@ -135,7 +135,7 @@ def _results(card: Scorecard, write: "_FhirPath") -> Iterator[Element]:
     if card.signs or card.threshold:
         starts = [] if threshold is None else [threshold]
         alert = write.banded(_answer(total), starts, ["false", "true"])
-        yield _calculated(names.alert, "Alert", "boolean", unless_danger(alert, "true", None))
+        yield _calculated(names.alert, "Alert", "boolean", unless_danger(alert, "true"))
 
 
 def _calculated(link: str, text: str, kind: str, expression: str) -> Element:
@@ -195,9 +195,9 @@ class _FhirPath(Formulas):
 
     def total(self) -> str:
         """An item with no points empties the whole sum, where `sum()` would count it as zero."""
-        scored = [name for name in self.inputs if any(name in item.inputs for item in self.card.items)]
+        asked = self.card.variables or list(self.inputs)
         # An empty form would look like a patient at low risk.
-        answered = f"%resource.item.where(linkId in {_union([*map(_string, scored)])}).answer.value"
+        answered = f"%resource.item.where(linkId in {_union([*map(_string, asked)])}).answer.value"
         needs = [self.is_known(answered)]
         if self.card.scope:
             needs.append(self.possibly(self.card.scope.test))

@@ -267,8 +267,9 @@ def opening_comment(card: Scorecard) -> list[str]:
         accepted = listing(read.levels) if isinstance(read, LevelInput) else read.accepted_text
         if isinstance(read, LevelInput) and read.other:
             accepted += ", or any other"
-        notes = [read.heading, accepted and f"Accepts {accepted}", "Optional" if read.optional else ""]
-        lines.append(f"- {name}: {'. '.join(filter(None, notes))}")
+        notes = [read.heading if read.heading != name else "", accepted and f"Accepts {accepted}"]
+        notes += ["Optional"] if read.optional else []
+        lines.append(f"- {name}: {'. '.join(filter(None, notes))}".removesuffix(": "))
     if card.signs:
         lines += ["", "Danger signs:", *(f"- {sign.words}" for sign in card.signs)]
     # A comment must not end early or, on Python's first two lines, name an encoding.

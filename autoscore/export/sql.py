@@ -89,9 +89,6 @@ class _Sql(Formulas):
         text = repr(float(value)).removesuffix(".0")
         return f"{text}e0" if len(text) > 14 and "e" not in text else text
 
-    def is_number(self, read: Input) -> bool:
-        return isinstance(read, NumberInput)
-
     def comment(self, item: Item) -> str:
         return textwrap.shorten(wording.one_line(item.heading), 80) or "item"
 

@@ -113,7 +113,8 @@ function engine(card) {
     if (item.ratio?.every((name) => values.get(name) === 0)) reasons.push(item.undefined);
     if (reasons.length) return { band: null, points: null, lowest: null, highest: null, refused: true, reasons };
     const bands = bandsOf(item, values);
-    const possible = bands.length ? bands.map((band) => item.points[band]) : [...item.points, item.missing ?? item.points[0]];
+    const anyPoints = item.missing === null ? item.points : [...item.points, item.missing];
+    const possible = bands.length ? bands.map((band) => item.points[band]) : anyPoints;
     const [lowest, highest] = [Math.min(...possible), Math.max(...possible)];
     const found = { lowest, highest, refused: false, reasons };
     if (bands.length && lowest === highest) return { band: bands[0], points: lowest, ...found };
@@ -149,7 +150,10 @@ function engine(card) {
   function assess(patient) {
     const readings = cellsOf(patient).map((cell, at) => read(card.inputs[at], cell));
     const values = new Map(readings.map(({ value }, at) => [variables[at], value]));
-    const items = card.items.map((item) => lookUp(item, readings, values));
+    const items = card.items.map((item) => ({
+      ...lookUp(item, readings, values),
+      truths: item.tests?.map((test) => truthOf(test, values)),
+    }));
     const signs = card.danger_signs.map((sign) => truthOf(sign.test, values));
     const applies = card.applies_to ? truthOf(card.applies_to.test, values) : true;
 

@@ -48,8 +48,8 @@ def answer(cell):
 
 
 def filled_in(card, rows):
-    """Leave out the forms that answer nothing for the total, which the library would score."""
-    return [row for row in rows if any(row[name] is not None for item in card.items for name in item.inputs)]
+    """Leave out the empty forms, which the library would score."""
+    return [row for row in rows if any(row[name] is not None for name in card.variables or row)]
 
 
 def cells(item):
@@ -93,9 +93,8 @@ def test_expressions_and_signs_equal_the_library(at):
         for name in ("danger_signs", "unchecked_signs"):
             assert (found.get(name) or "") == expected[name], row
         assert (found.get("total_action") or "").partition(":")[0] == expected.get("action", ""), row
-        high = card.threshold and expected["total"] is not None and expected["total"] >= card.threshold.total
         for name in card.outcome.risk_columns:
-            shown = expected.get(name) if high or not expected["danger_signs"] else None
+            shown = None if expected["danger_signs"] else expected.get(name)
             assert rounded([found.get(name)]) == rounded([shown]), row
 
 

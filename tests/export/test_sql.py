@@ -1,3 +1,4 @@
+import csv
 import math
 import os
 import shutil
@@ -11,7 +12,7 @@ import duckdb
 import psycopg
 import pytest
 
-from autoscore import Scorecard
+from autoscore import Scorecard, export_card
 from autoscore.card.cells import cell_text
 from autoscore.export.rules import SPACES
 from autoscore.export.sql import sql
@@ -147,6 +148,30 @@ def test_optional_columns_may_have_any_type_and_leave_the_rows_as_they_were(data
     found = database.execute(sql(card)).fetchall()
     assert [row[0] for row in found] == list(range(300))
     check_with_signs(card, rows, [row[len(types) :] for row in found])
+
+
+def test_optional_columns_may_share_names_with_the_steps_of_the_query(database):
+    names = ["input", "cell", "state", "reading", "kept", "written", "patient", "absent", "patients", "age_1"]
+    signs = [{"variable": name, "at_least": 5} for name in names]
+    card = Scorecard(
+        items=examples.WARD_ITEMS[:1], inputs=[{"variable": name} for name in names], danger_signs=signs
+    )
+    for row in ({"age": 70}, {"age": 70} | dict.fromkeys(names, 7), {"age": 70} | dict.fromkeys(names, 0)):
+        check_with_signs(card, [row], scored(database, card, dict.fromkeys(row, "INTEGER"), [row]))
+
+
+def test_the_test_patients_pass_once_they_are_loaded_from_their_file(database, tmp_path):
+    _, file = export_card(examples.bedside(), tmp_path / "score.sql", test_patients=True)
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        rows = list(csv.DictReader(text))
+    load(database, dict.fromkeys(rows[0], "TEXT"), rows)
+    query = f"SELECT * FROM ({(tmp_path / 'score.sql').read_bytes().decode()}) AS wrapped"
+    for row, (*_, total, _, signs, unchecked, alert) in zip(
+        rows, database.execute(query).fetchall(), strict=True
+    ):
+        assert total == (float(row["expected_total"]) if row["expected_total"] else None)
+        assert (signs, unchecked) == (row["expected_danger_signs"], row["expected_unchecked_signs"])
+        assert alert == {"True": True, "False": False, "": None}[row["expected_alert"]]
 
 
 @pytest.mark.parametrize(
