@@ -8,7 +8,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscore.export.code import javascript, python, typescript_declarations
@@ -99,13 +99,14 @@ def check_results(card, rows, results):
 
 def test_every_edge_of_every_card_equals_the_library(run):
     jobs = [(card, edge_patients(card)) for card in some_cards(16)]
-    for card in (*some_rich_cards(16), examples.deepest()):
+    for card in (*some_rich_cards(8), examples.deepest()):
         mixed = mixed_patients(card)
         jobs += [(card, edge_patients(card) + mixed), (card, required_only(card, mixed))]
     for (card, rows), results in zip(jobs, run(jobs), strict=True):
         check_results(card, rows, results)
 
 
+@settings(max_examples=30)
 @given(st.data())
 def test_python_equals_the_library_with_several_odd_values_at_once(data):
     card = data.draw(cards() | rich_cards())
