@@ -1,13 +1,11 @@
-"""The five kinds of item: a column of numbers or of levels, a ratio, a count, and the highest condition."""
+"""The items that are one column, of numbers or of levels; and every kind of item under one name."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Discriminator, Field, PositiveInt, PrivateAttr, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, model_validator
 
 from autoscore.card.bands import (
     MOST_BANDS,
@@ -22,14 +20,15 @@ from autoscore.card.bands import (
     bands_between,
     range_texts,
 )
-from autoscore.card.cells import Floats, Mask, distinct_cells, read_numbers
-from autoscore.card.conditions import MOST_CONDITIONS, Condition, just_under, number_inputs, variables_of
+from autoscore.card.cells import Floats, distinct_cells, read_numbers
+from autoscore.card.conditions import Condition, variables_of
+from autoscore.card.errors import listing
+from autoscore.card.expressions import NONE_OF_THESE, CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import (
     MOST_LEVELS,
     Accepted,
     Decimals,
     Input,
-    Inputs,
     LevelInput,
     LevelLabels,
     Measurement,
@@ -40,13 +39,32 @@ from autoscore.card.inputs import (
     places_of,
     rounded_edge,
 )
-from autoscore.card.logic import FALSE, TRUE, Count, Ratio, Test, Values
-from autoscore.card.schema import NOT_EMPTY, Name, Text
+from autoscore.card.logic import Values
+from autoscore.card.schema import Name, Text
 
-# BRIDGE: these are in card.bands and card.inputs
-__all__ = ["MOST_BANDS", "MOST_LEVELS", "MOST_POINTS", "Bands", "Lookup", "Measurement", "Points"]
-
-NONE_OF_THESE = "none of these"
+__all__ = [
+    "AnyInput",
+    "AnyItem",
+    "ColumnItem",
+    "CountItem",
+    "ExpressionItem",
+    "HighestItem",
+    "Item",
+    "LevelItem",
+    "NumericItem",
+    "RatioItem",
+]
+# BRIDGE: these are in card.bands, card.inputs and card.expressions
+__all__ += [
+    "MOST_BANDS",
+    "MOST_LEVELS",
+    "MOST_POINTS",
+    "NONE_OF_THESE",
+    "Bands",
+    "Lookup",
+    "Measurement",
+    "Points",
+]
 
 
 class NumericItem(BandedItem, ListedPoints):
@@ -220,222 +238,6 @@ class LevelItem(BandedItem, ListedPoints):
         return self.input.refusal(cell)
 
 
-class _ExpressionItem(BandedItem):
-    """An item that reads inputs declared elsewhere on its card."""
-
-    _inputs: dict[str, Input] | None = PrivateAttr(default=None)
-
-    @property
-    @abstractmethod
-    def variables(self) -> tuple[str, ...]:
-        """The names of the inputs that it reads."""
-
-    @property
-    def inputs(self) -> dict[str, Input]:
-        if self._inputs is None:
-            raise ValueError(f"{self.variable!r} is on no card: give it its inputs with `reading`")
-        return self._inputs
-
-    def reading(self, inputs: Inputs) -> Self:
-        """Return a copy that knows its inputs. A card does this for each of its items."""
-        item = self.model_copy()
-        item._inputs = {name: inputs[name] for name in self.variables}
-        item._check_inputs()
-        return item
-
-    def replace(self, **changes: Any) -> Self:
-        item = super().replace(**changes)
-        known = self._inputs or {}
-        return item.reading(known) if set(item.variables) <= set(known) else item
-
-    @abstractmethod
-    def _check_inputs(self) -> None:
-        """Raise a ValueError if the expression does not suit its inputs."""
-
-    def _refused(self, values: Values) -> Mask:
-        return np.asarray(np.any([np.isinf(values[name]) for name in self.variables], axis=0))
-
-
-class RatioItem(_ExpressionItem, ListedPoints):
-    """One measurement over another, such as the shock index, cut into bands."""
-
-    kind: Literal["ratio"] = "ratio"
-    ratio: tuple[Name, Name] = Field(description="The numerator and the denominator.")
-    cuts: Cuts
-    decimals: Decimals = None
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self._check_cuts(self.cuts)
-        return self._check_zero()
-
-    def _check_inputs(self) -> None:
-        number_inputs(list(self.inputs.values()))
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return self.ratio
-
-    @property
-    def quantity(self) -> Ratio:
-        return Ratio(*self.ratio)
-
-    @property
-    def band_points(self) -> tuple[float, ...]:
-        return self.points
-
-    @property
-    def band_texts(self) -> Sequence[str]:
-        return range_texts(self.cuts, self.decimals)
-
-    @property
-    def edges(self) -> tuple[float, ...]:
-        """What the ratio is compared with: its band is the number of edges at or below it."""
-        return tuple(map(just_under, self.cuts))
-
-    @property
-    def undefined(self) -> str:
-        """Why a row is refused where both measurements are 0."""
-        return f"{self.variable} is 0 divided by 0"
-
-    def is_undefined(self, values: Values) -> Mask:
-        return np.asarray((values[self.ratio[0]] == 0) & (values[self.ratio[1]] == 0))
-
-    def look_up(self, values: Values) -> Lookup:
-        bands = bands_between(self.edges, self.quantity.span(values)[0])
-        bands[self._refused(values) | self.is_undefined(values)] = self.n_bands + 1
-        return self.with_points(bands)
-
-
-class _ConditionsItem(_ExpressionItem):
-    """An item of several conditions. One that is unknown never wipes out those that are known."""
-
-    @property
-    @abstractmethod
-    def conditions(self) -> Sequence[Condition]: ...
-
-    @abstractmethod
-    def _possible_bands(self, values: Values) -> tuple[Bands, Bands]:
-        """Return each patient's band if no unknown condition holds, and if all of them do."""
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return variables_of(self.conditions)
-
-    @property
-    def tests(self) -> tuple[Test, ...]:
-        """The conditions, as they are evaluated."""
-        return tuple(condition.test(self.inputs, in_item=True) for condition in self.conditions)
-
-    @property
-    def texts(self) -> list[str]:
-        """The conditions, as they are printed."""
-        return [condition.words(self.inputs) for condition in self.conditions]
-
-    def _check_inputs(self) -> None:
-        for condition in self.conditions:
-            condition.test(self.inputs)
-
-    def _possible_points(self) -> tuple[float, ...]:
-        return self.band_points
-
-    def look_up(self, values: Values) -> Lookup:
-        bands, worst = self._possible_bands(values)
-        lowest, highest = self.points_of(bands), self.points_of(worst)
-        bands[lowest != highest] = self.n_bands
-        bands[self._refused(values)] = self.n_bands + 1
-        points = lowest if self.missing is None else np.maximum(lowest, np.minimum(highest, self.missing))
-        return Lookup(bands, points, lowest, highest)
-
-
-class CountItem(_ConditionsItem, ListedPoints):
-    """How many conditions hold, cut into bands. A checklist has a point for each."""
-
-    kind: Literal["count"] = "count"
-    count: Annotated[tuple[Condition, ...], NOT_EMPTY] = Field(max_length=MOST_CONDITIONS)
-    cuts: tuple[PositiveInt, ...] = Field(description="The lowest count of each band but the first.")
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        self._check_cuts(self.cuts)
-        if max(self.cuts, default=0) > len(self.count):
-            raise ValueError(
-                f"{self.variable!r} counts {len(self.count)} conditions, so no cut-off is higher"
-            )
-        if any(fewer > more for fewer, more in pairwise(self.points)):
-            raise ValueError(f"the points of {self.variable!r} must not fall as the count rises")
-        return self._check_zero()
-
-    @property
-    def conditions(self) -> Sequence[Condition]:
-        return self.count
-
-    @property
-    def edges(self) -> tuple[float, ...]:
-        return self.cuts
-
-    @property
-    def is_checklist(self) -> bool:
-        """Whether each condition simply scores a point."""
-        return self.points == tuple(range(len(self.count) + 1))
-
-    @property
-    def band_points(self) -> tuple[float, ...]:
-        return self.points
-
-    @property
-    def band_texts(self) -> Sequence[str]:
-        return range_texts(self.cuts, 0, (0, len(self.count)))
-
-    def _possible_bands(self, values: Values) -> tuple[Bands, Bands]:
-        fewest, most = Count(self.tests).span(values)
-        return bands_between(self.cuts, fewest), bands_between(self.cuts, most)
-
-
-class ScoredCondition(Condition):
-    """A condition, and the points that it earns."""
-
-    points: AnyPoints
-
-
-class HighestItem(_ConditionsItem):
-    """Conditions with points. Of those that hold, the one with most points counts."""
-
-    kind: Literal["highest"] = "highest"
-    highest: Annotated[tuple[ScoredCondition, ...], NOT_EMPTY] = Field(max_length=MOST_CONDITIONS)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if min(self.band_points) < 0:
-            raise ValueError(f"{self.variable!r} scores its highest condition, so none can be negative")
-        return self
-
-    @property
-    def conditions(self) -> Sequence[Condition]:
-        return self.highest
-
-    @property
-    def points(self) -> tuple[float, ...]:
-        return self.band_points
-
-    @property
-    def band_points(self) -> tuple[float, ...]:
-        return (*(condition.points for condition in self.highest), 0)
-
-    @property
-    def band_texts(self) -> Sequence[str]:
-        return [*self.texts, NONE_OF_THESE]
-
-    def _possible_bands(self, values: Values) -> tuple[Bands, Bands]:
-        truths = [test.truth(values) for test in self.tests]
-        certain, possible = np.full((2, len(truths[0])), len(truths), np.uint8)
-        # The last one written stays: that with most points, and the first of equals.
-        for band in sorted(range(len(truths)), key=lambda band: (self.highest[band].points, -band)):
-            certain[truths[band] == TRUE] = band
-            possible[truths[band] != FALSE] = band
-        return certain, possible
-
-
 ColumnItem = NumericItem | LevelItem
 ExpressionItem = RatioItem | CountItem | HighestItem
 Item = ColumnItem | ExpressionItem
@@ -468,3 +270,30 @@ AnyItem = Annotated[
 AnyInput = Annotated[
     Annotated[NumberInput, Tag("numeric")] | Annotated[LevelInput, Tag("levels")], Discriminator(_kind)
 ]
+
+
+def scored_names(items: Sequence[Item]) -> list[str]:
+    """Return the inputs that items read, in order."""
+    read = ((item.variable,) if isinstance(item, ColumnItem) else item.variables for item in items)
+    return list(dict.fromkeys(name for names in read for name in names))
+
+
+def resolve_inputs(
+    items: Sequence[Item], declared: Sequence[Input], conditions: Sequence[Condition]
+) -> dict[str, Input]:
+    """Return every input of a card, in order of use. One that only `conditions` read is optional."""
+    known: dict[str, Input] = {item.variable: item.input for item in items if isinstance(item, ColumnItem)}
+    for each in declared:
+        if each.variable in known:
+            raise ValueError(f"{each.variable!r} is declared twice: an item that is a column declares it")
+        known[each.variable] = each
+    scored = scored_names(items)
+    read = dict.fromkeys([*scored, *variables_of(conditions)])
+    if unknown := [name for name in read if name not in known]:
+        raise ValueError(f"the card reads {listing(unknown)}, so declare it under `inputs`")
+    if unused := [name for name in known if name not in read]:
+        raise ValueError(f"nothing on the card reads {listing(unused)}, so take it out of `inputs`")
+    return {
+        name: known[name] if name in scored else known[name].model_copy(update={"optional": True})
+        for name in read
+    }

@@ -2,6 +2,7 @@
 
 import hashlib
 import warnings
+from collections import Counter
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +14,7 @@ from pydantic import Field, field_validator, model_validator
 from autoscore.card import display, storage
 from autoscore.card.bands import MOST_POINTS, Scores, plain_number
 from autoscore.card.cells import Floats, Mask
-from autoscore.card.conditions import MOST_CONDITIONS, Condition, Criterion, variables_of
+from autoscore.card.conditions import MOST_CONDITIONS, Condition, Criterion
 from autoscore.card.errors import InputError, RefusedValueWarning, listing, suggestion
 from autoscore.card.inputs import Input
 from autoscore.card.items import (
@@ -21,6 +22,8 @@ from autoscore.card.items import (
     AnyItem,
     ColumnItem,
     Item,
+    resolve_inputs,
+    scored_names,
 )
 from autoscore.card.origin import Development, Origin
 from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, check_actions, check_risk_table
@@ -29,6 +32,9 @@ from autoscore.card.tally import Patients, Tally, Texts, nullable, out_of_scope
 
 MOST_ITEMS = 100
 MOST_INPUTS = 200
+
+_CODES = {"__all__": {"measurement", "loinc"}}
+_NOT_IN_VERSION: dict[str, Any] = {"origin": True, "development": True, "items": _CODES, "inputs": _CODES}
 
 
 class Scorecard(Frozen):
@@ -97,9 +103,8 @@ class Scorecard(Frozen):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if repeated := _repeated(self.item_names):
+        if repeated := [name for name, count in Counter(self.item_names).items() if count > 1]:
             raise ValueError(f"{listing(repeated)} is on the card twice")
-        self._check_inputs()
         inputs = self.all_inputs
         self.__dict__["items"] = tuple(
             item if isinstance(item, ColumnItem) else item.reading(inputs) for item in self.items
@@ -121,43 +126,20 @@ class Scorecard(Frozen):
                 )
         return self
 
-    def _check_inputs(self) -> None:
-        declared = [each.variable for each in self.inputs]
-        known = declared + [item.variable for item in self.items if isinstance(item, ColumnItem)]
-        read = [*self._scored_names, *variables_of(self._alerts_and_scope)]
-        if repeated := _repeated(known):
-            raise ValueError(f"{listing(repeated)} is declared twice: an item that is a column declares it")
-        if unknown := [name for name in dict.fromkeys(read) if name not in known]:
-            raise ValueError(f"the card reads {listing(unknown)}, so declare it under `inputs`")
-        if unused := [name for name in declared if name not in read]:
-            raise ValueError(f"nothing on the card reads {listing(unused)}, so take it out of `inputs`")
-
     @property
     def _alerts_and_scope(self) -> tuple[Condition, ...]:
         return (*self.danger_signs, self.applies_to) if self.applies_to else self.danger_signs
 
     @property
-    def _scored_names(self) -> list[str]:
-        """The inputs that the items read."""
-        read = ((item.variable,) if isinstance(item, ColumnItem) else item.variables for item in self.items)
-        return list(dict.fromkeys(name for names in read for name in names))
-
-    @property
     def all_inputs(self) -> dict[str, Input]:
         """Every column that the card reads, by name. One that no item reads is optional."""
-        known: dict[str, Input] = {each.variable: each for each in self.inputs}
-        known |= {item.variable: item.input for item in self.items if isinstance(item, ColumnItem)}
-        inputs = {name: known[name] for name in self._scored_names}
-        for name in variables_of(self._alerts_and_scope):
-            if name not in inputs:
-                inputs[name] = known[name].model_copy(update={"optional": True})
-        return inputs
+        return resolve_inputs(self.items, self.inputs, self._alerts_and_scope)
 
     @property
     def variables(self) -> list[str]:
         """The names of the columns that a table must have."""
         optional = {each.variable for each in self.inputs if each.optional}
-        return [name for name in self._scored_names if name not in optional]
+        return [name for name in scored_names(self.items) if name not in optional]
 
     @property
     def item_names(self) -> list[str]:
@@ -218,7 +200,7 @@ class Scorecard(Frozen):
     @property
     def version(self) -> str:
         """A short code that changes with anything printed on the card or applied by it."""
-        content = self.model_dump_json(exclude={"origin", "development"}, exclude_defaults=True)
+        content = self.model_dump_json(exclude=_NOT_IN_VERSION, exclude_defaults=True)
         return hashlib.sha256(content.encode()).hexdigest()[:8]
 
     def item(self, variable: str) -> Item:
@@ -427,7 +409,3 @@ class Scorecard(Frozen):
 
     def _repr_html_(self) -> str:
         return display.as_html(self)
-
-
-def _repeated(names: list[str]) -> list[str]:
-    return sorted({name for name in names if names.count(name) > 1})

@@ -154,6 +154,7 @@ def test_a_card_cannot_be_changed():
 
 def test_the_version_follows_what_is_printed():
     assert CARD.replace(origin={"method": "classic"}).version == CARD.version
+    assert CARD.replace(items=[item.replace(measurement="x") for item in CARD.items]).version == CARD.version
     assert (
         CARD.replace(items=[CARD.items[0].replace(cuts=[92, 111]), *CARD.items[1:]]).version != CARD.version
     )

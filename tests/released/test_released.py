@@ -32,3 +32,13 @@ def test_a_study_of_format_1_is_still_obeyed():
     assert results.card.item("age").cuts == (50, 65, 80)
     assert results.card.actions[0].name == "Any"
     assert "sodium" in set(results.metrics["model"])
+
+
+def test_cards_of_format_2_give_the_same_scores():
+    news2, wells = (Scorecard.load(HERE / f"format-2/{name}.json") for name in ("news2", "wells_pe"))
+    assert (news2.version, wells.version) == ("b11ee9f1", "c00b4292")
+    patient = {"resp_rate": 22, "spo2": 95, "spo2_scale": 2, "on_oxygen": None, "fio2": 0.28, "sbp": 90.5}
+    patient |= {"heart_rate": 101, "acvpu": None, "gcs": 14, "temp_c": 37}
+    assert news2.points(patient).iloc[0].tolist() == [2, 2, 2, 2, 1, 3, 0]
+    assert news2.explain(patient)["danger_signs"].item().startswith("Consciousness")
+    assert wells.total(dict.fromkeys(wells.variables, "yes") | {"heart_rate": 101}).item() == 12.5
