@@ -11,13 +11,16 @@ from autoscore.card.bands import (
     MOST_BANDS,
     MOST_POINTS,
     AnyPoints,
+    Band,
     BandedItem,
     Bands,
     Cuts,
     ListedPoints,
     Lookup,
     Points,
+    Scores,
     bands_between,
+    plain_number,
     range_texts,
 )
 from autoscore.card.cells import Floats, distinct_cells, read_numbers
@@ -60,10 +63,15 @@ __all__ += [
     "MOST_LEVELS",
     "MOST_POINTS",
     "NONE_OF_THESE",
+    "AnyPoints",
+    "Band",
     "Bands",
     "Lookup",
     "Measurement",
     "Points",
+    "Scores",
+    "plain_number",
+    "range_texts",
 ]
 
 
