@@ -22,13 +22,13 @@ from autoscore.fit.derive import checked_inputs, derive
 from autoscore.fit.settings import CardSettings, Method, Ranking, Shape
 
 
-def refuse_continuous(y: Any) -> None:
+def _refuse_continuous(y: Any) -> None:
     some = np.asarray(y)[:1000]
     if some.dtype.kind == "f" and len(np.unique(some[np.isfinite(some)] % 1)) > MOST_GRADES:
         raise InputError("y is continuous, but a score predicts classes. Cut it into an event or grades.")
 
 
-def unstated_event(X: Any, y: Any) -> tuple[Any, tuple[Finding, ...]]:
+def _unstated_event(X: Any, y: Any) -> tuple[Any, tuple[Finding, ...]]:
     """Return the event to assume, or None to leave it to the outcome's reader, and a finding if one is assumed.
 
     In a clinical table 1 and 2 mean yes and no as often as alive and dead, so nothing is assumed where X or y
@@ -82,10 +82,21 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[Kind]
 
     def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None, *, patients: Any = None) -> Self:
-        """Check the data and derive the card. `patients` identifies repeat visits.
+        """Check the data and derive the card, exactly as `build` does from its development rows.
 
-        Rows without an outcome and unusable columns are left out. `findings_` names them, and each that is
-        a concern is also a warning.
+        Rows without an outcome, unusable columns, triage scales and existing scores are left out.
+        `findings_` names them, and each that is a concern is also a warning.
+
+        Parameters
+        ----------
+        X
+            A table with a row per visit, or an array.
+        y
+            What happened to each patient.
+        sample_weight
+            A weight per row.
+        patients
+            An identifier per row, or its column's name. A repeating `patient_id` or the like is found unasked.
         """
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
@@ -96,9 +107,9 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
         y = self._target(y)
         assumed: tuple[Finding, ...] = ()
         if self._kind != "survival":
-            refuse_continuous(y)
+            _refuse_continuous(y)
         if self._kind == "binary" and stated["event"] is None:
-            stated["event"], assumed = unstated_event(X, y)
+            stated["event"], assumed = _unstated_event(X, y)
         dataset, card_settings = checked_inputs(
             X,
             y,
@@ -172,16 +183,35 @@ class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
         """Return each class's probability, in the order of `classes_`.
 
         A value that the card refuses counts as not recorded here, and a warning gives their number.
+
+        Parameters
+        ----------
+        X
+            The patients, with the columns that the card was fitted on.
         """
         return self._by_state(self._totals(X))[:, self._states]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return the likeliest class. For alerts, compare `card_.total` with `card_.threshold`."""
+        """Return the likeliest class. For alerts, compare `card_.total` with `card_.threshold`.
+
+        Parameters
+        ----------
+        X
+            The patients, with the columns that the card was fitted on.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy of `predict`. Pass `scoring="roc_auc"` to scikit-learn for the AUROC."""
+        """Return the accuracy of `predict`. Pass `scoring="roc_auc"` to scikit-learn for the AUROC.
+
+        Parameters
+        ----------
+        X
+            The patients, with the columns that the card was fitted on.
+        y, sample_weight
+            What happened to each, and a weight for each.
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         observed, states, weights = self._judged(y, self._states[likeliest], sample_weight)
         return float(np.average(states == observed.strata, weights=weights))
@@ -219,7 +249,8 @@ class AutoScore(_CardClassifier):
     n_variables, variables, require, exclude
         The most items; exactly these items; items that must be on the card; and ones that must not.
     keep
-        Columns that may be chosen although the data check would hold them out.
+        Columns that may be chosen although they would be held out: by the data check, as a triage scale or
+        an existing score, or for scoring mainly by having been measured.
     method
         "optimized" chooses variables, cut-offs and points together. "classic" is R AutoScore's method.
     cuts, groups, points, missing_points
@@ -239,6 +270,8 @@ class AutoScore(_CardClassifier):
     event
         The value or values of y that are the event. Only 1, true and yes need no naming. For bare arrays
         with two other numbers as classes, the higher is the event, as in scikit-learn, with a warning.
+    random_state
+        The seed of every random choice.
     threshold
         How the alerting total is chosen: "corner", "youden" or a sensitivity such as 0.9.
 
@@ -266,10 +299,19 @@ class AutoScore(_CardClassifier):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class OrdinalAutoScore(_CardClassifier):
-    """Derive a point score for a graded outcome, by proportional odds. Settings are those of `AutoScore`.
+    """Derive a point score for a graded outcome, by proportional odds.
 
-    `grades` lists them from the best to the worst. Numbers and ordered categories need no list: the higher
-    is then the worse.
+    Parameters
+    ----------
+    grades
+        The grades from the best to the worst. Numbers and ordered categories need no list: the higher is
+        then the worse.
+    n_variables, variables, require, exclude, keep, columns
+        Which columns may go on the card, and what they hold. See `AutoScore`.
+    cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
+        The constraints on its items. See `AutoScore`.
+    method, alternatives, ranking, binning, quantiles, random_state
+        How it is derived. See `AutoScore`.
     """
 
     grades: Sequence[Any] | None = None
@@ -284,9 +326,22 @@ class OrdinalAutoScore(_CardClassifier):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SurvivalAutoScore(_CardEstimator):
-    """Derive a point score for the time to an event, by Cox regression. Settings are those of `AutoScore`.
+    """Derive a point score for the time to an event, by Cox regression.
 
-    y has two columns: the follow-up time, then the event. `horizons` are the times at which risk is given.
+    y has two columns: the follow-up time, then the event.
+
+    Parameters
+    ----------
+    event
+        The value or values that are the event. Only 1, true and yes need no naming.
+    horizons
+        The times at which risk is given.
+    n_variables, variables, require, exclude, keep, columns
+        Which columns may go on the card, and what they hold. See `AutoScore`.
+    cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
+        The constraints on its items. See `AutoScore`.
+    method, alternatives, ranking, binning, quantiles, random_state
+        How it is derived. See `AutoScore`.
     """
 
     event: Any = None
@@ -295,14 +350,34 @@ class SurvivalAutoScore(_CardEstimator):
     _kind = "survival"
 
     def predict(self, X: Any) -> Floats:
-        """Return each patient's total: the higher, the sooner the event."""
+        """Return each patient's total: the higher, the sooner the event.
+
+        Parameters
+        ----------
+        X
+            The patients, with the columns that the card was fitted on.
+        """
         return self._totals(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return the risk of the event by each of `card_.outcome.horizons`."""
+        """Return the risk of the event by each of `card_.outcome.horizons`.
+
+        Parameters
+        ----------
+        X
+            The patients, with the columns that the card was fitted on.
+        """
         totals = self._totals(X)
         return self.card_.risk_of(totals)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return Harrell's C."""
+        """Return Harrell's C.
+
+        Parameters
+        ----------
+        X
+            The patients, with the columns that the card was fitted on.
+        y, sample_weight
+            What happened to each, and a weight for each.
+        """
         return discrimination(*self._judged(y, self._totals(X), sample_weight))

@@ -11,7 +11,7 @@ import pandas as pd
 import tomli_w
 from pydantic import ValidationError, model_validator
 
-from autoscore.card.errors import InputError, invalid_fields, suggestion
+from autoscore.card.errors import InputError, invalid_fields, listing, suggestion
 from autoscore.card.risk import ActionBand, Outcome
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.cohort.layout import SHIPPED
@@ -78,9 +78,14 @@ class SplitSettings(Settings):
     @classmethod
     def from_python(cls, name: str, value: Any) -> Any:
         """Also take a date in any spelling."""
-        if name == "test_from":
-            return list(read_dates(pd.Series(listed(value), dtype=object, name="test_from")).dt.date)
-        return super().from_python(name, value)
+        if name != "test_from":
+            return super().from_python(name, value)
+        try:
+            return list(read_dates(pd.Series(listed(value), dtype=object)).dt.date)
+        except InputError:
+            raise InputError(
+                f"`test_from` is {listing(listed(value))}. Write each day as year-month-day (2024-03-31)."
+            ) from None
 
 
 class ReportSettings(Settings):

@@ -1,3 +1,5 @@
+import os
+
 import pandas as pd
 import pytest
 
@@ -47,18 +49,18 @@ def test_text_does_not_become_a_formula(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("where", "out", "message"),
+    ("where", "out"),
     [
-        (".", "visits.csv", "autoscore did not write it"),
-        (".", "x.xlsx", ".csv or .parquet"),
-        ("none", "x.csv", "not a folder"),
+        (".", "visits.csv"),
+        (".", "x.xlsx"),
+        ("none", "x.csv"),
     ],
 )
-def test_mistakes_are_refused_and_the_raw_tables_are_safe(cli, folder, where, out, message):
+def test_mistakes_are_refused_and_the_raw_tables_are_safe(cli, folder, where, out, snapshot):
     before = {path.name: path.read_bytes() for path in folder.iterdir()}
     status, _, error = cli("cohort", folder / where, "--layout", "simulated", "--out", folder / out)
     assert status == 2
-    assert message in error
+    assert error.splitlines()[-1].replace(str(folder) + os.sep, "") == snapshot
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
 
 

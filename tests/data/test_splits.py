@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscore.card.errors import InputError
 from autoscore.data.outcomes import Binary
 from autoscore.data.splits import folds, repeating_patient, split_rows
 
@@ -81,17 +80,17 @@ def test_by_default_the_latest_fifth_is_tested_and_undated_rows_are_left_out():
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    "options",
     [
-        ({"test_share": 20}, "between 0 and 1"),
-        ({"test_from": [date(2020, 1, 1)]}, "need a date column"),
-        ({"dates": ["2020-01-01"] * 100}, "two or more different dates"),
-        ({"dates": ["2020-01-01"] * 100, "test_from": [date(2030, 1, 1)]}, "test set would have 0 rows"),
-        ({"patients": [1, 2]}, "2 patient identifiers for 100 rows"),
+        {"test_share": 20},
+        {"test_from": [date(2020, 1, 1)]},
+        {"dates": ["2020-01-01"] * 100},
+        {"dates": ["2020-01-01"] * 100, "test_from": [date(2030, 1, 1)]},
+        {"patients": [1, 2]},
     ],
 )
-def test_mistakes_are_named(options, message):
-    with pytest.raises(InputError, match=message):
+def test_mistakes_are_named(options, refused):
+    with refused():
         split_rows(visits(100)[0], **options)
 
 

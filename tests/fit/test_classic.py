@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from autoscore import AutoScore, InputError, OrdinalAutoScore, SurvivalAutoScore
+from autoscore import AutoScore, OrdinalAutoScore, SurvivalAutoScore
 from autoscore.fit.classic.points import classic_points
 from tests.fit.reference import RESULTS, TEST, TRAIN
 
@@ -133,11 +133,11 @@ def test_many_levels_are_grouped_by_risk_and_rare_ones_pooled():
     assert item.points[-1] > 40 > item.other
 
 
-def test_given_groups_are_kept_and_must_cover_the_common_levels():
+def test_given_groups_are_kept_and_must_cover_the_common_levels(refused):
     model = classic({}, groups={"arrival": [["Walk_in", "referral"], ["ambulance", "helicopter"]]})
     assert model.card_.item("arrival").groups == (("Walk_in", "referral"), ("ambulance", "helicopter"))
     assert "unseen_level" in kinds_of(model, "arrival")
-    with pytest.raises(InputError, match="leave out 'referral'"):
+    with refused():
         classic({}, groups={"arrival": [["walk_in"], ["ambulance"]]})
 
 

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
-from autoscore import AutoScore, InputError, OrdinalAutoScore, SurvivalAutoScore
+from autoscore import AutoScore, OrdinalAutoScore, SurvivalAutoScore
 from autoscore.card.errors import AutoScoreWarning, RefusedValueWarning
 from tests.fit.reference import RESULTS, TEST, TRAIN
 
@@ -32,19 +32,19 @@ def test_scikit_learns_estimator_checks(model):
     assert sum(each["status"] == "passed" for each in results) > 50
 
 
-def test_classes_1_and_2_follow_scikit_learn_only_in_bare_arrays():
+def test_classes_1_and_2_follow_scikit_learn_only_in_bare_arrays(refused):
     ages, coded = X[["age"]].to_numpy(), DIED + 1
     with pytest.warns(AutoScoreWarning, match="the higher is taken as the event"):
         model = AutoScore().fit(ages, coded.to_numpy())
     assert model.card_.outcome.events == ("2",)
     assert_allclose(model.predict_proba(ages), AutoScore().fit(ages, DIED).predict_proba(ages))
     for table, y in [(X, coded.to_numpy()), (ages, coded), (ages, np.where(DIED, "Died", "Survived"))]:
-        with pytest.raises(InputError, match="is the event"):
+        with refused():
             AutoScore().fit(table, y)
 
 
-def test_more_than_two_classes_need_the_event_named():
-    with pytest.raises(InputError, match="Only binary classification is supported"):
+def test_more_than_two_classes_need_the_event_named(refused):
+    with refused():
         AutoScore().fit(X, TRAIN["severity"])
 
 
@@ -68,9 +68,9 @@ def test_clone_pipeline_cross_validation_and_pickle(estimator, outcome, scoring,
     assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(TEST), model.predict_proba(TEST))
 
 
-def test_the_event_is_never_guessed_and_its_column_follows_the_classes():
+def test_the_event_is_never_guessed_and_its_column_follows_the_classes(refused):
     words = DIED.map({1: "Died", 0: "Survived"})
-    with pytest.raises(InputError, match="Which value"):
+    with refused():
         AutoScore().fit(X, words)
     model = AutoScore(event="Died").fit(X, words)
     assert model.classes_.tolist() == ["Died", "Survived"]
@@ -85,9 +85,9 @@ def test_several_values_may_be_the_event():
     assert model.score(X, TRAIN["severity"]) == (model.predict(X) == (TRAIN["severity"] > 1)).mean()
 
 
-def test_grades_in_words_follow_the_classes():
+def test_grades_in_words_follow_the_classes(refused):
     words = TRAIN["severity"].map({1: "well", 2: "ill", 3: "dead"})
-    with pytest.raises(InputError, match="order of the grades"):
+    with refused():
         OrdinalAutoScore().fit(X, words)
     model = OrdinalAutoScore(grades=["well", "ill", "dead"]).fit(X, words)
     risks = model.card_.risk(TEST)[[f"risk_{grade}" for grade in model.classes_]]
@@ -121,12 +121,12 @@ def test_what_is_left_out_is_named_and_can_be_forced_in():
             assert "marker" in AutoScore(**{setting: "marker"}).fit(table, DIED).card_.variables
 
 
-def test_arrays_are_read_by_position_only_if_the_card_was_fitted_on_one():
+def test_arrays_are_read_by_position_only_if_the_card_was_fitted_on_one(refused):
     cells = X.to_numpy()
     model = AutoScore(variables=["x0", "x3"]).fit(cells, DIED.to_numpy())
     named = AutoScore(variables=["age", "arrival"]).fit(X, DIED)
     assert_allclose(model.predict_proba(cells.tolist()), named.predict_proba(X[X.columns[::-1]]))
-    with pytest.raises(InputError, match="give a DataFrame"):
+    with refused():
         named.predict_proba(cells)
 
 
@@ -151,14 +151,18 @@ def test_the_clinicians_settings_reach_the_search():
 
 
 @pytest.mark.parametrize(
-    ("weights", "words"),
-    [(-DIED, "Sample weight 1 is -1"), (DIED, "one class"), (DIED[:5], "each of the 3,000")],
+    "weights",
+    [
+        -DIED,
+        DIED,
+        DIED[:5],
+    ],
 )
-def test_wrong_weights_are_refused(weights, words):
-    with pytest.raises(InputError, match=words):
+def test_wrong_weights_are_refused(weights, refused):
+    with refused():
         AutoScore().fit(X, DIED, sample_weight=weights)
 
 
-def test_outcomes_in_another_order_than_the_rows_are_refused():
-    with pytest.raises(InputError, match="`y` has the rows of X in another order"):
+def test_outcomes_in_another_order_than_the_rows_are_refused(refused):
+    with refused():
         AutoScore().fit(X.sort_values("age"), DIED)

@@ -3,12 +3,12 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
+from autoscore import Scorecard
 from autoscore.card.origin import PERCENTILES, Origin
 from autoscore.data.columns import LevelColumn, NumericColumn
 from autoscore.data.outcomes import Binary
-from autoscore.fit.finish import finish_card
+from autoscore.fit.finish import finish_card, review_card
 from autoscore.fit.items import column_totals, make_item
-from autoscore.fit.review import review_card
 from tests.fit.reference import COHORT
 from tests.regression.test_solver import DAYS, DIED, SEVERITY
 
@@ -52,3 +52,30 @@ def test_a_rare_level_is_not_counted_in_the_summary():
     item = make_item(column, groups=[["general"]], points=[0], other=1, missing=0, missing_rule="given")
     card = finish_card([item], [column], DIED, origin=Origin())
     assert card.development.items[0].levels == {"general": 3997}
+
+
+def test_expressions_halves_and_negatives_are_finished_as_the_card_scores_them_and_signs_are_kept():
+    table = COHORT[["age", "pulse", "systolic"]].astype(float)
+    ticks = [{"variable": "age", "at_least": 65}, {"variable": "pulse", "at_least": 100}]
+    parent = Scorecard(
+        inputs=[{"variable": name} for name in ("pulse", "systolic", "glucose")],
+        items=[
+            {"variable": "age", "cuts": [40, 80], "points": [-1, 0, 1.5], "missing": 0},
+            {
+                "variable": "shock",
+                "ratio": ["pulse", "systolic"],
+                "cuts": [0.9],
+                "points": [0, 2],
+                "missing": 0,
+            },
+            {"variable": "ticks", "count": ticks, "cuts": [1, 2], "points": [0, 1, 2], "missing": 0},
+        ],
+        danger_signs=[{"variable": "glucose", "below": 3}],
+    )
+    columns = [NumericColumn(name, cells.to_numpy()) for name, cells in table.items()]
+    card = finish_card(parent.items, columns, DIED, origin=Origin(), parent=parent)
+    totals = parent.tally(table).totals
+    assert (card.danger_signs, card.all_inputs) == (parent.danger_signs, parent.all_inputs)
+    assert list(card.development.totals) == [(totals == total).sum() for total in card.possible_totals]
+    fit = sm.Logit(DIED.event, sm.add_constant(totals)).fit(disp=0)
+    assert_allclose(card.risk_of(totals)[:, 0], fit.predict(), atol=1e-5)

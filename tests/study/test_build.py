@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 
@@ -6,12 +7,15 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from autoscore import InputError, Scorecard, build, simulate_visits
-from autoscore.study.build import FILES
-from autoscore.study.preparation import prepare
+from autoscore import Scorecard, build, simulate_visits
 from autoscore.study.settings import Study
+from autoscore.study.stages import FILES, check_study, read_study
 
 QUICK = {"models": [], "parsimony": 0, "bootstraps": 0}
+
+
+def prepare(study, table=None):
+    return check_study(study, read_study(study, table))
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,7 @@ def test_a_build_writes_every_file_and_the_metrics_in_their_shape(built):
 def test_the_reported_auroc_is_the_saved_cards_on_the_test_rows(built):
     folder, results = built
     prepared = prepare(Study.load(folder / "out/study.toml"))
-    rows = prepared.table.iloc[prepared.split.tests["test"]]
+    rows = prepared.dataset.table.iloc[prepared.split.tests["test"]]
     expected = roc_auc_score(rows["admitted"], results.card.tally(rows).totals)
     assert results.metrics["estimate"].iloc[0] == pytest.approx(expected)
 
@@ -87,7 +91,7 @@ def test_test_rows_influence_nothing(visits):
 
 def test_returning_patients_are_never_both_fitted_and_tested_even_if_not_named(visits):
     prepared = prepare(Study.of({"outcome": "admitted"}), visits)
-    patients = prepared.table["patient_id"]
+    patients = prepared.dataset.table["patient_id"]
     assert prepared.study.patient == "patient_id"
     assert not set(patients.iloc[prepared.split.development]) & set(
         patients.iloc[prepared.split.tests["test"]]
@@ -151,27 +155,28 @@ def test_graded_and_survival_outcomes_are_built_the_same_way(request, tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    "options",
     [
-        ([], "name the column to predict"),
-        (["--outcome", "admited"], "Did you mean 'admitted'"),
-        (["--outcome", "sex"], "Which value of 'sex' is the event"),
-        (["--outcome", "admitted", "--ignore", "nothing"], "no column 'nothing'"),
-        (["--outcome", "admitted", "--ignore", "age", "--require", "age"], "Give it one part"),
-        (["--outcome", "admitted", "--n-variables", "0"], "n_variables"),
-        (["--outcome", "admitted", "--n-variables", "six"], "--help"),
-        (["--outcome", "admitted", "--test-from", "2020-01-01"], "--date"),
-        (["--outcome", "admitted", "--model", "magic"], "magic"),
+        "",
+        "--outcome admited",
+        "--outcome sex",
+        "--outcome admitted --ignore nothing",
+        "--outcome admitted --ignore age --require age",
+        "--outcome admitted --n-variables 0",
+        "--outcome admitted --n-variables six",
+        "--outcome admitted --test-from 2020-01-01",
+        "--outcome admitted --model magic",
     ],
 )
-def test_a_mistake_gives_status_2_and_a_message_and_writes_nothing(built, tmp_path, cli, options, message):
-    status, _, error = cli("build", built[0] / "visits.csv", "--out", tmp_path / "out", *options)
-    assert (status, message in error) == (2, True), error
+def test_a_mistake_gives_status_2_and_a_message_and_writes_nothing(built, tmp_path, cli, options, snapshot):
+    status, _, error = cli("build", built[0] / "visits.csv", "--out", tmp_path / "out", *options.split())
+    assert status == 2
+    assert error.splitlines()[-1].replace(str(built[0]) + os.sep, "") == snapshot
     assert not (tmp_path / "out").exists()
 
 
-def test_an_unknown_keyword_is_refused(visits):
-    with pytest.raises(InputError, match="Did you mean 'n_variables'"):
+def test_an_unknown_keyword_is_refused(visits, refused):
+    with refused():
         build(visits, outcome="admitted", n_variable=3)
 
 
@@ -208,9 +213,9 @@ def test_the_published_ktas_file_builds_as_it_is(real_data):
     assert results.metrics["estimate"].iloc[0] > 0.7
 
 
-def test_a_tuned_card_is_not_tested_on_another_split(built):
+def test_a_tuned_card_is_not_tested_on_another_split(built, refused):
     folder, _ = built
-    with pytest.raises(InputError, match="not the development rows"):
+    with refused():
         build(folder / "visits.csv", outcome="admitted", tuned_card=str(folder / "out/card.json"), seed=1)
 
 

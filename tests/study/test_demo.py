@@ -1,6 +1,6 @@
 from autoscore import Scorecard, build
 from autoscore.study import demo
-from autoscore.study.build import FILES
+from autoscore.study.stages import FILES
 from tests.study.sert_plans import only_admission
 
 

@@ -24,31 +24,31 @@ def test_a_second_run_replaces_its_own_files_and_leaves_the_users(tmp_path):
     assert contents(tmp_path) == {"card": "2", "notes": "mine"}
 
 
-def test_a_users_file_is_never_replaced(tmp_path):
+def test_a_users_file_is_never_replaced(tmp_path, refused):
     (tmp_path / "report").write_text("mine")
-    with pytest.raises(InputError, match="report exists, and autoscore did not write it"):
+    with refused():
         write(tmp_path, card="1", report="1")
     assert contents(tmp_path) == {"report": "mine"}
 
 
-def test_an_edited_output_is_never_replaced_or_tidied_away(tmp_path):
+def test_an_edited_output_is_never_replaced_or_tidied_away(tmp_path, refused):
     write(tmp_path, edits="1")
     (tmp_path / "edits").write_text("mine")
-    with pytest.raises(InputError, match="has been edited"):
+    with refused():
         write(tmp_path, edits="2")
     write(tmp_path, card="2")
     assert contents(tmp_path) == {"edits": "mine", "card": "2"}
 
 
-def test_one_job_does_not_replace_anothers_results(tmp_path):
+def test_one_job_does_not_replace_anothers_results(tmp_path, refused):
     write(tmp_path, report="1")
-    with pytest.raises(InputError, match="written by `autoscore build`"):
+    with refused():
         write(tmp_path, "validate", report="2")
 
 
-def test_an_expected_clash_is_refused_before_the_work(tmp_path):
+def test_an_expected_clash_is_refused_before_the_work(tmp_path, refused):
     (tmp_path / "card").write_text("mine")
-    with pytest.raises(InputError, match="did not write"), output_folder(tmp_path, "build", ["card"]):
+    with refused(), output_folder(tmp_path, "build", ["card"]):
         pytest.fail("the work began")
 
 

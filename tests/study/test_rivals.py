@@ -7,7 +7,7 @@ import pytest
 import tomli_w
 from sklearn.naive_bayes import GaussianNB
 
-from autoscore import InputError, simulate_visits
+from autoscore import simulate_visits
 from autoscore.baselines.attribution import FEWEST_IN_BAND
 from autoscore.card.schema import parse
 from autoscore.data.check.check import check_columns
@@ -98,20 +98,20 @@ def test_a_model_that_cannot_be_fitted_is_named_and_left_out(visits):
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    "settings",
     [
-        ({"published": ["news3"]}, "Did you mean"),
-        ({"models": ["forest"]}, "no black box 'forest'"),
-        ({"columns": {"triage": "lower"}}, "no column 'triage'"),
-        ({"columns": {"triage_level": "down"}}, '"higher" or "lower"'),
-        ({"columns": {"sex": "higher"}}, "list its levels"),
-        ({"columns": {"triage_level": ["2", "1"]}}, "add it to the list"),
-        ({"feature_sets": {"labs": ["lactate"]}}, "feature set 'labs'.*'lactate'"),
-        ({"feature_sets": {"who": ["age"]}, "models": []}, "List a model"),
+        {"published": ["news3"]},
+        {"models": ["forest"]},
+        {"columns": {"triage": "lower"}},
+        {"columns": {"triage_level": "down"}},
+        {"columns": {"sex": "higher"}},
+        {"columns": {"triage_level": ["2", "1"]}},
+        {"feature_sets": {"labs": ["lactate"]}},
+        {"feature_sets": {"who": ["age"]}, "models": []},
     ],
 )
-def test_mistakes_are_named(visits, settings, message):
-    with pytest.raises(InputError, match=message):
+def test_mistakes_are_named(visits, settings, refused):
+    with refused():
         run(parse(Rivals, settings), visits)
 
 

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 from importlib.util import find_spec
@@ -7,10 +8,10 @@ import pytest
 from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
-from autoscore import InputError, Scorecard, build, build_cohort, published, sert
-from autoscore.study.build import FILES
+from autoscore import Scorecard, build, build_cohort, published, sert
 from autoscore.study.cohort import simulate_hospital
 from autoscore.study.sert import cards as sert_cards
+from autoscore.study.stages import FILES
 from autoscore.study.tune import tune
 from tests.study.sert_plans import only_admission
 
@@ -154,7 +155,7 @@ def test_named_triage_classes_are_compared_only_once_their_order_is_given(
         folder, tmp_path, lambda rows: rows.assign(triage_level=rows["triage_level"].map(colours))
     )
     unordered = sert(hospital, layout="simulated", models=[])
-    assert "--triage-level" in unordered.concerns[0]
+    assert "`triage_levels`" in unordered.concerns[0]
     assert "triage_level" not in {
         *unordered.metrics["model"],
         *unordered.cards[0].results.tables["ranking"]["variable"],
@@ -191,20 +192,21 @@ def test_shifted_dates_split_by_period_or_by_patient_and_never_by_arrival(
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    "options",
     [
-        (["--test-from", "2031-01-01"], "they date from 2016"),
-        (["--test-from", "last year"], "--test-from"),
-        (["--model", "magic"], "magic"),
-        (["--n-variables", "0"], "n_variables"),
-        (["--triage-level", "1", "--triage-level", "2"], "no place in its order"),
+        "--test-from 2031-01-01",
+        "--test-from never",
+        "--model magic",
+        "--n-variables 0",
+        "--triage-level 1 --triage-level 2",
     ],
 )
-def test_a_mistake_gives_status_2_and_a_message_and_writes_nothing(folder, tmp_path, cli, options, message):
+def test_a_mistake_gives_status_2_and_a_message_and_writes_nothing(folder, tmp_path, cli, options, snapshot):
     status, _, error = cli(
-        "sert", folder / "hospital", "--layout", "simulated", "--out", tmp_path / "out", *options
+        "sert", folder / "hospital", "--layout", "simulated", "--out", tmp_path / "out", *options.split()
     )
-    assert (status, message in error) == (2, True), error
+    assert status == 2
+    assert error.splitlines()[-1].replace(str(folder) + os.sep, "") == snapshot
     assert not (tmp_path / "out").exists()
 
 
@@ -220,8 +222,8 @@ def test_absent_tables_skip_what_needs_them(folder, tmp_path):
     assert list(pd.read_csv(tmp_path / "out/metrics.csv"))[:3] == ["stage", "outcome", "model"]
 
 
-def test_the_lstm_is_refused_for_a_plain_table():
-    with pytest.raises(InputError, match="need a `layout`"):
+def test_the_lstm_is_refused_for_a_plain_table(refused):
+    with refused():
         build(pd.DataFrame({"died": [0, 1]}), outcome="died", lstm=True)
 
 

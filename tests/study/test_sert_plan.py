@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoscore import InputError
 from autoscore.study.sert.plan import Plan, check_periods, later_periods, superseded, triage_order
 
 
@@ -55,8 +54,8 @@ def test_too_few_different_dates_give_fewer_periods():
 
 
 @pytest.mark.parametrize("starts", [[date(2010, 1, 1)], [date(2019, 1, 1), date(2021, 1, 1)]])
-def test_a_period_without_visits_is_refused(starts):
-    with pytest.raises(InputError, match="2016-01-01 to 2020-12-31"):
+def test_a_period_without_visits_is_refused(starts, refused):
+    with refused():
         check_periods(starts, days("2016-01-01", "2020-12-31"))
 
 

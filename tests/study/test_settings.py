@@ -52,21 +52,27 @@ def test_a_keyword_changes_only_its_own_setting():
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    "text",
     [
-        ("outcome = ", "not valid TOML"),
-        ('outcome.variable = "y"\ncard.n_variable = 3', "card.n_variable: unknown field"),
-        ('outcome = {variable = "y", horizons = [30]}', "--follow-up"),
-        ('outcome = {variable = "y", grades = ["a", "b"], follow_up = "t"}', "not both"),
-        ("format_version = 2", "Upgrade autoscore"),
-        ("a = " + "[" * 5000, "nested too deeply"),
+        'outcome.variable = "y"\ncard.n_variable = 3',
+        'outcome = {variable = "y", horizons = [30]}',
+        'outcome = {variable = "y", grades = ["a", "b"], follow_up = "t"}',
+        "format_version = 2",
+        "a = " + "[" * 5000,
     ],
-    ids=range(6),
+    ids=range(5),
 )
-def test_a_faulty_file_is_refused_by_name(tmp_path, text, message):
+def test_a_faulty_file_is_refused_by_name(tmp_path, text, refused):
     (tmp_path / "study.toml").write_text(text)
-    with pytest.raises(InputError, match=f"study.toml.*{message}"):
+    with refused():
         Study.load(tmp_path / "study.toml")
+
+
+def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
+    (tmp_path / "study.toml").write_text("outcome = \n")
+    with pytest.raises(InputError) as caught:  # The rest is tomllib's wording.
+        Study.load(tmp_path / "study.toml")
+    assert "study.toml is not valid TOML" in str(caught.value)
 
 
 DOCUMENT = tomllib.loads(STUDY.to_toml(".")) | {"data": "visits.csv"}

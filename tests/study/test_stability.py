@@ -10,19 +10,26 @@ from sklearn.metrics import roc_auc_score
 
 from autoscore import InputError
 from autoscore.data.columns import NumericColumn
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.stability import resample
+from autoscore.fit.derive import derive
 from autoscore.fit.items import column_totals
-from autoscore.fit.settings import Recipe, fit_card
+from autoscore.fit.settings import CardSettings
 from autoscore.report.plots.stability import stability_figures
 from autoscore.report.plots.style import to_svg
 from autoscore.study import stability
-from autoscore.study.stability import bootstrap_build
+from autoscore.study.stability import bootstrap_derivation
 from tests.baselines.patients import simulate, take
 
-RECIPE = Recipe(n_variables=3)
+SETTINGS = CardSettings(n_variables=3)
 # Even without a dashboard a scheduler serves HTTP, which must stay on loopback too.
 NO_DASHBOARD = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+
+
+def bootstrap(columns, observed, settings, patients=None, **options):
+    dataset = Dataset(tuple(columns), observed, patients=patients)
+    return bootstrap_derivation(dataset, settings, derive(dataset, settings).card, **options)
 
 
 def assert_same(first, second):
@@ -42,11 +49,13 @@ def test_the_correction_matches_a_plain_loop_over_scikit_learn_and_statsmodels()
     everyone, optimism, left_out = np.arange(400), [], []
     for number in range(8):
         rows = resample(400, None, 0, number)
-        card = fit_card(take(columns, rows), observed.take(rows), RECIPE).card
+        card = derive(Dataset(tuple(columns), observed).take(rows), SETTINGS).card
         optimism.append(measures(card, rows) - measures(card, everyone))
         left_out.append(measures(card, np.setdiff1d(everyone, rows)))
-    expected = measures(fit_card(columns, observed, RECIPE).card, everyone) - np.mean(optimism, axis=0)
-    metrics = bootstrap_build(columns, observed, RECIPE, resamples=8).metrics
+    expected = measures(derive(Dataset(tuple(columns), observed), SETTINGS).card, everyone) - np.mean(
+        optimism, axis=0
+    )
+    metrics = bootstrap(columns, observed, SETTINGS, resamples=8).metrics
     assert list(metrics) == ["model", "cohort", "metric", "estimate", "lower", "upper", "n", "events"]
     assert metrics["metric"].tolist() == ["auroc", "calibration_slope"]
     np.testing.assert_allclose(metrics["estimate"], expected, atol=1e-5)
@@ -65,8 +74,8 @@ def test_the_correction_matches_a_plain_loop_over_scikit_learn_and_statsmodels()
 )
 def test_each_kind_of_outcome_is_corrected_downwards_and_drawn(kind, method, metric):
     columns, observed, _, _ = simulate(500, kind)
-    recipe = Recipe(n_variables=3, method=method, ranking="auroc")
-    evidence = bootstrap_build(columns, observed, recipe, resamples=20)
+    settings = CardSettings(n_variables=3, method=method, ranking="auroc")
+    evidence = bootstrap(columns, observed, settings, resamples=20)
     line = evidence.tables["optimism"].iloc[0]
     assert (line["metric"], line["cohort"], line["resamples"], line["failed"]) == (metric, "bootstrap", 20, 0)
     assert line["lower"] < line["estimate"] < min(line["upper"], line["apparent"])
@@ -83,8 +92,8 @@ def test_resampling_patients_finds_the_optimism_that_resampling_visits_hides():
     columns = [NumericColumn(f"x{at}", random.normal(size=120)[patients]) for at in range(10)]
     observed = Binary((random.random(120) < 0.4)[patients])
     by_visit, by_patient = (
-        bootstrap_build(columns, observed, RECIPE, patients=each, resamples=20).tables["optimism"].iloc[0]
-        for each in (None, patients.astype(str))
+        bootstrap(columns, observed, SETTINGS, patients=each, resamples=20).tables["optimism"].iloc[0]
+        for each in (None, patients)
     )
     assert by_patient["optimism"] > 2 * by_visit["optimism"] > 0
 
@@ -94,7 +103,7 @@ def test_failed_resamples_are_counted():
     column = NumericColumn("x", np.arange(60.0))
     observed = Binary(np.isin(np.arange(60), [55, 58]))
     eventless = sum(not observed.event[resample(60, None, 0, number)].any() for number in range(30))
-    evidence = bootstrap_build([column], observed, Recipe(method="classic", variables=("x",)), resamples=30)
+    evidence = bootstrap([column], observed, CardSettings(method="classic", variables=("x",)), resamples=30)
     failed = evidence.tables["optimism"]["failed"][0]
     assert failed >= eventless > 1
     assert evidence.findings[0].concern and f"{failed} of 30" in evidence.findings[0].message
@@ -102,13 +111,12 @@ def test_failed_resamples_are_counted():
 
 def test_there_is_no_estimate_when_most_resamples_fail(monkeypatch):
     columns, observed, _, _ = simulate(200)
-    card = fit_card(columns, observed, RECIPE).card
 
     def refuse(*arguments, **options):
         raise InputError("No band is left.")
 
-    monkeypatch.setattr(stability, "fit_card", refuse)
-    evidence = bootstrap_build(columns, observed, RECIPE, card=card, resamples=4)
+    monkeypatch.setattr(stability, "derive", refuse)
+    evidence = bootstrap(columns, observed, SETTINGS, resamples=4)
     assert evidence.metrics[["estimate", "lower", "upper"]].isna().all(axis=None)
     assert "no corrected estimate" in evidence.findings[0].message
     assert stability_figures(evidence.tables, observed.outcome) == {}
@@ -120,20 +128,21 @@ def test_processes_and_a_cluster_give_the_same_results(needs):
 
     columns, observed, _, _ = simulate(300)
     options = {"resamples": 40, "patients": np.arange(300) // 2}
-    alone = bootstrap_build(columns, observed, RECIPE, workers=1, **options)
-    assert_same(alone, bootstrap_build(columns, observed, RECIPE, workers=2, **options))
+    alone = bootstrap(columns, observed, SETTINGS, workers=1, **options)
+    assert_same(alone, bootstrap(columns, observed, SETTINGS, workers=2, **options))
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **NO_DASHBOARD) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         assert_same(
-            alone, bootstrap_build(columns, observed, RECIPE, scheduler=cluster.scheduler_address, **options)
+            alone, bootstrap(columns, observed, SETTINGS, scheduler=cluster.scheduler_address, **options)
         )
         tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
     assert len(tasks) == 2 and sum(tasks.values()) >= 4
 
 
 def test_a_scheduler_that_is_absent_or_has_no_workers_is_named(needs, monkeypatch):
+    """The messages hold a port and Dask's own words, so they have no snapshot."""
     needs(find_spec("distributed"), "distributed")
     from distributed import LocalCluster
 
