@@ -150,10 +150,6 @@ class NumericItem(BandedItem, ListedPoints):
         bands[(values < low) | (values > high)] = self.n_bands + 1
         return bands
 
-    def refusal(self, cell: Any) -> str:
-        """Say why a cell that `locate` refused cannot be scored."""
-        return self.input.refusal(cell)
-
 
 class LevelItem(BandedItem, ListedPoints):
     """A category whose levels are grouped into bands.
@@ -240,10 +236,6 @@ class LevelItem(BandedItem, ListedPoints):
         bands = np.array([*self._level_bands, self.n_bands, self.n_bands + 1, self.n_bands - 1], np.uint8)
         gap = len(bands) - 3
         return bands[np.nan_to_num(positions, nan=gap, posinf=gap + 1).astype(np.intp)]
-
-    def refusal(self, cell: Any) -> str:
-        """Say why a cell that `locate` refused cannot be scored."""
-        return self.input.refusal(cell)
 
 
 ColumnItem = NumericItem | LevelItem

@@ -33,5 +33,5 @@ class Development(Frozen):
 
     patients: NonNegativeInt
     events: NonNegativeInt
-    totals: tuple[NonNegativeInt, ...] = Field(description="Patients at each total, from 0.")
+    totals: tuple[NonNegativeInt, ...] = Field(description="Patients at each total, from the lowest.")
     items: tuple[ItemSummary, ...]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -38,9 +38,6 @@ class Outcome(Frozen):
         if any(earlier >= later for earlier, later in pairwise(self.horizons)):
             raise ValueError("the horizons must rise, with no repeats")
         return self
-
-    def __iter__(self) -> Any:  # BRIDGE: until the study's OutcomeSettings has `competing`
-        return (field for field in super().__iter__() if field != ("competing", ()))
 
     @property
     def title(self) -> str:

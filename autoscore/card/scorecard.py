@@ -346,26 +346,14 @@ class Scorecard(Frozen):
         """
         return next((band for band in self.actions if band.holds(total)), None)
 
-    def action_name(self, total: float | None, danger: bool = False) -> str:
-        """Return a patient's action. With a danger sign it is never a routine one.
-
-        Parameters
-        ----------
-        total : float or None
-        danger : bool
-            Whether the patient has a danger sign.
-        """
-        band = None if total is None else self.action_of(total)
-        if danger and not (band and self.threshold and band.lowest >= self.threshold.total):
-            return self.danger_action
-        return band.name if band else ""
-
     def _action_names(self, totals: Floats, danger: Mask) -> Texts:
-        every = [*self.possible_totals, None]
-        names = np.array(
-            [[self.action_name(total, sign) for total in every] for sign in (False, True)], object
-        )
-        return names[danger.view(np.uint8), self._positions(totals)]
+        """Name each patient's action. With a danger sign it is never a routine one."""
+        names = []
+        for band in [*map(self.action_of, self.possible_totals), None]:
+            usual = band.name if band else ""
+            urgent = band and self.threshold and band.lowest >= self.threshold.total
+            names.append((usual, usual if urgent else self.danger_action))
+        return np.array(names, object)[self._positions(totals), danger.view(np.uint8)]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the card as JSON, whole or not at all.

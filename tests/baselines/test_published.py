@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from autoscore import Scorecard, published
 from autoscore.baselines.published import NAMES, published_predictions
 from autoscore.card.errors import RefusedValueWarning
+from autoscore.card.units import catalogue
 from autoscore.data.columns import Declared
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
@@ -118,6 +119,13 @@ def test_consciousness_that_is_recorded_neither_way_is_never_taken_for_alert():
     result = published("news2").card.explain(WELL | {"acvpu": None, "gcs": None}).iloc[0]
     assert pd.isna(result["total"]) and pd.isna(result["alert"])
     assert result[["not_recorded", "unchecked_signs"]].tolist() == ["acvpu", "acvpu; gcs"]
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "shock_index"])
+def test_a_card_accepts_what_the_catalogue_of_measurements_does(name):
+    for key, each in published(name).card.all_inputs.items():
+        assert each.measurement == key
+        assert each.kind == "levels" or each.accepted == catalogue()[key].scales[0].accepted
 
 
 def test_a_stand_in_that_is_not_needed_is_not_read():
