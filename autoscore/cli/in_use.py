@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from autoscore.card.errors import Finding, InputError
-from autoscore.cli.terminal import bullets, progress, say
+from autoscore.cli.terminal import as_typed, bullets, progress, say
 
 Columns = Annotated[list[str] | None, Parameter(name="--column")]
 Units = Annotated[list[str] | None, Parameter(name="--unit")]
@@ -168,7 +168,7 @@ def recalibrate(
         )
     summary = [
         str(found.card),
-        bullets("On the rows kept aside", before_and_after(found)),
+        bullets("On the rows kept aside", map(str, before_and_after(found).values())),
     ]
     _summarise(summary, found.findings, f"Wrote {out / 'card.json'} and report.html", ("scorecard", "before"))
 
@@ -243,10 +243,11 @@ def score(
     units: Units = None,
     sheet: str | None = None,
 ) -> int:
-    """Give each patient in a table a total and a risk.
+    """Give each patient in a table a total, a risk and any alert.
 
-    Writes the table's rows as CSV, with the results in new columns. A row with a value that is unreadable,
-    unknown or impossible gets no total and a reason, and the exit status is then 1.
+    Writes the table's rows as CSV, with the results in new columns.
+
+    An unreadable or impossible value gives no total but a reason, and status 1.
 
     Parameters
     ----------
@@ -278,16 +279,17 @@ def score(
     messages = [
         bullets(f"{unscored:,} of {rows:,} row(s) got no total.{first}", scored.refusals(SHOWN_REFUSALS)),
         _WAY_OUT if unscored else "",
+        f"{scored.n_in_danger:,} row(s) have a danger sign." if scored.n_in_danger else "",
         *scored.notes,
         f"Wrote {rows:,} row(s) to {out}" if out else "",
     ]
     for message in filter(None, messages):
-        print(message, file=sys.stderr)
+        print(as_typed(message), file=sys.stderr)
     return 1 if unscored else 0
 
 
 def export(
-    card: Path,
+    card: str,
     /,
     *,
     out: Path,
@@ -302,7 +304,7 @@ def export(
     Parameters
     ----------
     card
-        The card.json that `build` wrote, or a card written by hand.
+        A card.json or its folder, or a published score such as news2.
     out
         The file to write.
     to

@@ -1,96 +1,158 @@
 """Presenting another hospital's table to a card: its column names and its units."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats, level_key, number_text, read_number, read_numbers
-from autoscore.card.errors import InputError
-from autoscore.card.items import Item, LevelItem, NumericItem
-from autoscore.card.names import find_columns
+from autoscore.card.cells import (
+    Floats,
+    Mask,
+    cell_text,
+    distinct_cells,
+    level_key,
+    number_text,
+    read_number,
+    read_numbers,
+)
+from autoscore.card.errors import InputError, suggestion
+from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.items import NumericItem
+from autoscore.card.names import find_columns, name_key
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Mask
-from autoscore.card.units import convert, known_unit
+from autoscore.card.units import Scale, catalogue, convert, known_unit
+from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.data.files.typed_files import CODES
-from autoscore.data.vitals import Scale, candidates, vital_signs
+from autoscore.data.vitals import measurement_named
+
+_UNIT_WORDS = {"°F": "Fahrenheit", "°C": "Celsius", "%": "per cent", "fraction": "fractions"}
+# One or two distinct values, such as 99.9, are more likely a code for "not recorded".
+_FEWEST_DISTINCT = 3
 
 
 def map_columns(
-    table: pd.DataFrame,
-    card: Scorecard,
-    *,
-    columns: Mapping[str, str] | None = None,
-    units: Mapping[str, str] | None = None,
+    table: pd.DataFrame, card: Scorecard, *, columns: Mapping[str, str], units: Mapping[str, str]
 ) -> pd.DataFrame:
-    """Return the table with a column for each of the card's variables, under its name and in its unit.
+    """Return the table with each of the card's inputs that it has, under the card's name and in its unit.
 
-    `columns` gives the table's name for a variable, and `units` the table's unit. Other columns stay.
+    `columns` gives the table's name for an input, and `units` the table's unit. Other columns stay.
     """
-    sources = source_columns(table.columns, card, columns or {})
+    sources = source_columns(list(table.columns), card, columns, units)
     mapped = table.copy(deep=False)
     # A header that differs only in case or spaces is renamed, so that no column is there twice.
-    renamed = {at: variable for variable, at in sources.items() if variable not in (columns or {})}
+    renamed = {at: name for name, at in sources.items() if name not in columns}
     mapped.columns = pd.Index([renamed.get(at, header) for at, header in enumerate(table.columns)])
-    for variable in columns or {}:
-        mapped[variable] = table.iloc[:, sources[variable]]
-    for item in card.items:
-        if codes := table.attrs.get(CODES, {}).get(table.columns[sources[item.variable]]):
-            mapped[item.variable] = _labels_or_codes(item, mapped[item.variable], codes)
-    for variable, unit in (units or {}).items():
-        item = card.item(variable)
-        if not isinstance(item, NumericItem) or not item.unit:
-            raise InputError(f"The card gives no unit for {variable!r}, so {unit!r} cannot be converted.")
-        values = convert(read_numbers(mapped[variable]), unit, item.unit)
-        converted = pd.Series(values, table.index)
-        # Unreadable text stays as it was, to be refused in its own words.
-        unreadable = np.isinf(values)
-        mapped[variable] = (
-            converted.astype(object).mask(unreadable, mapped[variable].to_numpy(object))
-            if unreadable.any()
-            else converted
-        )
+    for name, at in sources.items():
+        wanted, header = card.all_inputs[name], table.columns[at]
+        if name in columns:
+            _keep_urea_and_bun_apart(wanted, str(header), units.get(name, ""))
+            mapped[name] = table.iloc[:, at]
+        if codes := table.attrs.get(CODES, {}).get(header):
+            mapped[name] = _labels_or_codes(wanted, mapped[name], codes)
+        if name in units:
+            mapped[name] = _converted(wanted, mapped[name], units[name])
     return mapped
 
 
 def source_columns(
-    headers: Iterable[Hashable], card: Scorecard, columns: Mapping[str, str]
+    headers: Sequence[Hashable], card: Scorecard, columns: Mapping[str, str], units: Mapping[str, str]
 ) -> dict[str, int]:
-    """Return the position among `headers` of each of the card's variables."""
-    for variable in columns:
-        card.item(variable)
+    """Return each input's position among `headers`. An optional one may be absent, unless it was mapped."""
+    inputs = card.all_inputs
+    for name in (*columns, *units):
+        if name not in inputs:
+            raise InputError(f"The card has no input {name!r}. {suggestion(name, inputs)}")
+    present = {name_key(header) for header in headers}
+    needed = {*card.variables, *columns, *units}
+    names = [name for name in inputs if name in needed or name_key(name) in present]
     try:
-        positions = find_columns(headers, [columns.get(name, name) for name in card.variables])
+        positions = find_columns(headers, [columns.get(name, name) for name in names])
     except InputError as error:
         raise InputError(f"{error} If it has another name, give `columns` VARIABLE=COLUMN.") from None
-    return dict(zip(card.variables, positions, strict=True))
+    return dict(zip(names, positions, strict=True))
 
 
 def coded_columns(card: Scorecard, columns: Mapping[str, str]) -> list[str]:
     """Name the columns to read as text, because a level such as 250.10 would not survive as a number."""
 
     def altered(level: str) -> bool:
-        return bool(np.isfinite(number := read_number(level))) and number_text(number) != level
+        number = read_number(level)
+        return bool(np.isfinite(number)) and number_text(number) != level
 
-    coded = (item for item in card.items if isinstance(item, LevelItem) and any(map(altered, item.levels)))
-    return [columns.get(item.variable, item.variable) for item in coded]
+    return [
+        columns.get(name, name)
+        for name, wanted in card.all_inputs.items()
+        if isinstance(wanted, LevelInput) and any(map(altered, wanted.levels))
+    ]
 
 
-def _labels_or_codes(item: Item, labels: "pd.Series[Any]", codes: Mapping[str, Any]) -> "pd.Series[Any]":
-    """Give a labelled SPSS or Stata column as its codes, if those are what the card knows."""
-    if isinstance(item, LevelItem):
-        by_label, by_code = (
-            sum(level_key(each) in item.spellings for each in side) for side in (codes, codes.values())
+def _measurement(wanted: Input) -> str:
+    return wanted.measurement or measurement_named(wanted.variable, wanted.label)
+
+
+def _keep_urea_and_bun_apart(wanted: Input, header: str, unit: str) -> None:
+    """In mg/dL the two differ more than twofold, yet the values of either look possible."""
+    mixed_up = {_measurement(wanted), measurement_named(header)} == {"urea", "bun"}
+    if mixed_up and unit.lower() in ("", "mg/dl"):
+        raise InputError(
+            f"Of {wanted.variable!r} and {header!r}, one is urea and the other urea nitrogen (BUN). Name the "
+            "column's unit with `units`: 'mmol/L', 'mg/dL urea' or 'mg/dL BUN'."
         )
+
+
+def _converted(wanted: Input, cells: "pd.Series[Any]", unit: str) -> "pd.Series[Any]":
+    if not isinstance(wanted, NumberInput) or not wanted.unit:
+        raise InputError(f"The card gives no unit for {wanted.variable!r}, so {unit!r} cannot be converted.")
+    values = convert(read_numbers(cells), unit, wanted.unit, _measurement(wanted))
+    converted = pd.Series(values, cells.index)
+    if (unreadable := np.isinf(values)).any():
+        # Such text stays as it was, to be refused in its own words.
+        return converted.astype(object).mask(unreadable, cells.to_numpy(object))
+    return converted
+
+
+def _labels_or_codes(wanted: Input, labels: "pd.Series[Any]", codes: Mapping[str, Any]) -> "pd.Series[Any]":
+    """Give a labelled SPSS or Stata column as its codes, if those are what the card knows."""
+    if isinstance(wanted, LevelInput):
+        spellings = wanted.spellings
+        by_label = sum(level_key(label) in spellings for label in codes)
+        by_code = sum(level_key(code) in spellings for code in codes.values())
         if by_label >= by_code:
             return labels
     return labels.astype(object).map(codes)
 
 
-_WORDS = {"°F": "Fahrenheit", "°C": "Celsius", "%": "per cent", "fraction": "fractions"}
-# One or two distinct values, such as 99.9, are more likely a code for "not recorded".
-_FEWEST_DISTINCT = 3
+def card_columns(card: Scorecard, table: pd.DataFrame) -> list[Column]:
+    """Return the inputs that a mapped table has, as the card reads them. A refused value is a gap."""
+    return [_column(wanted, table[name]) for name, wanted in card.all_inputs.items() if name in table]
+
+
+def _column(wanted: Input, cells: "pd.Series[Any]") -> Column:
+    values = wanted.read(cells)
+    if isinstance(wanted, NumberInput):
+        return NumericColumn(wanted.variable, np.where(np.isfinite(values), values.clip(-1e15, 1e15), np.nan))
+    codes, levels = level_codes(wanted, cells.where(np.isfinite(values)))
+    if len(levels) > np.iinfo(np.int16).max:
+        raise InputError(f"{wanted.variable!r} has {len(levels):,} different values. Is it the right column?")
+    return LevelColumn(wanted.variable, codes.astype(np.int16), tuple(levels))
+
+
+def level_codes(wanted: LevelInput, cells: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[str]]:
+    """Return each cell's position (-1 for a gap) among a column's levels, and those levels.
+
+    A level that the card lists goes by the card's name for it, so that Yes and 1 stay one level.
+    """
+    codes, distinct = distinct_cells(cells)
+    values = wanted.read_levels(distinct)
+    found: dict[str, tuple[int, str]] = {}
+    recoded = np.full(len(values), -1)
+    for code in np.flatnonzero(~np.isnan(values)):
+        listed = 0 <= values[code] < len(wanted.levels)
+        level = wanted.levels[int(values[code])] if listed else cell_text(distinct[code])[:60]
+        recoded[code], _ = found.setdefault(level_key(level), (len(found), level))
+    return recoded[codes], [level for _, level in found.values()]
 
 
 class OtherUnit(NamedTuple):
@@ -103,36 +165,35 @@ class OtherUnit(NamedTuple):
 
     @property
     def words(self) -> str:
-        return ", not ".join(_WORDS.get(unit, unit) for unit in (self.unit, self.expected))
+        return ", not ".join(_UNIT_WORDS.get(unit, unit) for unit in (self.unit, self.expected))
 
 
-def other_unit(item: NumericItem, values: Floats) -> OtherUnit | None:
-    """Look for values that are impossible in the item's unit, but ordinary in another.
-
-    >>> item = NumericItem(variable="temp", cuts=(38,), points=(0, 1))
-    >>> other_unit(item, np.array([37.0, 98.6, 100.4, 101])).words
-    'Fahrenheit, not Celsius'
-    """
-    signs = [candidate.sign for name in (item.variable, item.title) for candidate in candidates(name)]
-    if known_unit(item.unit) in ("°C", "°F"):
-        signs.append(vital_signs()["temp_c"])
-    for sign in signs:
-        own = next((scale for scale in sign.scales if _is_own(scale, item)), None)
-        if own is None:
-            continue
-        for scale in sign.scales:
-            rows = _within(values, scale.typical) & ~_within(values, own.accepted)
-            if len(np.unique(values[rows])) >= _FEWEST_DISTINCT:
-                converted = convert(values, scale.unit, own.unit)
-                converted = converted if item.decimals is None else converted.round(item.decimals)
-                return OtherUnit(scale.unit, own.unit, rows, converted)
+def other_unit(card: Scorecard, wanted: NumberInput, values: Floats) -> OtherUnit | None:
+    """Look for values of a vital sign that are impossible in the card's unit, but ordinary in another."""
+    is_temperature = known_unit(wanted.unit) in ("°C", "°F")
+    known = catalogue().get("temp_c" if is_temperature else _measurement(wanted))
+    if known is None or not known.vital:
+        return None
+    own = next((scale for scale in known.scales if _is_own(scale, card, wanted)), None)
+    if own is None:
+        return None
+    for scale in known.scales:
+        rows = _within(values, scale.typical) & ~_within(values, own.accepted)
+        if len(np.unique(values[rows])) >= _FEWEST_DISTINCT:
+            converted = convert(values, scale.unit, own.unit, known.key)
+            if wanted.decimals is not None:
+                converted = converted.round(wanted.decimals)
+            return OtherUnit(scale.unit, own.unit, rows, converted)
     return None
 
 
-def _is_own(scale: Scale, item: NumericItem) -> bool:
-    if item.unit:
-        return known_unit(item.unit) == scale.unit
-    return bool(item.cuts) and bool(_within(np.array(item.cuts), scale.accepted).all())
+def _is_own(scale: Scale, card: Scorecard, wanted: NumberInput) -> bool:
+    """Go by the unit or, where the card states none, by the cut-offs."""
+    if wanted.unit:
+        return known_unit(wanted.unit) == scale.unit
+    item = card.item(wanted.variable) if wanted.variable in card.item_names else None
+    cuts = item.cuts if isinstance(item, NumericItem) else ()
+    return bool(cuts) and bool(_within(np.array(cuts), scale.accepted).all())
 
 
 def _within(values: Floats, ends: tuple[float, float]) -> Mask:

@@ -13,8 +13,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from autoscore.card.cells import Floats
-from autoscore.card.tally import Mask
+from autoscore.card.cells import Floats, Mask
 from autoscore.evaluate.periods import Calendar
 from autoscore.evaluate.ranks import Codes, ratio
 

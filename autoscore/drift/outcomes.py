@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscore.card.cells import Floats
-from autoscore.card.tally import Mask
-from autoscore.data.outcomes import Observed, Survival
+from autoscore.card.cells import Floats, Mask
+from autoscore.data.outcomes import Observed
 from autoscore.drift.alerts import (
     FEWEST_TESTED,
     Alert,
@@ -58,21 +57,15 @@ class VisitOutcomes:
 def events_of(observed: Observed, known: Mask, calendar: Calendar) -> VisitOutcomes:
     """Ask for the event, the split of the grades that is nearest to even, or the event by the first horizon."""
     targets = ranking_targets(observed)
-    question = (
-        0
-        if isinstance(observed, Survival)
-        else int(np.argmin([abs(each.event.mean() - 0.5) for each in targets]))
-    )
+    question = 0 if observed.censored else int(np.argmin([abs(each.event.mean() - 0.5) for each in targets]))
     target, weights = targets[question], np.ones(len(observed))
-    if isinstance(observed, Survival):
+    if observed.censored:
         # Recent visits are censored sooner than old ones, so each period has weights of its own.
         for rows in filter(len, rows_by_period(calendar.period[known], len(calendar))):
             weights[rows] = ranking_targets(observed.take(rows))[0].weights
     event, weight = np.zeros(len(known), bool), np.zeros(len(known))
     event[known], weight[known] = target.event, weights
-    title = target.label
-    if observed.outcome.kind == "ordinal":
-        title = f"{observed.outcome.title} ({title})"
+    title = f"{observed.outcome.title} ({target.label})" if observed.outcome.grades else target.label
     return VisitOutcomes(observed, known, question, title, event, weight, target.risk)
 
 
@@ -137,7 +130,7 @@ def check_outcomes(
 def _shifted_alone(stream: Stream, in_patients: list[Alert]) -> dict[int, str]:
     """Return, by period, the measurement that was the only variable to shift."""
     counts = Counter(alert.period for alert in in_patients)
-    measured = {variable.name for variable in stream.variables if variable.values is not None}
+    measured = {variable.name for variable in stream.items if variable.values is not None}
     return {
         each.period: each.variable
         for each in in_patients
@@ -151,7 +144,7 @@ def _unshifted(stream: Stream, expected: _Expected, alone: dict[int, str], score
     score = prediction.score[scored]
     per_point = np.cov(score, expected.log_odds[scored], ddof=0)[0, 1] / (score.var() or 1)
     added = np.zeros(len(calendar))
-    for at, variable in enumerate(stream.variables):
+    for at, variable in enumerate(stream.items):
         if periods := [period for period, name in alone.items() if name == variable.name]:
             added[periods] = np.nan_to_num(calendar.means(attributions[:, at], scored))[periods]
     return expected._replace(log_odds=expected.log_odds - per_point * added[calendar.period])
@@ -168,7 +161,7 @@ def _weight_alerts(stream: Stream, events: VisitOutcomes, expected: _Expected, s
         signals.append(weights.signal(total, f"The {total}", expected.log_odds, by_card=True))
     signals += [
         weights.signal(item.variable, item.title, attributions[:, at], by_card=False)
-        for at, item in enumerate(stream.watched.items)
+        for at, item in enumerate(stream.watched.card.items)
     ]
     limit = z_limit([signal.shift for signal in signals])
     # Items go together, so a change in one shows faintly in the others: only the clearest is named.
@@ -205,21 +198,21 @@ def _risk(log_odds: Floats) -> Floats:
 
 
 def _variance(log_odds: Floats) -> Floats:
-    return (risk := _risk(log_odds)) * (1 - risk)
+    risk = _risk(log_odds)
+    return risk * (1 - risk)
 
 
 def _regress(score: Floats, event: Mask, weight: Floats) -> Floats:
     """Return every visit's log odds, by a logistic regression on the visits that have weight."""
+    # The solver loads numba, which a card that has its own risks never needs.
+    from autoscore.regression.likelihood import Logistic
+    from autoscore.regression.solver import regress
+
     rows = weight > 0
-    terms = np.stack([np.ones(len(score)), (score - score[rows].mean()) / (score[rows].std() or 1)])
-    own, weight, event, line = terms[:, rows], weight[rows], event[rows], np.zeros(2)
-    for _ in range(50):
-        gradient = own @ (weight * (event - _risk(line @ own))) - 0.01 * line
-        step = np.linalg.solve((own * weight * _variance(line @ own)) @ own.T + 0.01 * np.eye(2), gradient)
-        line += step / max(1, np.abs(step).max())
-        if np.abs(step).max() < 1e-8:
-            break
-    return np.clip(line @ terms, -14, 14)
+    standard = (score - score[rows].mean()) / (score[rows].std() or 1)
+    fit = regress([standard[rows]], Logistic((weight * event)[rows], weight[rows]), ridge=0.01)
+    log_odds: Floats = np.clip(fit.baseline[0] + fit.coefficients[0] * standard, -14, 14)
+    return log_odds
 
 
 def _odds_signal(stream: Stream, events: VisitOutcomes, expected: _Expected, counted: Mask) -> Signal:
@@ -263,6 +256,7 @@ class _Weights:
     def __init__(self, stream: Stream, events: VisitOutcomes, expected: _Expected, weight: Floats) -> None:
         self.stream, self.events, self.expected, self.weight = stream, events, expected, weight
         calendar, intercepts = stream.calendar, np.zeros(len(stream.calendar))
+        # There may be thousands of periods, so their intercepts take each Newton step together.
         for _ in range(8):
             risk = _risk(expected.log_odds + intercepts[calendar.period])
             self.residual, self.variance = weight * (events.event - risk), weight * risk * (1 - risk)

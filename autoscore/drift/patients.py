@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import level_key
+from autoscore.card.cells import Mask, level_key
 from autoscore.card.errors import Finding
-from autoscore.card.items import LevelItem
+from autoscore.card.items import HighestItem, LevelItem
 from autoscore.card.origin import Development, ItemSummary
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Mask
-from autoscore.data.outcomes import Observed, Survival
+from autoscore.data.outcomes import Observed
 from autoscore.drift.alerts import (
     Alert,
     Departure,
@@ -32,13 +31,12 @@ _WORTH_A_LINE = 1 / 3
 
 def check_patients(stream: Stream, recording: Recording) -> tuple[list[Alert], list[Alert]]:
     """Return an alert per period and shifted variable, and likewise the shifts too small for one."""
-    signals = [
-        signal
-        for variable, summary, distorted in zip(
-            stream.variables, stream.summaries, recording.distorted, strict=True
-        )
-        for signal in _signals(stream, variable, summary, stream.judged & variable.recorded & ~distorted)
-    ]
+    signals: list[Signal] = []
+    for variable, summary in zip(stream.variables, stream.summaries, strict=True):
+        counted = stream.judged & variable.recorded
+        for name in {variable.name, *variable.item.inputs}.intersection(recording.distorted):
+            counted = counted & ~recording.distorted[name]
+        signals += _signals(stream, variable, summary, counted)
     total = _total_signal(stream)
     limit = z_limit([signal.shift for signal in [*signals, total]])
     alerts = _clearest(signals, limit, 1)
@@ -86,7 +84,7 @@ def _groups(variable: ItemValues, summary: ItemSummary) -> Iterator[tuple[str, s
     """Yield each band, and each common level that shares a band, with its visits and its reference count."""
     item = variable.item
     for band, (text, _) in enumerate(item.bands):
-        quoted = f"with {text!r}" if isinstance(item, LevelItem) else f"at {text}"
+        quoted = f"with {text!r}" if isinstance(item, LevelItem | HighestItem) else f"at {text}"
         yield "band", quoted, variable.bands == band, summary.patients[band]
     if isinstance(item, LevelItem):
         alone = {level_key(group[0]) for group in item.groups if len(group) == 1}
@@ -105,7 +103,8 @@ def _total_signal(stream: Stream) -> Signal:
     prediction = stream.mended[0]
     if stream.development and stream.development.totals:
         weights = np.array(stream.development.totals, np.float64)
-        scores = np.arange(len(weights), dtype=np.float64)
+        card = stream.watched.card
+        scores = card.min_total + card.step * np.arange(len(weights), dtype=np.float64)
     else:
         scores = prediction.score[stream.early & ~np.isnan(prediction.score)]
         weights = np.ones(len(scores))
@@ -131,9 +130,8 @@ def population_table(card: Scorecard, variables: Sequence[ItemValues], observed:
     development, everyone = card.development, np.ones(len(observed), bool)
     lines = list(_outcome_lines(development, observed))
     n_outcomes = len(lines)
-    for at, variable in enumerate(variables):
-        before = development.items[at] if development else None
-        lines += _item_lines(variable, variable.summary(everyone), before)
+    for variable in variables[: len(card.items)]:
+        lines += _item_lines(variable, variable.summary(everyone), variable.development)
     table = pd.DataFrame(lines)
     size, ratio = table["difference"].abs(), table["here"] / table["development"]
     # A rare outcome can double without reaching the customary line.
@@ -144,7 +142,7 @@ def population_table(card: Scorecard, variables: Sequence[ItemValues], observed:
 def _outcome_lines(development: Development | None, observed: Observed) -> Iterator[Line]:
     outcome = observed.outcome
     # Events in all of follow-up depend on its length, which the card does not store.
-    if not isinstance(observed, Survival):
+    if not observed.censored:
         names = {"variable": outcome.variable, "label": outcome.title}
         before = (development.events, development.patients) if development else None
         measure = outcome.risk_headings[-1] if outcome.grades else "event rate"

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscore.card.cells import level_key
+from autoscore.card.cells import Mask, level_key
 from autoscore.card.errors import Finding, listing
-from autoscore.card.items import LevelItem
+from autoscore.card.items import LevelItem, NumericItem
 from autoscore.card.origin import ItemSummary
-from autoscore.card.tally import Mask
 from autoscore.card.units import convert
 from autoscore.drift.alerts import (
     Alert,
@@ -39,28 +38,36 @@ _PRECEDENCE = {"unit": 0, "scale": 0, "new_level": 1, "vanished_level": 1, "refu
 class Recording(NamedTuple):
     """The alerts, and the visits that they leave unfit for other tests.
 
-    `distorted` has, for each variable, the visits of periods in which its values say little about the
+    `distorted` has, by variable, the visits of periods in which its values say little about the
     patients. `misscored` visits got points for the recording rather than for their condition.
     """
 
     alerts: list[Alert]
-    distorted: list[Mask]
+    distorted: dict[str, Mask]
     misscored: Mask
 
 
 def check_recording(stream: Stream) -> Recording:
-    pairs = list(zip(stream.variables, stream.summaries, strict=True))
+    card = stream.watched.card
+    # An expression that is named after an input would repeat that input's alerts.
+    pairs = [
+        (variable, summary)
+        for variable, summary in zip(stream.variables, stream.summaries, strict=True)
+        if variable.column or variable.name not in card.all_inputs
+    ]
+    scoring = {name for item in card.items for name in (item.variable, *item.inputs)}
     signals = [list(_signals(stream, *pair)) for pair in pairs]
     limit = z_limit([signal.shift for own in signals for signal in own])
-    alerts, distorted, misscored = [], [], np.zeros(len(stream.table), bool)
+    alerts, distorted, misscored = [], {}, np.zeros(len(stream.table), bool)
     for (variable, summary), own in zip(pairs, signals, strict=True):
         found = _foremost([alert for signal in own for alert in signal.alerts(limit)])
         alerts += found
-        distorted.append(_visits_of(stream, [alert for alert in found if _distorts(alert)]))
-        unlisted = ~variable.recorded | _new_level_visits(variable, summary)
-        misscored |= variable.bands > variable.item.n_bands
-        misscored |= unlisted & _visits_of(stream, found)
-        misscored |= _visits_of(stream, [alert for alert in found if alert.signal == "scale"])
+        distorted[variable.name] = _visits_of(stream, [alert for alert in found if _distorts(alert)])
+        if variable.name in scoring:
+            unlisted = ~variable.recorded | _new_level_visits(variable, summary)
+            misscored |= variable.bands > variable.item.n_bands
+            misscored |= unlisted & _visits_of(stream, found)
+            misscored |= _visits_of(stream, [alert for alert in found if alert.signal == "scale"])
     return Recording(alerts, distorted, misscored)
 
 
@@ -194,6 +201,8 @@ def _level_signals(stream: Stream, variable: ItemValues, summary: ItemSummary) -
 def refusal_findings(variables: Sequence[ItemValues]) -> Iterator[Finding]:
     """Count each column's refused values. One in another unit, or mostly refused, is a concern."""
     for variable in variables:
+        if variable.column is None:
+            continue
         item, name, other = variable.item, variable.name, variable.other_unit
         recorded = max(int((variable.as_recorded != item.n_bands).sum()), 1)
         refused = int(variable.refused.sum())
@@ -215,13 +224,19 @@ def refusal_findings(variables: Sequence[ItemValues]) -> Iterator[Finding]:
             )
             yield Finding("refused", name, message, refused >= 0.05 * recorded)
         elif not variable.recorded.any():
-            yield Finding("not_recorded", name, f"{name!r} is not recorded for any patient.", True)
+            yield Finding(
+                "not_recorded",
+                name,
+                f"{name!r} is not recorded for any patient.",
+                not variable.column.optional,
+            )
 
 
 def _why_refused(variable: ItemValues) -> str:
     item = variable.item
-    if not isinstance(item, LevelItem):
+    if isinstance(item, NumericItem):
         return f"the card takes {item.accepted_text or 'plain numbers'}. If the unit differs, name it with `units`"
+    assert isinstance(item, LevelItem)
     counts = np.bincount(np.asarray(variable.codes)[variable.refused])
     common = [variable.levels[code] for code in np.argsort(-counts)[:5] if counts[code] >= FEWEST_DESCRIBED]
     return f"the card knows {listing(item.levels)}" + (f", but not {listing(common)}" if common else "")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import Mask
 from autoscore.card.errors import Finding, listing
-from autoscore.card.tally import Mask
 from autoscore.drift.alerts import FEWEST_TESTED, KINDS, WIDTHS, Alert, Answer, answer, lines
 from autoscore.drift.outcomes import OutcomeCheck, VisitOutcomes, check_outcomes, rows_by_period
 from autoscore.drift.patients import check_patients
@@ -16,7 +16,6 @@ from autoscore.drift.recording import Recording, check_recording
 from autoscore.drift.stream import Stream
 from autoscore.evaluate.calibration import observed_expected
 from autoscore.evaluate.intervals import Estimate, Sample
-from autoscore.evaluate.names import MAIN_METRIC
 from autoscore.evaluate.periods import FEWEST_DESCRIBED
 from autoscore.evaluate.ranks import ratio
 from autoscore.evaluate.scored import Cohort, Scored
@@ -28,7 +27,20 @@ _NOTABLE_VOLUME = 1 / 3
 class Drift:
     """What changed in a stream of visits. Printing it gives the verdict.
 
-    `smaller_shifts` are beyond chance, but too small for an alert.
+    Attributes
+    ----------
+    title, unit, reference : str
+        What was watched, the length of a period, and what each period was compared with.
+    verdict : tuple of Answer
+        For the recording, the patients and the outcomes: whether they `changed`, and the `lines` that say how.
+    alerts : DataFrame
+        A row for each period and change, as in alerts.csv.
+    smaller_shifts : tuple of str
+        Shifts that are beyond chance, but too small for an alert.
+    findings : tuple of Finding
+        What else was noticed.
+    tables : dict of DataFrame
+        By period: `periods`, `variables`, `bands` and `attribution`; and `attribution_change`.
     """
 
     title: str
@@ -154,15 +166,19 @@ def _tables(stream: Stream, events: VisitOutcomes | None) -> dict[str, pd.DataFr
 
 
 def _periods(stream: Stream) -> pd.DataFrame:
-    calendar, score, threshold = stream.calendar, stream.prediction.score, stream.watched.threshold
+    calendar, score, card = stream.calendar, stream.prediction.score, stream.watched.card
     columns: dict[str, Any] = {
         "period": calendar.labels,
         "visits": calendar.sums().astype(int),
         "partial": ~calendar.whole,
         "mean_score": calendar.means(score),
     }
-    if threshold is not None:
-        columns["alert_rate"] = calendar.means(score >= threshold, ~np.isnan(score))
+    if card.threshold or card.danger_signs:
+        danger = card.tally(stream.table).danger
+        reached = score >= (card.threshold.total if card.threshold else np.inf)
+        columns["alert_rate"] = calendar.means(danger | reached, danger | ~np.isnan(score))
+        if card.danger_signs:
+            columns["danger_sign_rate"] = calendar.means(danger)
     return pd.DataFrame(columns)
 
 
@@ -173,7 +189,7 @@ def _outcomes(stream: Stream, events: VisitOutcomes) -> pd.DataFrame:
         "outcomes_late": events.overdue(calendar) > 0,
         "event_rate": calendar.means(events.event, events.weight),
     }
-    names = [MAIN_METRIC[events.observed.outcome.kind]]
+    names = [events.observed.main_metric]
     if prediction.risk is not None:
         columns["expected_rate"] = calendar.means(events.risk(prediction.risk), events.known)
         names.append("observed_expected")
@@ -206,7 +222,7 @@ def _attribution(stream: Stream) -> dict[str, pd.DataFrame]:
     """
     calendar, sizes = stream.calendar, np.abs(stream.attributions)
     shares = ratio(sizes, sizes.sum(axis=1, keepdims=True))
-    names = [variable.name for variable in stream.variables]
+    names = [variable.name for variable in stream.items]
     by_period = [
         pd.DataFrame({"period": calendar.labels, "variable": name, "share": calendar.means(shares[:, at])})
         for at, name in enumerate(names)
@@ -226,6 +242,8 @@ def _attribution(stream: Stream) -> dict[str, pd.DataFrame]:
 def _variables(stream: Stream) -> pd.DataFrame:
     calendar, parts = stream.calendar, []
     for variable, summary in zip(stream.variables, stream.summaries, strict=True):
+        if variable.column is None:
+            continue
         columns = {
             "period": calendar.labels,
             "variable": variable.name,
@@ -244,7 +262,7 @@ def _variables(stream: Stream) -> pd.DataFrame:
 def _bands(stream: Stream) -> pd.DataFrame:
     """Give each band's share of the recorded values."""
     calendar, parts = stream.calendar, []
-    for variable, summary in zip(stream.variables, stream.summaries, strict=True):
+    for variable, summary in zip(stream.items, stream.summaries, strict=False):
         for at, band in enumerate(variable.item.bands):
             columns = {
                 "period": calendar.labels,

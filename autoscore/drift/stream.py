@@ -1,7 +1,7 @@
 """A stream of visits as one card or model sees it."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import Floats, cell_text, distinct_cells, level_key, read_numbers
-from autoscore.card.items import Bands, Item, LevelItem, NumericItem
-from autoscore.card.names import find_columns
+from autoscore.card.bands import Bands
+from autoscore.card.cells import Floats, Mask, level_key, read_numbers
+from autoscore.card.inputs import Input, NumberInput
+from autoscore.card.items import ColumnItem, Item, LevelItem, NumericItem
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary
-from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Mask
-from autoscore.data.mapping import OtherUnit, other_unit
+from autoscore.data.mapping import OtherUnit, level_codes, other_unit
 from autoscore.drift.alerts import Windows
 from autoscore.evaluate.periods import FEWEST_DESCRIBED, Calendar
 from autoscore.evaluate.prediction import Prediction, card_prediction
@@ -25,14 +24,17 @@ from autoscore.evaluate.ranks import Codes
 
 @dataclass(frozen=True, eq=False)
 class ItemValues:
-    """An item's column. In `bands` and `values`, numbers that came in another unit are converted back.
+    """Each visit's band on an item, and the values of its `column` unless it has an expression.
 
-    `values` are NaN, and `codes` -1, where nothing usable was recorded. `codes` index `levels`.
+    In `bands` and `values`, numbers that came in another unit are converted back. `values` are NaN, and
+    `codes` -1, where nothing usable was recorded. `codes` index `levels`.
     """
 
     item: Item
     as_recorded: Bands
     bands: Bands
+    development: ItemSummary | None
+    column: Input | None = None
     values: Floats | None = None
     other_unit: OtherUnit | None = None
     codes: Codes | None = None
@@ -65,46 +67,61 @@ class ItemValues:
         return ItemSummary(variable=self.name, patients=counts.tolist(), events=[0] * len(counts), **fields)
 
 
-def read_variables(items: Sequence[Item], table: pd.DataFrame) -> list[ItemValues]:
-    positions = find_columns(table.columns, [item.variable for item in items])
-    return [
-        _numbers(item, table.iloc[:, at])
-        if isinstance(item, NumericItem)
-        else _levels(item, table.iloc[:, at])
-        for item, at in zip(items, positions, strict=True)
-    ]
+def read_variables(card: Scorecard, table: pd.DataFrame) -> list[ItemValues]:
+    """Return the card's items in order, and then the other inputs that a mapped table has."""
+    summaries = {each.variable: each for each in card.development.items} if card.development else {}
+    own_items = {item.variable: item for item in card.items if isinstance(item, ColumnItem)}
+    inputs = {}
+    for name, wanted in card.all_inputs.items():
+        if name in own_items:
+            inputs[name] = _read(card, own_items[name], table[name], summaries.get(name))
+        elif name in table:
+            inputs[name] = _read(card, _one_band(wanted), table[name], None)
+    expressions = {}
+    if len(own_items) < len(card.items):
+        as_recorded = card.tally(table).bands
+        bands = card.tally(in_proper_units(table, inputs.values())).bands
+        expressions = {
+            item.variable: ItemValues(item, as_recorded[at], bands[at], summaries.get(item.variable))
+            for at, item in enumerate(card.items)
+            if item.variable not in own_items
+        }
+    items = [expressions.get(name) or inputs[name] for name in card.item_names]
+    return [*items, *(each for name, each in inputs.items() if name not in own_items)]
 
 
-def _numbers(item: NumericItem, column: "pd.Series[Any]") -> ItemValues:
-    values = read_numbers(column)
+def _one_band(wanted: Input) -> ColumnItem:
+    """Return an item without points, so that an input with no item of its own is watched like the others."""
+    fields = wanted.model_dump(include={"variable", "label", "unit", "decimals", "accepted", "level_labels"})
+    if isinstance(wanted, NumberInput):
+        return NumericItem(**fields, measurement=wanted.measurement, cuts=(), points=(0,))
+    return LevelItem(**fields, groups=(wanted.levels,), points=(0,), other=0 if wanted.other else None)
+
+
+def _read(
+    card: Scorecard, item: ColumnItem, cells: "pd.Series[Any]", development: ItemSummary | None
+) -> ItemValues:
+    column = card.all_inputs[item.variable]
+    if isinstance(item, LevelItem):
+        codes, levels = level_codes(item.input, cells)
+        bands = item.locate_levels(levels)[codes]
+        return ItemValues(item, bands, bands, development, column, codes=codes, levels=levels)
+    values = read_numbers(cells)
     as_recorded = bands = item.locate_numbers(values)
-    if other := other_unit(item, values):
+    if other := other_unit(card, item.input, values):
         values = np.where(other.rows, other.converted, values)
         bands = item.locate_numbers(values)
-    return ItemValues(item, as_recorded, bands, np.where(bands < item.n_bands, values, np.nan), other)
+    values = np.where(bands < item.n_bands, values, np.nan)
+    return ItemValues(item, as_recorded, bands, development, column, values, other)
 
 
-def _levels(item: LevelItem, column: "pd.Series[Any]") -> ItemValues:
-    codes, cells = distinct_cells(column)
-    bands, names = item.locate_levels(cells), _level_names(item)
-    positions: dict[str, int] = {}
-    levels: list[str] = []
-    recoded = np.full(len(cells) + 1, -1)
-    for code in np.flatnonzero(bands[:-1] != item.n_bands):
-        level = names.get(level_key(cells[code])) or cell_text(cells[code])[:60]
-        recoded[code] = positions.setdefault(level_key(level), len(positions))
-        if len(positions) > len(levels):
-            levels.append(level)
-    return ItemValues(item, bands[codes], bands[codes], codes=recoded[codes], levels=levels)
-
-
-def _level_names(item: LevelItem) -> dict[str, str]:
-    """Return the card's name for each spelling that it accepts, so that Yes and 1 stay one level."""
-    apart = item.model_copy(
-        update={"groups": tuple((level,) for level in item.levels), "points": (0,) * len(item.levels)}
-    )
-    levels = item.levels
-    return {spelling: levels[at] for spelling, at in apart.spellings.items() if at < len(levels)}
+def in_proper_units(table: pd.DataFrame, variables: Iterable[ItemValues]) -> pd.DataFrame:
+    """Return the table as it would be had every value come in the card's unit."""
+    mended = table.copy(deep=False)
+    for variable in variables:
+        if variable.other_unit:
+            mended[variable.name] = variable.values
+    return mended
 
 
 def level_counts(summary: ItemSummary) -> Counter[str]:
@@ -113,42 +130,26 @@ def level_counts(summary: ItemSummary) -> Counter[str]:
 
 
 class Watched(NamedTuple):
-    """A card or a model. `items` say how its columns are read, and `attribute` gives a column for each.
+    """What `monitor` watches: a card, or a model with a card of no points that says how to read its columns.
 
-    `centred` attributions already have their mean taken off. `threshold` is the lowest score that alerts.
+    `attribute` gives a column for each item: a card's points, or a model's SHAP values.
     """
 
     title: str
-    items: Sequence[Item]
+    card: Scorecard
     predict: Callable[[pd.DataFrame], Prediction]
     attribute: Callable[[pd.DataFrame], Floats]
-    outcome: Outcome
-    centred: bool = True
-    threshold: float | None = None
-    development: Development | None = None
 
     def __repr__(self) -> str:
-        return f"{self.title}, from {', '.join(item.variable for item in self.items)}"
+        return f"{self.title}, from {', '.join(self.card.item_names)}"
 
 
 def watch_card(card: Scorecard) -> Watched:
-    """An item's exact attribution is its points minus their mean, which the stream takes off."""
-
     def points(table: pd.DataFrame) -> Floats:
         tally = card.tally(table)
         return np.column_stack([tally.item_points(at) for at in range(len(card.items))]).astype(np.float64)
 
-    threshold = card.threshold.total if card.threshold else None
-    return Watched(
-        card.title,
-        card.items,
-        lambda table: card_prediction(card, table),
-        points,
-        card.outcome,
-        centred=False,
-        threshold=threshold,
-        development=card.development,
-    )
+    return Watched(card.title, card, lambda table: card_prediction(card, table), points)
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,12 +164,17 @@ class Stream:
 
     @cached_property
     def variables(self) -> list[ItemValues]:
-        return read_variables(self.watched.items, self.table)
+        return read_variables(self.watched.card, self.table)
+
+    @property
+    def items(self) -> list[ItemValues]:
+        """The variables that score, in the order of the attributions."""
+        return self.variables[: len(self.watched.card.items)]
 
     @property
     def development(self) -> Development | None:
         """The development summary, if that is the reference."""
-        return None if self.baseline else self.watched.development
+        return None if self.baseline else self.watched.card.development
 
     @cached_property
     def n_early(self) -> int:
@@ -186,9 +192,13 @@ class Stream:
 
     @cached_property
     def summaries(self) -> Sequence[ItemSummary]:
-        if self.development:
-            return self.development.items
-        return [variable.summary(self.early) for variable in self.variables]
+        """The reference of each variable. A card does not summarise the inputs of its signs and expressions."""
+        return [
+            variable.development
+            if self.development and variable.development
+            else variable.summary(self.early)
+            for variable in self.variables
+        ]
 
     @cached_property
     def windows(self) -> Windows:
@@ -208,20 +218,13 @@ class Stream:
         """The prediction and attributions had every value come in its proper unit."""
         if not any(variable.other_unit for variable in self.variables):
             return self.prediction, self.attributions
-        positions = find_columns(self.table.columns, [variable.name for variable in self.variables])
-        columns = {
-            variable.name: variable.values if variable.other_unit else self.table.iloc[:, at].array
-            for variable, at in zip(self.variables, positions, strict=True)
-        }
-        table = pd.DataFrame(columns)
+        table = in_proper_units(self.table, self.variables)
         return self.watched.predict(table), self._attribute(table)
 
     def _attribute(self, table: pd.DataFrame) -> Floats:
-        attributions = self.watched.attribute(table)
-        if self.watched.centred:
-            return attributions
+        """An item's exact attribution is its points minus their mean in the reference. SHAP values are centred."""
         means = [
             np.dot([*item.band_points, item.missing or 0], summary.patients) / max(sum(summary.patients), 1)
-            for item, summary in zip(self.watched.items, self.summaries, strict=True)
+            for item, summary in zip(self.watched.card.items, self.summaries, strict=False)
         ]
-        return attributions - np.array(means, np.float64)
+        return self.watched.attribute(table) - np.array(means, np.float64)

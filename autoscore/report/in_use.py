@@ -1,6 +1,7 @@
 """The tables that only validation and recalibration have."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -72,7 +73,7 @@ def change_tables(parent: Scorecard, card: Scorecard) -> dict[str, pd.DataFrame]
             )
         ]
         return {"points_change": pd.DataFrame(lines, columns=["variable", "band", "before", "after"])}
-    totals = range(card.max_total + 1)
+    totals = card.possible_totals
     table = pd.DataFrame({"total": totals})
     for at, name in enumerate(card.outcome.risk_columns):
         table[f"{name}_before"] = parent.risk_of(totals)[:, at] if parent.risk_table else float("nan")
@@ -80,8 +81,20 @@ def change_tables(parent: Scorecard, card: Scorecard) -> dict[str, pd.DataFrame]
     return {"risk_change": table}
 
 
-def _paired_measures(results: Results) -> pd.DataFrame:
-    """Return each measure of the new card, and of the old where it has that measure."""
+class PairedMeasure(NamedTuple):
+    """A measure of the new card, and of the old where it has that measure."""
+
+    title: str
+    before: Cell
+    after: Cell
+
+    def __str__(self) -> str:
+        before = "" if self.before.text == GAP else f"{self.before.text} before, "
+        return f"{self.title}: {before}{self.after.text} after {self.after.aside}".strip()
+
+
+def before_and_after(results: Results) -> dict[str, PairedMeasure]:
+    """Return a recalibration's main measures, by the metric's name."""
     outcome, metrics = results.outcome, results.metrics[results.metrics["cohort"] == "test"]
     cells = {
         (row["model"], row["metric"]): interval(row["estimate"], row["lower"], row["upper"], "{:.3f}".format)
@@ -91,35 +104,38 @@ def _paired_measures(results: Results) -> pd.DataFrame:
     for metric, title in _CALIBRATION.items():
         parts = zip(outcome.risk_keys, outcome.risk_headings, strict=False)
         titles |= {f"{metric}_{key}": f"{title} ({heading})" for key, heading in parts} or {metric: title}
-    lines = [
-        (title, *(cells.get((model, metric), Cell(GAP)) for model in ("before", "scorecard")))
+    return {
+        metric: PairedMeasure(
+            title, *(cells.get((model, metric), Cell(GAP)) for model in ("before", "scorecard"))
+        )
         for metric, title in titles.items()
-    ]
-    return pd.DataFrame(lines, columns=["Measure", "Before", "After"])
+    }
 
 
-def before_and_after(results: Results) -> list[str]:
-    """Put a recalibration's main measures in a line each."""
-    return [
-        f"{measure}: "
-        + (f"{before.text} before, " if before.text != GAP else "")
-        + f"{after.text} after {after.aside}"
-        for measure, before, after in _paired_measures(results).itertuples(index=False)
-    ]
+def observed_expected_line(results: Results) -> str:
+    """Compare the two cards' calibration, for the worst grade or the last horizon."""
+    return str(before_and_after(results)["_".join(["observed_expected", *results.outcome.risk_keys[-1:]])])
 
 
 def change_exhibits(results: Results) -> Iterator[Exhibit]:
     card, tables = results.card, results.tables
     assert card
     note = f"{results.statements['updating']} Both are measured on rows that the new one was not fitted to."
-    yield Exhibit("before_after_table", "Before and after", note, grid(_paired_measures(results)))
+    paired = pd.DataFrame(before_and_after(results).values(), columns=PairedMeasure._fields)
+    yield Exhibit(
+        "before_after_table",
+        "Before and after",
+        note,
+        grid(paired.set_axis(["Measure", "Before", "After"], axis=1)),
+    )
     if (points := tables.get("points_change")) is not None:
         shown = points.assign(variable=[card.item(name).heading for name in points["variable"]])
         yield Exhibit(
             "points_change_table", "Points, before and after", grid=grid(shown.rename(columns=str.capitalize))
         )
         return
-    risks = tables["risk_change"].iloc[[line.lowest for line in risk_lines(card, most=12)]]
+    risks = tables["risk_change"]
+    risks = risks[risks["total"].isin([line.lowest for line in risk_lines(card, most=12)])]
     names = [f"{heading} {when}" for heading in card.outcome.risk_headings for when in ("before", "after")]
     shown = risks.set_axis(["Total", *names], axis=1).dropna(axis=1)
     yield Exhibit(

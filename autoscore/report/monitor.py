@@ -29,7 +29,12 @@ _CAPTIONS = {
         "Each variable's share of a visit's absolute attribution, averaged over the period.",
     ),
 }
-_SHARES = {"alert_rate": "At threshold", "event_rate": "Event rate", "expected_rate": "Expected"}
+_SHARES = {
+    "alert_rate": "Alerts",
+    "danger_sign_rate": "Danger signs",
+    "event_rate": "Event rate",
+    "expected_rate": "Expected",
+}
 
 
 def monitor_report(drift: Drift, figures: Mapping[str, str], headings: Mapping[str, str], source: str) -> str:

@@ -1,7 +1,6 @@
 """Writing a card in a format for paper, a browser, a spreadsheet or another program."""
 
 from collections.abc import Callable
-from os import PathLike
 from pathlib import Path
 
 from autoscore.card.errors import InputError
@@ -15,6 +14,7 @@ from autoscore.export.fhir import questionnaire
 from autoscore.export.markdown import markdown
 from autoscore.export.paper import paper_card
 from autoscore.export.sql import sql
+from autoscore.study.in_use import CardSource, load_card
 from autoscore.study.outputs import StrPath, output_file
 
 # Each format's writer and suffixes.
@@ -32,7 +32,7 @@ _OPTION_FORMATS = {"paper": "pdf", "layout": "pdf", "dialect": "sql"}
 
 
 def export_card(
-    card: Scorecard | StrPath,
+    card: CardSource,
     path: StrPath,
     *,
     to: str | None = None,
@@ -41,11 +41,29 @@ def export_card(
     dialect: str | None = None,
     test_patients: bool = False,
 ) -> list[Path]:
-    """Write a card, or a card's file, to `path`, and return every file written.
+    """Write a card for paper, a browser, a spreadsheet or another program.
 
-    `to` is pdf, html, xlsx, sql, js, py, fhir or md; by default it follows the suffix. A PDF has a `paper`
-    (a4 or letter) and a `layout` (card or chart), and SQL a `dialect`. JavaScript comes with a file of types.
-    `test_patients` adds a CSV file of invented patients at every band's edge, with the expected answers.
+    Parameters
+    ----------
+    card : Scorecard, path or str
+        A card, its file or folder, or a published score or its name.
+    path : path
+        The file to write. JavaScript comes with a file of types beside it.
+    to : {"pdf", "html", "xlsx", "sql", "js", "py", "fhir", "md"}, optional
+        The format. By default it follows the suffix of `path`.
+    paper : {"a4", "letter"}, optional
+        The size of a PDF. The default is a4.
+    layout : {"card", "chart"}, optional
+        A PDF to score a patient once, which is the default, or over time.
+    dialect : {"sqlite", "duckdb", "postgresql", "sqlserver"}, optional
+        The database for SQL. The default query runs on the first three.
+    test_patients : bool, default False
+        Also write a CSV file of invented patients at every band's edge, with the expected answers.
+
+    Returns
+    -------
+    list of Path
+        Every file written, with `path` first.
     """
     target = Path(path)
     to = _format_of(target, to)
@@ -54,10 +72,8 @@ def export_card(
     for name in options:
         if _OPTION_FORMATS[name] != to:
             raise InputError(f"`{name}` applies to {_OPTION_FORMATS[name]} only, not to {to}. Leave it out.")
-    if not isinstance(card, Scorecard | str | PathLike):
-        raise InputError("Give a Scorecard or its file: a model's `card_`, or a published score's `card`.")
-    if not isinstance(card, Scorecard):
-        card = Scorecard.load(card)
+    loaded = load_card(card)
+    card = loaded if isinstance(loaded, Scorecard) else loaded.card
     with output_file(target, "export") as draft:
         writer, _ = _FORMATS[to]
         _write(draft, writer(card, **options))
@@ -77,7 +93,7 @@ def _format_of(path: Path, to: str | None) -> str:
         problem = (
             f"There is no format {to!r}" if to else f"Cannot tell the format from the name {path.name!r}"
         )
-        raise InputError(f"{problem}. Set `to` to one of: {', '.join(_FORMATS)}.")
+        raise InputError(f"{problem}. Name it with `to`, as one of: {', '.join(_FORMATS)}.")
     if by_suffix not in (None, chosen):
         suffix = _FORMATS[chosen][1][0]
         raise InputError(

@@ -2,30 +2,28 @@
 
 import datetime
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.cells import YES, cell_text, distinct_cells, level_key, read_number
+from autoscore.card.cells import YES, distinct_cells, level_key, read_number
+from autoscore.card.conditions import variables_of
 from autoscore.card.errors import Finding, InputError, listing
-from autoscore.card.names import find_columns, name_key
+from autoscore.card.names import name_key
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Mask
 from autoscore.cohort.dictionary import Described, described
 from autoscore.data.columns import Declared
-from autoscore.data.dates import read_dates
+from autoscore.data.dataset import Dataset, VisitTable, column_in, level_texts, read_visits
 from autoscore.data.files.reading import read_table
 from autoscore.data.mapping import coded_columns, map_columns
-from autoscore.data.outcomes import Observed, outcome_in
-from autoscore.data.splits import Positions, patient_codes, repeating_patient
-from autoscore.data.vitals import MIXED, find_vitals, standard_vitals, vital_signs
+from autoscore.data.vitals import MIXED, find_vitals, vital_signs
 from autoscore.study.outputs import StrPath
 
 if TYPE_CHECKING:
@@ -52,24 +50,6 @@ class TableSettings:
     columns: Mapping[str, str]
     units: Mapping[str, str]
     sheet: str | None
-
-
-@dataclass(frozen=True, eq=False)
-class SelectedRows:
-    """The selected rows of a table. `description` names the file and the dates."""
-
-    table: pd.DataFrame
-    days: NDArray[np.datetime64] | None
-    patients: Positions | None
-    description: str
-    findings: tuple[Finding, ...]
-
-    def take(self, rows: Mask) -> Self:
-        if rows.all():
-            return self
-        days = None if self.days is None else self.days[rows]
-        patients = None if self.patients is None else self.patients[rows]
-        return replace(self, table=self.table[rows], days=days, patients=patients)
 
 
 def load_card(card: CardSource) -> "Scorecard | PublishedScore":
@@ -100,60 +80,64 @@ def _card_file(path: Path) -> Path:
     return path
 
 
-def read_visits(data: pd.DataFrame | StrPath, card: object, settings: TableSettings) -> SelectedRows:
+def select_visits(data: pd.DataFrame | StrPath, card: object, settings: TableSettings) -> VisitTable:
     """Read a table, and keep the rows from `start` to `end`."""
-    date, start, end, patient = settings.date, settings.start, settings.end, settings.patient
-    if date is None and (start or end):
+    date = settings.date
+    if date is None and (settings.start or settings.end):
         raise InputError("`start` and `end` need the column of dates: name it with `date`.")
     on_card = card.origin.settings.get("patient") if isinstance(card, Scorecard) else None
     coded = coded_columns(card, settings.columns) if isinstance(card, Scorecard) else []
-    as_text = [name for name in (patient, on_card, *coded) if isinstance(name, str)]
+    as_text = [name for name in (settings.patient, on_card, *coded) if isinstance(name, str)]
     table = read_table(data, sheet=settings.sheet, text_columns=as_text)
     if not len(table):
         raise InputError("The table has no rows.")
     dictionary = Described() if isinstance(data, pd.DataFrame) else described(data)
     if date and name_key(date) in map(name_key, dictionary.shifted):
         raise InputError(f"{date!r} is shifted for each patient, so it does not say when visits took place.")
-    findings = []
-    named = (name for name in (on_card, dictionary.patient) if isinstance(name, str) and name in table)
-    if not patient and (patient := next(named, None) or repeating_patient(table)):
-        findings.append(
-            Finding("patient", patient, f"Visits with the same {patient!r} count as one patient's.")
-        )
-    patients = patient_codes(_column(table, patient)) if patient else None
-    days = None
-    if date:
-        days = read_dates(_column(table, date), day_first=settings.day_first).to_numpy().astype("M8[D]")
+    visits = read_visits(
+        table,
+        patients=settings.patient or None,
+        dates=date or None,
+        day_first=settings.day_first,
+        usual_patient=(on_card, dictionary.patient),
+    )
+    return _between(dated(visits), settings.start, settings.end) if settings.start or settings.end else visits
+
+
+def source_text(data: pd.DataFrame | StrPath, settings: TableSettings) -> str:
+    """Name the file and the dates that were asked for."""
     name = "the table" if isinstance(data, pd.DataFrame) else Path(data).name
-    visits = SelectedRows(table, days, patients, name + _range_text(start, end), tuple(findings))
-    return _between(visits, days, start, end) if days is not None and (start or end) else visits
+    return name + _range_text(settings.start, settings.end)
 
 
-def dated(visits: SelectedRows) -> SelectedRows:
+def days_of(visits: VisitTable) -> NDArray[np.datetime64]:
+    return np.asarray(visits.dates).astype("M8[D]")
+
+
+def dated(visits: VisitTable) -> VisitTable:
     """Leave out the rows without a date, and say so."""
-    undated = np.isnat(np.asarray(visits.days))
+    undated = np.isnat(days_of(visits))
     if undated.all():
         raise InputError("The column of dates is empty. Check `date`.")
+    if not undated.any():
+        return visits
     message = f"{undated.sum():,} row(s) without a date were left out."
-    findings = [Finding("undated", "", message, bool(undated.mean() > 0.05))] if undated.any() else []
-    return replace(visits.take(~undated), findings=(*visits.findings, *findings))
+    return visits.take(~undated).noting(Finding("undated", "", message, bool(undated.mean() > 0.05)))
 
 
-def _between(
-    visits: SelectedRows, days: NDArray[np.datetime64], start: Day | None, end: Day | None
-) -> SelectedRows:
+def _between(visits: VisitTable, start: Day | None, end: Day | None) -> VisitTable:
+    days = days_of(visits)
     wanted = np.ones(len(days), bool)
     if start:
-        wanted &= ~(days < _period(start, "start"))
+        wanted &= days >= _period(start, "start")
     if end:
         last = _period(end, "end")
-        wanted &= ~(days.astype(last.dtype) > last)
-    known = days[~np.isnat(days)]
-    if len(known) and not wanted[~np.isnat(days)].any():
+        wanted &= days.astype(last.dtype) <= last
+    if not wanted.any():
         raise InputError(
-            f"No row is dated{_range_text(start, end)}: the dates run from {known.min()} to {known.max()}."
+            f"No row is dated{_range_text(start, end)}: the dates run from {days.min()} to {days.max()}."
         )
-    return dated(visits.take(wanted))
+    return visits.take(wanted)
 
 
 def _period(day: Day, setting: str) -> np.datetime64:
@@ -172,22 +156,60 @@ def _range_text(start: Day | None, end: Day | None) -> str:
     return (f" from {start}" if start else "") + (f" to {end}" if end else "")
 
 
-def _column(table: pd.DataFrame, name: str) -> "pd.Series[Any]":
-    return table.iloc[:, find_columns(table.columns, [name])[0]]
-
-
 def for_card(
-    card: "Scorecard | PublishedScore", visits: SelectedRows, settings: TableSettings
-) -> tuple[Scorecard, SelectedRows]:
-    """Put the table's columns under the card's names and in its units. A published score becomes a card."""
-    table, columns, units = visits.table, dict(settings.columns), dict(settings.units)
+    card: "Scorecard | PublishedScore", visits: VisitTable, settings: TableSettings
+) -> tuple[Scorecard, VisitTable]:
+    """Put the table's columns under the card's names and in its units, and keep the patients that it is for."""
+    table, columns, units = visits.table, settings.columns, settings.units
     if not isinstance(card, Scorecard):
-        card, declared = card.card, declared_vitals(columns, units)
-        found = {key: vital for key, vital in find_vitals(table, declared).items() if key in card.variables}
-        columns = {key: str(vital.column) for key, vital in found.items() if not vital_signs()[key].levels}
-        units = {key: found[key].unit for key in columns if found[key].unit not in ("", MIXED)}
-        table = table.assign(**standard_vitals(table, declared)[[key for key in found if key not in columns]])
-    return card, replace(visits, table=map_columns(table, card, columns=columns, units=units))
+        table = _with_standard_vitals(card, table, declared_vitals(columns, units))
+        card, columns, units = card.card, {}, {}
+    visits = replace(visits, table=map_columns(table, card, columns=columns, units=units))
+    return card, _within_scope(card, visits).noting(*absent_inputs(card, visits.table))
+
+
+def _with_standard_vitals(
+    score: "PublishedScore", table: pd.DataFrame, declared: Mapping[str, Declared]
+) -> pd.DataFrame:
+    """Add a published score's inputs, which are found under their usual names."""
+    standard = score.standard_table(table, declared)
+    columns = {
+        key: cells.array
+        for key, cells in standard.items()
+        if key in score.variables or key in table or cells.notna().any()
+    }
+    # A column in two units stays as it is, so that the change is reported.
+    for key, vital in find_vitals(table, declared).items():
+        if vital.unit == MIXED and key in columns:
+            columns[key] = table[vital.column].array
+    return table.assign(**{str(key): cells for key, cells in columns.items()})
+
+
+def _within_scope(card: Scorecard, visits: VisitTable) -> VisitTable:
+    if card.scope is None or not (outside := card.tally(visits.table).outside).any():
+        return visits
+    if outside.all():
+        raise InputError(f"The card applies to none of these patients. It is for: {card.scope.words}.")
+    message = (
+        f"{outside.sum():,} of {len(outside):,} rows are left out, as the card is for: {card.scope.words}."
+    )
+    return visits.take(~outside).noting(Finding("out_of_scope", "", message))
+
+
+def absent_inputs(card: Scorecard, table: pd.DataFrame) -> Iterator[Finding]:
+    """Say what could not be checked for want of an optional column."""
+    uses = {
+        "the danger signs that read it were not checked": variables_of(card.danger_signs),
+        "no row was left out on account of it": card.scope.variables if card.scope else (),
+    }
+    for consequence, names in uses.items():
+        for name in names:
+            if name not in table:
+                message = (
+                    f"The table has no column {name!r}, so {consequence}. If it has another name, give "
+                    f"`columns` {name}=COLUMN."
+                )
+                yield Finding("absent_input", name, message, concern=True)
 
 
 def declared_vitals(columns: Mapping[str, str], units: Mapping[str, str]) -> dict[str, Declared]:
@@ -199,46 +221,30 @@ def declared_vitals(columns: Mapping[str, str], units: Mapping[str, str]) -> dic
     return {columns.get(key, key): Declared(vital=key, unit=units.get(key)) for key in {**columns, **units}}
 
 
-def read_observed(
-    table: pd.DataFrame, stored: Outcome, variable: str, settings: TableSettings, *, has_risks: bool
-) -> tuple[Observed, Mask, list[Finding]]:
-    """Read the outcome of the rows that have one. `stored` is what the card says it predicts."""
-    follow_up, given = settings.follow_up, settings.event
-    if follow_up and has_risks and stored.kind != "survival":
+def with_outcome(
+    visits: VisitTable, stored: Outcome, variable: str, settings: TableSettings, *, has_risks: bool
+) -> Dataset:
+    """Keep the rows whose outcome is known. `stored` is what the card says it predicts."""
+    if settings.follow_up and has_risks and not stored.horizons:
         raise InputError(
             f"The card's outcome is {stored.kind}, with no follow-up time. Leave out `follow_up`."
         )
-    column = _column(table, variable)
+    column = column_in(visits.table, variable, "outcome")
     same = name_key(stored.variable) in ("", name_key(variable))
-    events = (
-        [] if given is None else [*map(cell_text, given if pd.api.types.is_list_like(given) else [given])]
-    )
+    events = level_texts(settings.event)
     outcome = stored.replace(
         variable=variable,
         label=stored.label if same else "",
         events=events or _stored_events(stored, column, same),
-        follow_up=follow_up or stored.follow_up,
+        follow_up=settings.follow_up or stored.follow_up,
     )
-    observed, known = outcome_in(table, outcome, strict=False)
-    findings = []
     if not same and has_risks:
         message = f"The card's risks are of {stored.title!r}; here they are set against {variable!r}."
-        findings.append(Finding("other_outcome", variable, message))
+        visits = visits.noting(Finding("other_outcome", variable, message))
     if outcome.events and not events and not outcome.grades:
         message = f"As on the card, {listing(outcome.events)} in {variable!r} counts as the event, and nothing else."
-        findings.append(Finding("event", variable, message))
-    return observed, known, findings
-
-
-def with_outcome(
-    visits: SelectedRows, stored: Outcome, variable: str, settings: TableSettings, *, has_risks: bool
-) -> tuple[SelectedRows, Observed]:
-    """Keep the rows whose outcome is known, and say how many were not."""
-    observed, known, findings = read_observed(visits.table, stored, variable, settings, has_risks=has_risks)
-    if unknown := int((~known).sum()):
-        message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
-        findings.append(Finding("unknown_outcome", "", message, concern=unknown > 0.05 * len(known)))
-    return replace(visits.take(known), findings=(*visits.findings, *findings)), observed
+        visits = visits.noting(Finding("event", variable, message))
+    return visits.with_outcome(outcome=outcome, strict=False)
 
 
 def _stored_events(stored: Outcome, column: "pd.Series[Any]", same: bool) -> Sequence[str]:

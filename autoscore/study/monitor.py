@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,13 @@ from autoscore.card.items import Item
 from autoscore.card.names import find_columns
 from autoscore.card.origin import Development
 from autoscore.card.risk import Outcome
+from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.check.check import check_columns, read_like
+from autoscore.data.check.check import read_like
 from autoscore.data.columns import Column, NumericColumn
+from autoscore.data.dataset import column_in
 from autoscore.data.endpoints import UNKNOWN
 from autoscore.data.files.writing import write_csv
-from autoscore.data.outcomes import Observed
 from autoscore.drift.outcomes import events_of
 from autoscore.drift.recording import MOST_LEVELS
 from autoscore.drift.review import Drift, review
@@ -29,19 +30,16 @@ from autoscore.fit.items import make_item
 from autoscore.study.in_use import (
     CardSource,
     Day,
-    SelectedRows,
     TableSettings,
     dated,
+    days_of,
     for_card,
     load_card,
-    read_observed,
-    read_visits,
+    select_visits,
+    source_text,
     with_outcome,
 )
 from autoscore.study.outputs import StrPath, output_folder
-
-if TYPE_CHECKING:
-    from autoscore.baselines.black_boxes import BlackBox
 
 MOST_PERIODS = 4000
 # A model's measurements are described in bands between these.
@@ -108,42 +106,33 @@ def monitor(
     )
     if by not in (None, *get_args(Unit)):
         raise InputError(f"`by` is {by!r}. Give one of {listing(get_args(Unit))}.")
-    watched, visits = _read(card, data, settings)
-    calendar = calendar_of(np.asarray(visits.days), by)
+    loaded = card.card if isinstance(card, Watched) else load_card(card)
+    scorecard, visits = for_card(loaded, dated(select_visits(data, loaded, settings)), settings)
+    watched = card if isinstance(card, Watched) else watch_card(scorecard)
+    calendar = calendar_of(days_of(visits), by)
     if len(calendar) > MOST_PERIODS:
         raise InputError(
             f"That is {len(calendar):,} {calendar.unit}s; the limit is {MOST_PERIODS:,}. Change `by`."
         )
     stream = Stream(watched, visits.table, calendar, visits.patients, _baseline(baseline, watched, calendar))
-    events, findings = None, list(visits.findings)
-    if outcome and _has_values(visits.table, outcome):
+    events, findings = None, visits.findings
+    if outcome and _has_values(column_in(visits.table, outcome, "outcome")):
         has_risks = stream.prediction.risk is not None
-        observed, known, notes = read_observed(
-            visits.table, watched.outcome, outcome, settings, has_risks=has_risks
-        )
-        events, findings = events_of(observed, known, calendar), findings + notes
+        known = with_outcome(visits, scorecard.outcome, outcome, settings, has_risks=has_risks)
+        events = events_of(known.observed, np.isin(visits.positions, known.positions), calendar)
+        # Here a visit without an outcome is still watched.
+        findings = tuple(finding for finding in known.findings if finding.kind != "unknown_outcome")
     drift = review(stream, events)
     drift = replace(drift, findings=(*_unscored(stream), *drift.findings, *findings))
     if out is not None:
         with output_folder(out, "monitor") as folder:
-            _write(folder, drift, watched, visits.description)
+            _write(folder, drift, watched, source_text(data, settings))
     return drift
-
-
-def _read(
-    card: "CardSource | Watched", data: pd.DataFrame | StrPath, settings: TableSettings
-) -> tuple[Watched, SelectedRows]:
-    # A model's table is read as for a card of its variables.
-    loaded = (
-        Scorecard.model_construct(items=tuple(card.items)) if isinstance(card, Watched) else load_card(card)
-    )
-    scorecard, visits = for_card(loaded, dated(read_visits(data, loaded, settings)), settings)
-    return card if isinstance(card, Watched) else watch_card(scorecard), visits
 
 
 def _baseline(asked: int | None, watched: Watched, calendar: Calendar) -> int:
     """Return how many periods are the reference; 0 means the development data."""
-    if asked is None and watched.development:
+    if asked is None and watched.card.development:
         return 0
     if len(calendar) < 2:
         why = "The card has no summary of its development data, so the" if asked is None else "The"
@@ -158,9 +147,8 @@ def _baseline(asked: int | None, watched: Watched, calendar: Calendar) -> int:
     return asked or calendar.early()
 
 
-def _has_values(table: pd.DataFrame, name: str) -> bool:
-    cells = distinct_cells(table.iloc[:, find_columns(table.columns, [name])[0]])[1]
-    return any(level_key(cell) not in UNKNOWN for cell in cells)
+def _has_values(column: "pd.Series[Any]") -> bool:
+    return any(level_key(cell) not in UNKNOWN for cell in distinct_cells(column)[1])
 
 
 def _unscored(stream: Stream) -> Iterator[Finding]:
@@ -180,7 +168,9 @@ def _write(folder: Path, drift: Drift, watched: Watched, source: str) -> None:
     from autoscore.report.plots.drift import drift_figures
     from autoscore.report.plots.style import to_svg
 
-    headings = {item.variable: item.heading for item in watched.items}
+    headings = {
+        each.variable: each.heading for each in (*watched.card.all_inputs.values(), *watched.card.items)
+    }
     figures = {name: to_svg(figure) for name, figure in drift_figures(drift, headings).items()}
     (folder / "report.html").write_bytes(monitor_report(drift, figures, headings, source).encode())
     write_csv(drift.alerts, folder / "alerts.csv")
@@ -246,26 +236,22 @@ def boosted_model(
         units={},
         sheet=sheet,
     )
-    visits = read_visits(data, None, settings)
-    visits, observed = with_outcome(visits, Outcome(), outcome, settings, has_risks=False)
-    table = visits.table.iloc[:, find_columns(visits.table.columns, variables)]
-    columns = check_columns(table, observed, keep=variables).columns
-    box = fit_black_box(model, columns, observed, patients=visits.patients, seed=seed)
-    return _watch(box, columns, table, observed)
-
-
-def _watch(box: "BlackBox", columns: Sequence[Column], table: pd.DataFrame, observed: Observed) -> Watched:
-    items, everyone = [_reader(column) for column in columns], np.ones(len(table), bool)
-    summaries = tuple(variable.summary(everyone) for variable in read_variables(items, table))
+    dataset = with_outcome(select_visits(data, None, settings), Outcome(), outcome, settings, has_risks=False)
+    table = dataset.table.iloc[:, find_columns(dataset.table.columns, variables)].rename(columns=str)
+    observed = dataset.observed
+    columns = replace(dataset, table=table).checked(keep=variables).columns
+    box = fit_black_box(model, columns, observed, patients=dataset.patients, seed=seed)
+    reader = parse(Scorecard, {"items": list(map(_reader, columns)), "outcome": observed.outcome})
+    everyone = np.ones(len(table), bool)
+    summaries = tuple(variable.summary(everyone) for variable in read_variables(reader, table))
+    development = Development(
+        patients=len(table), events=int(observed.event.sum()), totals=(), items=summaries
+    )
     return Watched(
         f"{box.label} for {observed.outcome.title}",
-        items,
+        reader.replace(development=development),
         lambda table: box.predict(read_like(columns, table)),
         lambda table: box.attributions(read_like(columns, table)).to_numpy(),
-        observed.outcome,
-        development=Development(
-            patients=len(table), events=int(observed.event.sum()), totals=(), items=summaries
-        ),
     )
 
 

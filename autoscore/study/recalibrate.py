@@ -1,27 +1,43 @@
 """Fitting a card to other patients, as a new card."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
+from autoscore import __version__
 from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.items import Item, NumericItem, RatioItem
+from autoscore.card.origin import Origin
+from autoscore.card.risk import Threshold, percent
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.dataset import Dataset
+from autoscore.data.endpoints import check_horizons
+from autoscore.data.mapping import card_columns
+from autoscore.data.outcomes import Observed, Survival
 from autoscore.data.splits import split_rows
 from autoscore.drift.patients import population_findings, population_table
 from autoscore.drift.recording import SPOILT, refusal_findings, unreadable_share
 from autoscore.drift.stream import read_variables
+from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.prediction import card_prediction
+from autoscore.evaluate.ranks import choose_threshold
 from autoscore.evaluate.results import Results
-from autoscore.fit.tuning.recalibration import CHANGES, Depth, update
+from autoscore.fit.tuning.refitting import (
+    recalibrated_items,
+    recalibrated_risks,
+    refitted,
+    scored_rows,
+)
 from autoscore.report.in_use import (
-    before_and_after,
     change_exhibits,
     change_tables,
+    observed_expected_line,
     population_exhibit,
 )
 from autoscore.study.in_use import (
@@ -30,13 +46,22 @@ from autoscore.study.in_use import (
     TableSettings,
     for_card,
     load_card,
-    read_visits,
+    select_visits,
+    source_text,
     with_outcome,
 )
 from autoscore.study.outputs import StrPath, output_folder
-from autoscore.study.progress import Progress, silent
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.report import write_report
 from autoscore.study.validate import measured, require_scores
+
+Depth = Literal["intercept", "slope", "points"]
+CHANGES: dict[Depth, str] = {
+    "intercept": "the intercept of its risks",
+    "slope": "the intercept and slope of its risks",
+    "points": "the points of its bands, drawn towards the old points, and then its risks",
+}
+_FEWEST_EVENTS = 10
 
 
 def recalibrate(
@@ -106,39 +131,44 @@ def recalibrate(
     if seed < 0:
         raise InputError("`seed` must be 0 or more.")
     _spare_the_parent(card, out)
-    progress("Reading the table")
+    announcer(progress, StudyStage.READ)("Reading the table")
     loaded = load_card(card)
-    parent, visits = for_card(loaded, read_visits(data, loaded, settings), settings)
+    parent, visits = for_card(loaded, select_visits(data, loaded, settings), settings)
     depth = depth or ("intercept" if parent.risk_table else "slope")
-    visits, observed = with_outcome(
-        visits, parent.outcome, outcome, settings, has_risks=bool(parent.risk_table)
-    )
-    variables = read_variables(parent.items, visits.table)
+    if depth == "intercept" and not parent.risk_table:
+        raise InputError("This card has no risks to shift. Set `depth` to slope, which fits them.")
+    dataset = with_outcome(visits, parent.outcome, outcome, settings, has_risks=bool(parent.risk_table))
+    variables = read_variables(parent, dataset.table)
     refusals = list(refusal_findings(variables))
-    before = card_prediction(parent, visits.table, "before", label="Old card")
+    before = card_prediction(parent, dataset.table, "before", label="Old card")
     require_scores(before, refusals)
-    if spoilt := {variable.name for variable in variables if unreadable_share(variable) >= SPOILT}:
+    scoring = {name for item in parent.items for name in item.inputs}
+    if spoilt := {each.name for each in variables if unreadable_share(each) >= SPOILT} & scoring:
         causes = " ".join(finding.message for finding in refusals if finding.variable in spoilt)
         raise InputError(f"A card fitted to misread values would be wrong. {causes}")
 
-    progress("Fitting")
-    split = split_rows(observed, patients=visits.patients, test_share=test_share, seed=seed)
-    fitted, tested = split.development, split.tests["test"]
-    asked = {"depth": depth, "test_share": test_share, "seed": seed}
-    new, noticed = update(parent, visits.table.iloc[fitted], observed.take(fitted), depth, asked)
+    announcer(progress, StudyStage.DERIVE)("Fitting")
+    split = split_rows(dataset.observed, patients=dataset.patients, test_share=test_share, seed=seed)
+    fitted, tested = dataset.take(split.development), split.tests["test"]
+    fitted = replace(fitted, columns=tuple(card_columns(parent, fitted.table)))
+    noticed = list(_enough(scored_rows(parent, fitted)[0].observed))
+    new = _updated(parent, fitted, depth, {"depth": depth, "test_share": test_share, "seed": seed})
+    noticed += (
+        _kept_findings(parent, new) if new.items == parent.items else _moved_findings(parent, new, fitted)
+    )
 
-    progress("Comparing the two cards")
+    announcer(progress, StudyStage.COMPARE)("Comparing the two cards")
     # A random part of the rows says nothing of the alerts a day.
-    held = replace(visits.take(np.isin(np.arange(len(observed)), tested)), days=None)
+    held, source = replace(dataset.take(tested), dates=None), source_text(data, settings)
     predictions = [card_prediction(new, held.table, label="New card"), before.take(tested)]
-    results = measured(new.title, new, predictions, held, observed.take(tested))
-    population = population_table(parent, variables, observed)
+    results = measured(new.title, new, predictions, held, source)
+    population = population_table(parent, variables, dataset.observed)
     findings = (*noticed, *refusals, *population_findings(population), *results.findings)
     statements = {
         "objective": "We updated an existing point score, and tested it on rows that took no part in that.",
         "split": split.description,
-        "counts": f"The update used {len(fitted):,} rows of {visits.description}, "
-        f"with {observed.event[fitted].sum():,} events.",
+        "counts": f"The update used {len(fitted):,} rows of {source}, "
+        f"with {fitted.observed.event.sum():,} events.",
         "updating": f"Card {new.version} was made from card {parent.version} by refitting {CHANGES[depth]}.",
     }
     results = replace(
@@ -149,18 +179,120 @@ def recalibrate(
         statements=results.statements | statements,
     )
     if out is not None:
-        progress("Writing the card and the report")
+        announcer(progress, StudyStage.REPORT)("Writing the card and the report")
         with output_folder(out, "recalibrate") as folder:
             (folder / "card.json").write_bytes(new.to_json().encode())
             write_report(folder, results, [*change_exhibits(results), *population_exhibit(results.tables)])
     return results
 
 
+def _updated(parent: Scorecard, dataset: Dataset, depth: Depth, settings: Mapping[str, Any]) -> Scorecard:
+    """Return the card fitted to these rows, which become its development data. All else is the parent's."""
+    lasting = {key: value for key, value in parent.origin.settings.items() if key in ("patient", "source")}
+    origin = Origin(
+        method="recalibrated",
+        software=f"autoscore {__version__}",
+        settings={**lasting, **settings},
+        parent=parent.version,
+    )
+    card = parent.replace(outcome=dataset.observed.outcome, origin=origin, risk_table=(), development=None)
+    items = recalibrated_items(parent, dataset) if depth == "points" else parent.items
+    if _points(items) == _points(parent.items):
+        risks = recalibrated_risks(parent, dataset, new_slope=depth != "intercept")
+        return refitted(card, dataset).replace(risk_table=risks, threshold=parent.threshold)
+    # A familiar name on other points would be taken for the old chart.
+    name = parent.name and f"{parent.name.removesuffix(' (new points)')[:1900]} (new points)"
+    card = refitted(card.replace(name=name, items=items, actions=(), threshold=None), dataset)
+    return card.replace(threshold=_as_sensitive(parent, card, dataset))
+
+
+def _points(items: Sequence[Item]) -> list[tuple[float | None, ...]]:
+    return [(*item.band_points, item.missing) for item in items]
+
+
+def _as_sensitive(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Threshold | None:
+    """Return the threshold that catches at least the share of events that the old one did."""
+    if parent.threshold is None:
+        return None
+    rows, totals = scored_rows(parent, dataset)
+    if not (caught := float(np.mean(totals[rows.observed.event] >= parent.threshold.total))):
+        return None
+    found = choose_threshold(rows.observed.event, card.tally(rows.table).sums, caught)
+    return found.replace(rule=f"as sensitive as the threshold of card {parent.version}")
+
+
+def _enough(observed: Observed) -> Iterator[Finding]:
+    events = observed.n_informative
+    if isinstance(observed, Survival):
+        check_horizons(observed.outcome.horizons, observed.time)
+    if events and observed.absent_grades:
+        grade = observed.absent_grades[0]
+        raise InputError(
+            f"No patient to fit on has grade {grade!r}, so its risk cannot be learned. Use more data."
+        )
+    counted = "events" if events == observed.event.sum() else "events or other rarer outcomes"
+    held = f"The rows to fit on hold {events:,} {counted}"
+    if events < _FEWEST_EVENTS:
+        raise InputError(f"{held}; at least {_FEWEST_EVENTS} are needed. Use more data.")
+    if events < ENOUGH_EVENTS:
+        yield Finding(
+            "few_events", "", f"{held}. With under {ENOUGH_EVENTS}, the new card is uncertain.", True
+        )
+
+
+def _kept_findings(parent: Scorecard, card: Scorecard) -> Iterator[Finding]:
+    totals = sorted(
+        {*(band.lowest for band in card.actions[1:]), *([card.threshold.total] if card.threshold else [])}
+    )
+    if totals and parent.risk_table:
+        risks = zip(totals, parent.risk_of(totals)[:, -1], card.risk_of(totals)[:, -1], strict=True)
+        moves = "; ".join(
+            f"at {total} it was {percent(old)} and is now {percent(new)}" for total, old, new in risks
+        )
+        message = (
+            f"The points, threshold and actions are unchanged, but not the risk at which they act: {moves}."
+        )
+        yield Finding("threshold_kept", "", message)
+
+
+def _moved_findings(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Iterator[Finding]:
+    for old, new in zip(parent.items, card.items, strict=True):
+        steps = zip(pairwise(old.band_points), pairwise(new.band_points), strict=True)
+        if old.max_points > old.min_points and new.max_points == new.min_points:
+            yield Finding("no_points", new.variable, f"{new.title} now scores no points in any band.", True)
+        elif isinstance(new, NumericItem | RatioItem) and any(
+            (a - b) * (c - d) < 0 for (a, b), (c, d) in steps
+        ):
+            message = f"The points of {new.title} now rise where they fell, or the reverse. Check that they make sense."
+            yield Finding("reversed_points", new.variable, message, True)
+    if parent.threshold:
+        fate = (
+            f"is now {card.threshold.total}, to catch as many events"
+            if card.threshold
+            else "caught no event, and is gone"
+        )
+        message = f"The totals have changed: the threshold of {parent.threshold.total} {fate}. Replace every old chart."
+        yield Finding("threshold_moved", "", message, True)
+    if parent.actions:
+        table = scored_rows(parent, dataset)[0].table
+        was, now = (each.tally(table).sums for each in (parent, card))
+        starts = [
+            f"{band.name} from {np.quantile(now, (was < band.lowest).mean(), method='higher'):g}"
+            for band in parent.actions
+            if band.lowest > parent.min_total
+        ]
+        message = (
+            f"The action bands {listing(band.name for band in parent.actions)} were written for the old totals, so the "
+            "new card has none. A clinician must set them again."
+        )
+        alike = f" About as many patients would be in each with {', '.join(starts)}." if starts else ""
+        yield Finding("actions_removed", "", message + alike, True)
+
+
 def _headline(results: Results, parent: Scorecard, depth: Depth) -> Finding:
-    ratios = [line for line in before_and_after(results) if line.startswith("Observed")]
     message = (
-        f"This card comes from card {parent.version}, by refitting {CHANGES[depth]}. {ratios[-1].strip()}. "
-        "Charts and exports of the old card do not change by themselves."
+        f"This card comes from card {parent.version}, by refitting {CHANGES[depth]}. "
+        f"{observed_expected_line(results)}. Charts and exports of the old card do not change by themselves."
     )
     return Finding("recalibrated", "", message, concern=True)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from autoscore.card.cells import read_numbers
 from autoscore.card.errors import InputError, listing
-from autoscore.card.items import NumericItem
+from autoscore.card.inputs import NumberInput
 from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.files.grid import Grid
@@ -20,7 +20,7 @@ from autoscore.data.files.rows import column_names
 from autoscore.data.files.writing import as_grid, side_by_side
 from autoscore.data.mapping import coded_columns, map_columns, other_unit, source_columns
 from autoscore.data.vitals import candidates
-from autoscore.study.in_use import OTHER_TABLES, CardSource, declared_vitals, load_card
+from autoscore.study.in_use import OTHER_TABLES, CardSource, absent_inputs, declared_vitals, load_card
 from autoscore.study.outputs import StrPath, output_file
 
 
@@ -35,6 +35,15 @@ class ScoredTable:
     @property
     def n_unscored(self) -> int:
         return int(self.explained["total"].isna().sum())
+
+    @property
+    def n_in_danger(self) -> int:
+        """The number of rows with a danger sign."""
+        return (
+            int(np.count_nonzero(self.explained["danger_signs"] != ""))
+            if "danger_signs" in self.explained
+            else 0
+        )
 
     def refusals(self, most: int) -> list[str]:
         """Say why the first rows without a total have none. Row 1 is the first patient."""
@@ -67,19 +76,27 @@ def score_table(
     units: Mapping[str, str] | None = None,
     sheet: str | None = None,
 ) -> ScoredTable:
-    """Score every row. `columns` gives the table's name for a card's variable, and `units` its unit."""
-    loaded, opened, columns = load_card(card), open_table(data, sheet=sheet), columns or {}
+    """Score every row. `columns` gives the table's name for any input of the card, and `units` its unit."""
+    loaded, opened, columns, units = (
+        load_card(card),
+        open_table(data, sheet=sheet),
+        columns or {},
+        units or {},
+    )
     offered = _offered(opened)
     if isinstance(loaded, Scorecard):
-        found = source_columns([each.name for each in offered], loaded, columns)
+        found = source_columns([each.name for each in offered], loaded, columns, units)
         rows, table = _patients(
             opened, [offered[at] for at in found.values()], coded_columns(loaded, columns)
         )
         table = map_columns(table, loaded, columns=columns, units=units)
         explained = loaded.explain(table)
-        notes = _unit_hints(loaded, table, units or {}) if explained["total"].hasnans else []
+        notes = [finding.message for finding in absent_inputs(loaded, table)]
+        if explained["total"].hasnans or loaded.danger_signs:
+            notes += _unit_hints(loaded, table, units)
     else:
-        declared = declared_vitals(columns, units or {})
+        # A published score finds its inputs under their usual names, and has columns of its own.
+        declared = declared_vitals(columns, units)
         named = set(map(name_key, declared))
         vitals = [each for each in offered if name_key(each.name) in named or candidates(each.name)]
         rows, table = _patients(opened, vitals or offered, ())
@@ -126,14 +143,12 @@ def _patients(
     return rows, split_pressures(grid_table(rows, list(positions), text_columns=text_columns), paired)
 
 
-def _unit_hints(card: Scorecard, table: pd.DataFrame, units: Mapping[str, str]) -> list[str]:
-    items = [item for item in card.items if isinstance(item, NumericItem) and item.variable not in units]
-    return [
-        f"{item.variable} looks to be in {other.words}. If all of it is, give `units` {item.variable}="
-        f"{other.unit.lstrip('°')}."
-        for item in items
-        if (other := other_unit(item, read_numbers(table[item.variable])))
-    ]
+def _unit_hints(card: Scorecard, table: pd.DataFrame, units: Mapping[str, str]) -> Iterator[str]:
+    for name, wanted in card.all_inputs.items():
+        if not isinstance(wanted, NumberInput) or name not in table or name in units:
+            continue
+        if other := other_unit(card, wanted, read_numbers(table[name])):
+            yield f"{name} looks to be in {other.words}. If all of it is, give `units` {name}={other.unit.lstrip('°')}."
 
 
 def _new_names(added: Sequence[str], header: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Tuning a card: from Python, or from an edited tune.toml to a whole new build, with what each edit cost."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,33 +8,33 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import Floats
-from autoscore.card.errors import Finding, InputError, listing
-from autoscore.card.items import NumericItem
-from autoscore.card.names import find_columns
+from autoscore.card.conditions import Condition, variables_of
+from autoscore.card.errors import Finding, InputError, listing, warn_of_concerns
+from autoscore.card.inputs import LevelInput, NumberInput
+from autoscore.card.logic import TRUE
+from autoscore.card.names import find_columns, name_key, present_names
+from autoscore.card.risk import percent
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.columns import Column, Declared, Rows
-from autoscore.data.dataset import weighted_rows
-from autoscore.data.outcomes import Observed
+from autoscore.data.columns import Declared, LevelColumn, NumericColumn
+from autoscore.data.dataset import Dataset, Declarations, as_frame, column_in, listed
+from autoscore.data.mapping import card_columns
 from autoscore.evaluate.calibration import equal_groups
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.names import MAIN_LABEL
 from autoscore.evaluate.ranks import rank
 from autoscore.evaluate.results import Results
 from autoscore.evaluate.targets import ranking_targets
-from autoscore.fit.inputs import Declarations, as_frame, read_inputs, recipe_from, warn_of_concerns
-from autoscore.fit.items import column_totals, item_bands
+from autoscore.fit.derive import Derived, checked_inputs
 from autoscore.fit.review import review_card
-from autoscore.fit.settings import Recipe
-from autoscore.fit.tuning.edits import Edits
+from autoscore.fit.settings import CardSettings
+from autoscore.fit.tuning.edits import Edits, ItemEdits
+from autoscore.fit.tuning.refitting import scored_rows
 from autoscore.fit.tuning.tuner import Tuner
-from autoscore.study.build import FILES, write_build
-from autoscore.study.development import check_developed_on, develop
 from autoscore.study.outputs import StrPath, output_folder
-from autoscore.study.preparation import prepare
-from autoscore.study.progress import Progress, silent
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.settings import Study
+from autoscore.study.stages import FILES, check_study, compare_card, given_card, read_study, write_study
 from autoscore.study.steps import Result
 
 
@@ -53,104 +53,198 @@ def fine_tune(
     *,
     cuts: Mapping[str, Sequence[float]] | None = None,
     groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
-    points: Mapping[str, Sequence[int]] | None = None,
-    missing_points: Mapping[str, int] | None = None,
+    points: Mapping[str, Sequence[float]] | None = None,
+    missing_points: Mapping[str, float] | None = None,
     add: Sequence[str] = (),
     drop: Sequence[str] = (),
+    danger_signs: Sequence[Condition | Mapping[str, Any]] | None = None,
     columns: Declarations | None = None,
     sample_weight: Any = None,
     patients: Any = None,
 ) -> Tuned:
-    """Edit a card, and refit what was left free on X and y, which should be its development rows.
+    """Edit a card, and refit what was left free.
 
-    `edits` is the path of a tune.toml. The options edit the same things from Python: see `AutoScore`.
+    Parameters
+    ----------
+    card : Scorecard
+        The card to start from. It is not changed.
+    X, y
+        Its development rows and their outcomes, as for `AutoScore.fit`.
+    edits : path, optional
+        An edited tune.toml. The keywords below are applied on top of it.
+    cuts, groups : dict, optional
+        By item, the lowest value of each band but the first, or the levels of each band.
+    points, missing_points : dict, optional
+        By item, the points of each band, and the points if it is not recorded. They are kept exactly.
+    add, drop : list of str
+        Columns to put on the card, and items to take off it.
+    danger_signs : list of dict, optional
+        All of the signs that the new card is to have, each such as ``{"variable": "sbp", "at_most": 90}``.
+        ``[*card.danger_signs, new]`` adds one and ``[]`` removes them all. By default they stay.
+    columns : dict, optional
+        What is known of each column, as for `AutoScore`.
+    sample_weight, patients : array or str, optional
+        Each row's weight and patient, as for `AutoScore.fit`.
+
+    Returns
+    -------
+    Tuned
+        The new `card`, a `table` of what each edit cost, and the `findings`.
     """
-    table = as_frame(X)
-    given = {"cuts": cuts, "groups": groups, "points": points, "missing_points": missing_points}
-    asked = recipe_from(given | {"require": add, "exclude": drop, "n_variables": 100}).matched(table.columns)
-    wanted = spelled_edits(Edits.of(card) if edits is None else Edits.load(edits), table.columns, card)
-    wanted = _with_options(wanted, asked, card)
-    inputs = read_inputs(
-        table,
+    headers = as_frame(X).columns
+    wanted = _spelled(Edits.of(card) if edits is None else Edits.load(edits), headers, card)
+    keywords = {"cuts": cuts, "groups": groups, "points": points, "missing_points": missing_points}
+    wanted = _with_keywords(wanted, keywords, listed(add), listed(drop), _speller(headers, card))
+    if danger_signs is not None:
+        signs = [parse(Condition, sign, "`danger_signs`") for sign in danger_signs]
+        wanted = _spelled(wanted.replace(format=2, danger_sign=signs), headers, card)
+    dataset, _ = checked_inputs(
+        X,
         y,
-        Recipe(),
+        CardSettings(),
         card.outcome,
-        columns={**_as_the_card_reads(card), **(columns or {})},
-        keep=edited_variables(card, wanted),
+        columns={**_as_the_card_reads(card, headers), **(columns or {})},
+        keep=_needed_columns(card, wanted),
         sample_weight=sample_weight,
         patients=patients,
     )
-    tuned = apply_edits(card, wanted, inputs.check.columns, inputs.observed, inputs.weights, inputs.patients)
+    tuned = _apply(card, wanted, dataset)
     warn_of_concerns(tuned.findings)
     return tuned
 
 
-def apply_edits(
-    parent: Scorecard,
-    edits: Edits,
-    columns: Sequence[Column],
-    observed: Observed,
-    weights: Floats | None,
-    patients: Rows | None,
-) -> Tuned:
+def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> Tuned:
     """Refit `parent` under the edits, on checked development rows."""
-    needed = Recipe(variables=tuple(edited_variables(parent, edits))).candidates(columns)
-    # A card written by hand may give no total for a gap. Those rows say nothing of its risks.
-    strict = [item for item in parent.items if item.missing is None]
-    for item, bands in zip(strict, item_bands(strict, needed), strict=True):
-        weights = np.where(bands < item.n_bands, 1.0 if weights is None else weights, 0.0)
-    columns, observed, weights, rows = weighted_rows(needed, observed, weights)
-    tuner = Tuner(parent, columns, observed, weights)
+    needed = _needed_columns(parent, edits)
+    columns = CardSettings(variables=tuple(needed)).candidates(dataset.columns)
+    optional = present_names(
+        dataset.table.columns, [name for name in parent.all_inputs if name not in needed]
+    )
+    columns += card_columns(
+        parent, pd.DataFrame({name: column_in(dataset.table, name, name).array for name in optional})
+    )
+    checked = {
+        column.name: column.values
+        if isinstance(column, NumericColumn)
+        else pd.Categorical.from_codes(column.codes, pd.Index(column.levels))
+        for column in columns
+    }
+    dataset = replace(dataset, table=pd.DataFrame(checked), columns=tuple(columns))
+    # Rows to which the card gives no total say nothing of its risks.
+    tuner = Tuner(parent, scored_rows(parent, dataset)[0].weighted())
     card = tuner.apply(edits)
     findings = (
         *tuner.cautions(card),
-        *review_card(card, columns, patients=None if patients is None else patients[rows]),
+        *_sign_cautions(parent, card, tuner.dataset),
+        *review_card(card, tuner.dataset.columns, patients=tuner.dataset.patients),
     )
     options = {"measure": MAIN_LABEL[card.outcome.kind]}
-    return Tuned(edit_costs(tuner, edits, card), findings, "costs_figure", card, _options=options)
+    return Tuned(_edit_costs(tuner, edits, card), findings, "costs_figure", card, _options=options)
 
 
-def edited_variables(card: Scorecard, edits: Edits) -> list[str]:
-    """Return the variables of the card before and after the edits."""
-    return list(dict.fromkeys([*card.variables, *(item.variable for item in edits.item)]))
+def _sign_cautions(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Iterator[Finding]:
+    """Name each danger sign that went or came, so that none does so unnoticed."""
+    labels = {sign.label for sign in card.danger_signs if sign.label}
+    for sign, was in zip(parent.danger_signs, parent.signs, strict=True):
+        if sign not in card.danger_signs:
+            fate = "has moved but kept its label: check those words" if sign.label in labels else "is gone"
+            yield Finding("sign_removed", "", f"The danger sign {was.words!r} {fate}.", concern=True)
+    present = card.tally(dataset.table).signs
+    for sign, now, truth in zip(card.danger_signs, card.signs, present, strict=True):
+        if sign in parent.danger_signs:
+            continue
+        share = float(np.mean(truth == TRUE))
+        found = f"{percent(share)} of the development rows have it"
+        if not share:
+            found = "no development row has it, so check its value and unit"
+        yield Finding("sign_added", "", f"The danger sign {now.words!r} is new: {found}.", concern=True)
+    for column in dataset.columns:
+        read = card.all_inputs.get(column.name)
+        is_new = column.name not in (*parent.all_inputs, *card.item_names)
+        if is_new and isinstance(read, LevelInput) and isinstance(column, LevelColumn):
+            for level in sorted(set(read.levels) - set(column.levels)):
+                message = f"A danger sign names {level!r}, which no patient has in {column.name!r}. Check the spelling."
+                yield Finding("unseen_level", column.name, message, concern=True)
 
 
-def spelled_edits(edits: Edits, headers: Any, card: Scorecard) -> Edits:
-    """Spell the added variables as the table does."""
-    texts = [str(header) for header in headers]
-    items = [
-        item
-        if item.variable in card.variables
-        else item.replace(variable=texts[find_columns(texts, [item.variable])[0]])
-        for item in edits.item
-    ]
-    return edits.replace(item=items)
+def _needed_columns(card: Scorecard, edits: Edits) -> list[str]:
+    """Return the columns that the card reads before or after the edits, but for its optional inputs."""
+    conditions = [*edits.danger_sign, *(each for item in edits.item for each in item.conditions or ())]
+    added = [item.variable for item in edits.item if item.variable not in card.item_names]
+    added += [name for name in variables_of(conditions) if name not in card.all_inputs]
+    return list(dict.fromkeys([*card.variables, *added]))
 
 
-def _as_the_card_reads(card: Scorecard) -> dict[str, Declared]:
-    """Declare each item's column, so that it is not read otherwise than when the card was made."""
-    declared = {}
-    for item in card.items:
-        closed = isinstance(item, NumericItem) and None not in item.accepted
-        accepted = item.limits if isinstance(item, NumericItem) and closed else None
-        declared[item.variable] = Declared(kind=item.kind, accepted=accepted)
+def _speller(headers: Iterable[Any], card: Scorecard) -> Callable[[str], str]:
+    """Return a function that spells a name as the card does or, if it is new, as the table does."""
+    texts, known = [str(header) for header in headers], [*card.item_names, *card.all_inputs]
+    loosely = {name_key(name): name for name in known}
+
+    def spell(name: str) -> str:
+        if name in known:
+            return name
+        return loosely.get(name_key(name)) or texts[find_columns(texts, [name])[0]]
+
+    return spell
+
+
+def _spelled(edits: Edits, headers: Iterable[Any], card: Scorecard) -> Edits:
+    spell = _speller(headers, card)
+
+    def respell(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict) and key != "level_labels":
+            return {name: respell(each, name) for name, each in value.items()}
+        if isinstance(value, tuple | list):
+            return [respell(each, key) for each in value]
+        return spell(value) if key in ("variable", "ratio") else value
+
+    return parse(Edits, respell(edits.model_dump()))
+
+
+def _as_the_card_reads(card: Scorecard, headers: Iterable[Any]) -> dict[str, Declared]:
+    """Declare each input, so that it is not read otherwise than when the card was made."""
+    inputs, declared = card.all_inputs, {}
+    for name in present_names(headers, list(inputs)):
+        each = inputs[name]
+        accepted = each.limits if isinstance(each, NumberInput) and None not in each.accepted else None
+        declared[name] = Declared(kind=each.kind, accepted=accepted)
     return declared
 
 
-def _with_options(edits: Edits, asked: Recipe, card: Scorecard) -> Edits:
+def _with_keywords(
+    edits: Edits,
+    keywords: Mapping[str, Any],
+    add: Sequence[str],
+    drop: Sequence[str],
+    spell: Callable[[str], str],
+) -> Edits:
+    """Apply the keywords of `fine_tune`: each of `keywords` holds a value by item."""
+    given: dict[str, dict[str, Any]] = {spell(name): {} for name in add}
+    for key, by_item in keywords.items():
+        if not isinstance(by_item or {}, Mapping):
+            raise InputError(f"`{key}` takes a dict, with an entry for each item to change.")
+        for name, value in CardSettings.from_python(key, by_item or {}).items():
+            given.setdefault(spell(name), {})[key] = value
     items = {item.variable: dict(item) for item in edits.item}
-    if absent := [name for name in asked.exclude if items.pop(name, None) is None]:
-        raise InputError(f"{listing(absent)} cannot be dropped: the card has {listing(card.variables)}.")
-    for name in asked.required:
+    for name in map(spell, drop):
+        if name in given:
+            raise InputError(f"{name!r} is both asked for and in `drop`.")
+        if items.pop(name, None) is None:
+            raise InputError(f"{name!r} cannot be dropped: the card has {listing(items)}.")
+    for name, own in given.items():
         fields = items.setdefault(name, {"variable": name})
-        if name in asked.cuts or name in asked.groups:
-            bands = {"cuts": asked.cuts.get(name), "groups": asked.groups.get(name)}
-            fields |= {**bands, "points": None, "keep_points": False}
-        if name in asked.points:
-            fields |= {"points": asked.points[name], "keep_points": True}
-        if name in asked.missing_points:
-            fields |= {"not_recorded": asked.missing_points[name], "keep_not_recorded": True}
-    return parse(Edits, {**dict(edits), "item": list(items.values())})
+        if "cuts" in own or "groups" in own:
+            fields |= {
+                "cuts": own.get("cuts"),
+                "groups": own.get("groups"),
+                "points": None,
+                "keep_points": False,
+            }
+        if "points" in own:
+            fields |= {"points": own["points"], "keep_points": True}
+        if "missing_points" in own:
+            fields |= {"not_recorded": own["missing_points"], "keep_not_recorded": True}
+    return edits.replace(item=[parse(ItemEdits, fields, f"Item {name!r}") for name, fields in items.items()])
 
 
 _TESTED_AGAIN = Finding(
@@ -175,39 +269,33 @@ def tune(
     if absent := [name for name in ("card.json", "study.toml") if not (folder / name).is_file()]:
         raise InputError(f"There is no {listing(absent)} beside {path}. Keep it in the folder of its build.")
     if Path(out).resolve() == folder.resolve():
-        raise InputError(f"Give `out` another folder than {folder}, so that the card before tuning is kept.")
+        raise InputError(f"Choose another `out` than {folder}, so that the card before tuning is kept.")
     parent, study = Scorecard.load(folder / "card.json"), Study.load(folder / "study.toml")
-    study = study.replace(data=str(data or study.data))
     with output_folder(out, "tune", FILES) as draft:
-        progress("Reading and checking the table")
-        prepared = prepare(
-            study.replace(keep=list(dict.fromkeys([*study.keep, *edited_variables(parent, edits)])))
-        )
-        observed = prepared.development
-        check_developed_on(prepared, parent)
-        progress("Refitting what was left free")
-        edits = spelled_edits(edits, prepared.table.columns, parent)
-        tuned = apply_edits(parent, edits, prepared.columns, observed, **prepared.fit_options)
+        study = study.replace(data=str(data or study.data))
+        table = read_study(study, progress=progress)
+        edits = _spelled(edits, table.table.columns, parent)
+        keep = list(dict.fromkeys([*study.keep, *_needed_columns(parent, edits)]))
+        prepared = check_study(study.replace(keep=keep), table, progress=progress)
+        given_card(prepared, parent)  # Refuses other rows than the parent's own.
+        announcer(progress, StudyStage.DERIVE)("Refitting what was left free")
+        tuned = _apply(parent, edits, prepared.development)
         card = tuned.card
-        results = develop(prepared, card=card, progress=progress)
-        findings = tuple(dict.fromkeys([*tuned.findings, *results.findings, _TESTED_AGAIN]))
+        results = compare_card(prepared, Derived(card, tuned.findings, given=True), progress=progress)
+        findings = (*results.findings, _TESTED_AGAIN)
         results = replace(results, tables=results.tables | {"tuning": tuned.table}, findings=findings)
-        progress("Writing the card and the report")
         study = prepared.study.replace(name=card.name, population=card.population, actions=card.actions)
-        return write_build(draft, study, results, destination=out)
+        return write_study(draft, study, results, destination=out, progress=progress)
 
 
-BEFORE, AFTER = "Before", "After all edits"
-
-
-def edit_costs(tuner: Tuner, edits: Edits, card: Scorecard) -> pd.DataFrame:
+def _edit_costs(tuner: Tuner, edits: Edits, card: Scorecard) -> pd.DataFrame:
     """Judge the parent, the parent with each item's edit alone, and the `card` that has them all.
 
     `estimate` is the AUROC, mean AUROC or Harrell's C, and `change` is that less the parent's.
     `calibration_error` is the mean gap between predicted and observed risk, over up to ten groups of totals.
     """
     singly = [(words, tuner.apply(alone)) for words, alone in _one_at_a_time(tuner, edits)]
-    cards = [(BEFORE, tuner.parent), *singly, (AFTER, card)]
+    cards = [("Before", tuner.parent), *singly, ("After all edits", card)]
     table = pd.DataFrame([{"edit": words, **_figures(tuner, each)} for words, each in cards])
     table.insert(2, "change", table["estimate"] - table["estimate"].iloc[0])
     return table
@@ -233,18 +321,18 @@ def _one_at_a_time(tuner: Tuner, edits: Edits) -> Iterator[tuple[str, Edits]]:
 
 
 def _figures(tuner: Tuner, card: Scorecard) -> dict[str, float]:
-    totals = column_totals(card.items, tuner.columns)
-    weights = np.ones(len(totals)) if tuner.weights is None else tuner.weights
+    rows, totals = scored_rows(card, tuner.dataset)
+    weights = np.ones(len(totals)) if rows.weights is None else rows.weights
     ranks = rank(totals)
     groups = equal_groups(ranks, 10)[ranks.codes]
     briers, errors = [], []
-    for target in ranking_targets(tuner.observed):
+    for target in ranking_targets(rows.observed):
         shares = weights if target.weights is None else weights * target.weights
         gaps = (target.risk(card.risk_of(totals)) if card.risk_table else np.nan) - target.event
         briers.append(np.average(gaps**2, weights=shares))
         errors.append(np.abs(np.bincount(groups, gaps * shares)).sum() / shares.sum())
     return {
-        "estimate": discrimination(tuner.observed, totals, tuner.weights),
+        "estimate": discrimination(rows.observed, totals, rows.weights),
         "brier": float(np.mean(briers)),
         "calibration_error": float(np.mean(errors)),
         "highest_total": card.max_total,

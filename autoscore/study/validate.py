@@ -1,18 +1,20 @@
 """Testing a finished card, or a published score, on other patients."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from autoscore.card.errors import Finding, InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import check_columns
 from autoscore.data.columns import Declared
-from autoscore.data.outcomes import Observed
+from autoscore.data.dataset import Dataset
+from autoscore.drift.alerts import share_text
 from autoscore.drift.patients import population_findings, population_table
 from autoscore.drift.recording import refusal_findings
 from autoscore.drift.stream import read_variables
@@ -25,16 +27,17 @@ from autoscore.study.appraisal import appraise, subgroup_columns
 from autoscore.study.in_use import (
     CardSource,
     Day,
-    SelectedRows,
     TableSettings,
+    days_of,
     declared_vitals,
     for_card,
     load_card,
-    read_visits,
+    select_visits,
+    source_text,
     with_outcome,
 )
 from autoscore.study.outputs import StrPath, output_folder
-from autoscore.study.progress import Progress, silent
+from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.report import write_report
 from autoscore.study.rivals import Rivals, run_rivals
 
@@ -110,29 +113,33 @@ def validate(
         units=units or {},
         sheet=sheet,
     )
-    progress("Reading the table")
+    announcer(progress, StudyStage.READ)("Reading the table")
     loaded = load_card(card)
-    visits = read_visits(data, loaded, settings)
-    progress("Measuring")
+    visits, source = select_visits(data, loaded, settings), source_text(data, settings)
+    announcer(progress, StudyStage.COMPARE)("Measuring")
     if isinstance(loaded, Scorecard):
-        results = _validate_card(*for_card(loaded, visits, settings), outcome, settings)
+        _, visits = for_card(loaded, visits, settings)
+        dataset = with_outcome(visits, loaded.outcome, outcome, settings, has_risks=bool(loaded.risk_table))
+        results = _validate_card(loaded, dataset, source)
     else:
-        results = _validate_published(loaded, visits, outcome, settings)
+        dataset = with_outcome(visits, Outcome(), outcome, settings, has_risks=False)
+        results = _validate_published(
+            loaded, dataset, source, declared_vitals(settings.columns, settings.units)
+        )
     if out is not None:
-        progress("Writing the report")
+        announcer(progress, StudyStage.REPORT)("Writing the report")
         with output_folder(out, "validate") as folder:
             write_report(folder, results, population_exhibit(results.tables))
     return results
 
 
-def _validate_card(card: Scorecard, visits: SelectedRows, outcome: str, settings: TableSettings) -> Results:
-    visits, observed = with_outcome(visits, card.outcome, outcome, settings, has_risks=bool(card.risk_table))
-    variables = read_variables(card.items, visits.table)
+def _validate_card(card: Scorecard, dataset: Dataset, source: str) -> Results:
+    variables = read_variables(card, dataset.table)
     refusals = list(refusal_findings(variables))
-    prediction = card_prediction(card, visits.table)
+    prediction = card_prediction(card, dataset.table)
     require_scores(prediction, refusals)
-    results = measured(card.title, card, [prediction], visits, observed)
-    population = population_table(card, variables, observed)
+    results = measured(card.title, card, [prediction], dataset, source)
+    population = population_table(card, variables, dataset.observed)
     differences = list(population_findings(population))
     compared = (
         "Its variables are compared with the development data's, which the card summarises, under Data."
@@ -140,21 +147,34 @@ def _validate_card(card: Scorecard, visits: SelectedRows, outcome: str, settings
     return replace(
         results,
         tables=results.tables | {"population": population},
-        findings=(*refusals, *differences, *results.findings),
+        findings=(*refusals, *differences, *_danger_findings(card, dataset), *results.findings),
         statements=results.statements | ({"differences": compared} if card.development else {}),
     )
 
 
+def _danger_findings(card: Scorecard, dataset: Dataset) -> Iterator[Finding]:
+    """The measures concern the total, so say how many more alerts the danger signs raise."""
+    if not card.danger_signs:
+        return
+    tally = card.tally(dataset.table)
+    reached = tally.totals >= (card.threshold.total if card.threshold else np.inf)
+    in_danger, alone = share_text(tally.danger.mean()), share_text((tally.danger & ~reached).mean())
+    message = (
+        f"{in_danger} of the rows have a danger sign, and {alone} alert for that alone. The measures are of the "
+        "total, and do not count those alerts."
+    )
+    yield Finding("danger_signs", "", message)
+
+
 def _validate_published(
-    score: "PublishedScore", visits: SelectedRows, outcome: str, settings: TableSettings
+    score: "PublishedScore", dataset: Dataset, source: str, declared: dict[str, Declared]
 ) -> Results:
-    declared = declared_vitals(settings.columns, settings.units)
-    visits, observed = with_outcome(visits, Outcome(), outcome, settings, has_risks=False)
-    prediction = score.prediction(visits.table, declared)
+    """Measure a published score as it is measured beside any card: it may be partial, or a bare ratio."""
+    prediction = score.prediction(dataset.table, declared)
     partial = prediction.name != score.name
     note = Finding("published", score.name, f"{prediction.label}: {prediction.note}", concern=partial)
-    card = None if partial or score.chart.ratio else score.card
-    results = measured(prediction.label, card, [prediction], visits, observed, declared)
+    card = None if partial or score.is_ratio else score.card
+    results = measured(prediction.label, card, [prediction], dataset, source, declared)
     # The score under test is always `scorecard`. It keeps its own name too, to stack with other runs.
     own = results.metrics[results.metrics["model"] == prediction.name].assign(model="scorecard")
     metrics = pd.concat([own, results.metrics], ignore_index=True)
@@ -174,13 +194,13 @@ def measured(
     title: str,
     card: Scorecard | None,
     predictions: Sequence[Prediction],
-    visits: SelectedRows,
-    observed: Observed,
+    dataset: Dataset,
+    source: str,
     declared: dict[str, Declared] | None = None,
 ) -> Results:
     """Measure predictions, the first of which is under test. One that comes alone gets rivals."""
-    outcome = observed.outcome
-    table = visits.table.rename(columns=str)
+    observed, outcome = dataset.observed, dataset.observed.outcome
+    table = dataset.table.rename(columns=str)
     table = table.loc[
         :, ~table.columns.duplicated() & ~table.columns.isin(["", outcome.variable, outcome.follow_up])
     ]
@@ -194,37 +214,42 @@ def measured(
             plain, check.columns, observed, table, declared=labels | (declared or {})
         ).predictions
         predictions = [*predictions, *(each for each in rivals if each.name != predictions[0].name)]
-    days = None if visits.days is None else visits.days[~np.isnat(visits.days)]
+    days = _known_days(dataset)
     evidence = appraise(
         predictions,
         table,
         observed,
         card=card,
-        patients=visits.patients,
-        dates=visits.days if days is not None and precision(days) == "D" else None,
+        patients=dataset.patients,
+        dates=days_of(dataset) if len(days) and precision(days) == "D" else None,
         subgroups=subgroup_columns(table, None, check.subgroups),
     )
     tables = dict(evidence.tables)
     if on_card := [column for column in check.columns if card and column.name in card.variables]:
-        tables["characteristics"] = characteristics(on_card, observed, patients=visits.patients)
-    findings = (*evidence.findings, *visits.findings)
+        tables["characteristics"] = characteristics(on_card, observed, patients=dataset.patients)
+    findings = (*evidence.findings, *dataset.findings)
     return Results(
-        title, outcome, card, evidence.metrics, tables, findings, _statements(visits), "Validation"
+        title, outcome, card, evidence.metrics, tables, findings, _statements(dataset, source), "Validation"
     )
 
 
-def _statements(visits: SelectedRows) -> dict[str, str]:
+def _known_days(dataset: Dataset) -> NDArray[np.datetime64]:
+    days = np.array([], "M8[D]") if dataset.dates is None else days_of(dataset)
+    return days[~np.isnat(days)]
+
+
+def _statements(dataset: Dataset, source: str) -> dict[str, str]:
     statements = {
         "objective": "We tested an existing point score, unchanged.",
         "preparation": "Impossible or unreadable values were counted, and treated as not recorded.",
-        "split": f"Every row with a known outcome in {visits.description} was used for testing.",
+        "split": f"Every row with a known outcome in {source} was used for testing.",
     }
-    if visits.patients is not None:
-        count = len(np.unique(visits.patients))
+    if dataset.patients is not None:
+        count = len(np.unique(dataset.patients))
         statements["clusters"] = (
             f"The rows came from {count:,} patients, and intervals allow for repeated visits."
         )
-    if visits.days is not None and len(days := visits.days[~np.isnat(visits.days)]):
+    if len(days := _known_days(dataset)):
         first, last = (end.astype(f"M8[{precision(days)}]") for end in (days.min(), days.max()))
         statements["dates"] = f"The rows date from {first}" + (f" to {last}." if last > first else ".")
     return statements

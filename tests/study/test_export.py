@@ -3,7 +3,7 @@ import runpy
 
 import pytest
 
-from autoscore import InputError, Scorecard, export_card, published
+from autoscore import Scorecard, export_card, published
 from tests.export import examples
 
 STARTS = {
@@ -37,9 +37,17 @@ def test_a_card_with_one_band_and_nothing_else_is_exported(tmp_path, name):
     assert export_card(card, tmp_path / name, test_patients=True)[0].stat().st_size > 200
 
 
-def test_what_is_not_a_card_is_named(tmp_path):
-    with pytest.raises(InputError, match="published score's `card`"):
-        export_card(published("mews"), tmp_path / "score.js")
+def test_a_published_score_is_exported_by_its_name(cli, tmp_path):
+    assert cli("export", "news2", "--out", tmp_path / "named.py")[0] == 0
+    [of_card] = export_card(published("news2").card, tmp_path / "card.py")
+    [of_score] = export_card(published("news2"), tmp_path / "score.py")
+    assert (tmp_path / "named.py").read_bytes() == of_card.read_bytes() == of_score.read_bytes()
+
+
+@pytest.mark.parametrize("card", ["shock_index", 7])
+def test_what_is_not_a_card_is_named(tmp_path, card, refused):
+    with refused():
+        export_card(card, tmp_path / "score.js")
 
 
 def test_an_unknown_format_is_refused(saved, tmp_path, refused):

@@ -1,238 +1,106 @@
 """Applying a clinician's edits to a card: what was edited is kept, and what was left free is refitted."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from autoscore import __version__
-from autoscore.card.cells import Floats, level_key
+from autoscore.card.cells import Floats, level_key, match_levels
+from autoscore.card.conditions import Condition, variables_of
 from autoscore.card.errors import Finding, InputError
-from autoscore.card.items import Item, LevelItem, NumericItem
+from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.items import (
+    ColumnItem,
+    CountItem,
+    ExpressionItem,
+    Item,
+    LevelItem,
+    NumericItem,
+)
 from autoscore.card.origin import Origin
 from autoscore.card.risk import Threshold
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Mask
-from autoscore.data.columns import Column, LevelColumn
-from autoscore.data.outcomes import Observed
-from autoscore.fit.classic.binning import (
-    Banding,
-    band_column,
-    null_derivatives,
-    tie_bands,
-)
+from autoscore.card.tally import Tally
+from autoscore.data.columns import Column, LevelColumn, NumericColumn
+from autoscore.data.dataset import Dataset
+from autoscore.evaluate.periods import FEWEST_DESCRIBED
+from autoscore.fit.classic.binning import Banding, band_column, null_derivatives, tie_bands
 from autoscore.fit.classic.points import MAX_SCORE, classic_points, steady_fit
-from autoscore.fit.finish import finish_card
-from autoscore.fit.items import column_named, column_totals
-from autoscore.fit.settings import Constraints, Recipe, Shape
+from autoscore.fit.items import blank_cuts, column_named, per_level
+from autoscore.fit.settings import CardSettings, Shape
 from autoscore.fit.tuning.edits import (
     Edits,
     ItemEdits,
     band_limits,
     edited_bands,
+    edited_expression,
     edits_in_words,
     kept_points,
-    points_deleted,
 )
-from autoscore.regression.design import Positions
+from autoscore.fit.tuning.refitting import (
+    OpenPoints,
+    refit_points,
+    refitted,
+    with_points,
+    within_rules,
+)
 from autoscore.regression.likelihood import Likelihood, likelihood_of
-from autoscore.regression.solver import BandFit, fit_bands
-
-# An item that was not edited changes only for this much log-likelihood, which chance seldom gives.
-_WORTH_MOVING = 2.0
-
-
-@dataclass(frozen=True, eq=False)
-class OpenPoints:
-    """An item's points so far, one per band and then "not recorded", and which of them are `free`."""
-
-    banding: Banding
-    points: Positions
-    free: Mask
-    edited: bool
-    shape: Shape | None  # None allows one turn.
-
-    @cached_property
-    def moves(self) -> Positions:
-        """Each stretch of neighbouring bands, or all the others, one point up or down."""
-        places = np.arange(self.banding.size)
-        stretches = np.array(
-            [(start <= places) & (places < stop) for start, stop in combinations(range(len(places) + 1), 2)]
-        )
-        steps = (np.vstack([stretches, ~stretches]) & self.free).astype(np.intp)
-        return np.vstack([steps, -steps])
-
-    def neighbours(self, points: Positions, max_points: float) -> Positions:
-        """Return the points one move away that keep a zero band, the limit and the shape."""
-        tried = (points + self.moves)[:, self.banding.ties]
-        if self.free.all():
-            tried -= tried.min(axis=1, keepdims=True)
-        allowed = (tried.min(axis=1) == 0) & (
-            tried.max(axis=1) <= max(max_points, points[~self.free].max(initial=0))
-        )
-        if isinstance(self.banding.blank, NumericItem) and self.free[0]:
-            allowed &= _has_shape(np.diff(tried[:, :-1]), self.shape)
-        return np.vstack([points, tried[allowed]])
-
-
-def _has_shape(steps: Positions, shape: Shape | None) -> Mask:
-    up, down = steps > 0, steps < 0
-    peak = (np.logical_or.accumulate(up, axis=1) & down).any(axis=1)
-    trough = (np.logical_or.accumulate(down, axis=1) & up).any(axis=1)
-    broken = {"rising": down.any(axis=1), "falling": up.any(axis=1), "u": peak, None: peak & trough}
-    return np.asarray(~broken.get(shape, np.zeros(len(steps), bool)))
-
-
-def refit_points(
-    drafts: Sequence[OpenPoints], fit: BandFit, per_point: float, *, max_points: float, max_score: float
-) -> list[Positions]:
-    """Return each item's points. `fit` has every band free, and a point is worth `per_point` in log odds."""
-    gradient, information = _quadratic(drafts, fit)
-    points = _climb(drafts, per_point * gradient, per_point**2 * information, max_points)
-    kept = sum(draft.points[~draft.free].max(initial=0) for draft in drafts)
-    # To stay within the highest total, free points are spread more thinly.
-    for stretch in 1.05 ** np.arange(1, 80):
-        if kept >= max_score or sum(each.max() for each in points) <= max_score:
-            break
-        worth = per_point * np.concatenate([np.where(draft.free, stretch, 1) for draft in drafts])
-        points = _climb(drafts, worth * gradient, np.outer(worth, worth) * information, max_points)
-    return points
-
-
-def _quadratic(drafts: Sequence[OpenPoints], fit: BandFit) -> tuple[Floats, Floats]:
-    """Return g and H such that effects e of all bands have about the log-likelihood g'e - e'He/2.
-
-    g is the gradient at e = 0 and H the information, with the baseline profiled out.
-    """
-    size = len(fit.baseline)
-    own, cross = fit.information[:size, :size], fit.information[:size, size:]
-    information = fit.information[size:, size:] - cross.T @ np.linalg.solve(own, cross)
-    blocks = []
-    for draft, slots in zip(drafts, fit.design.slots, strict=True):
-        slots = slots[: draft.banding.size]
-        block = (slots == np.arange(fit.design.size)[:, None]).astype(float)
-        reference = (np.bincount(draft.banding.codes, minlength=len(slots)) * (slots < 0)).argmax()
-        block[:, reference] = -block.sum(axis=1)
-        blocks.append(block)
-    contrasts = np.hstack(blocks)
-    return contrasts.T @ information @ fit.coefficients, contrasts.T @ information @ contrasts
-
-
-def _climb(
-    drafts: Sequence[OpenPoints], gradient: Floats, information: Floats, max_points: float
-) -> list[Positions]:
-    """Take the best move until none helps: in the edited items, and then in all."""
-    points = [draft.points for draft in drafts]
-    ends = np.cumsum([0, *map(len, points)])
-
-    def best_move(item: int) -> tuple[float, int, Positions]:
-        own = slice(ends[item], ends[item + 1])
-        tried = drafts[item].neighbours(points[item], max_points)
-        steps = tried - points[item]
-        slope = gradient[own] - information[own] @ np.concatenate(points)
-        gains = steps @ slope - (steps @ information[own, own] * steps).sum(axis=1) / 2
-        return gains.max() - (1e-6 if drafts[item].edited else _WORTH_MOVING), item, tried[gains.argmax()]
-
-    for movable in ([item for item, draft in enumerate(drafts) if draft.edited], range(len(drafts))):
-        while movable:
-            gain, item, moved = max(map(best_move, movable), key=lambda move: move[0])
-            if gain <= 0:
-                break
-            points[item] = moved
-    return points
-
-
-@dataclass(frozen=True, eq=False)
-class Change:
-    """An item being edited. `kept` has one number per band and then "not recorded"; -1 is free."""
-
-    draft: OpenPoints
-    kept: Positions
-    earlier: Item | None
-    edits: tuple[str, ...]  # In words; none if the item scores as it did.
-
-    @property
-    def keeps_points(self) -> bool:
-        return bool(self.kept[0] >= 0)
-
-    def item(self, fitted: Positions) -> Item:
-        """Return the item with the kept points, and the fitted ones for the rest."""
-        banding, earlier = self.draft.banding, self.earlier
-        points = np.where(self.kept >= 0, self.kept, fitted[banding.ties])
-        item = replace(banding, ties=np.arange(banding.size)).scored(points)
-        if self.kept[-1] >= 0:
-            rule = earlier.missing_rule if earlier and earlier.missing == item.missing else "given"
-            return item.replace(missing_rule=rule)
-        if earlier and earlier.missing is None:
-            return item.replace(missing=None, missing_rule="given")
-        return item.replace(missing_rule="learned" if banding.ties[-1] == item.n_bands else "typical")
-
-
-def read_change(
-    wanted: ItemEdits, earlier: Item | None, column: Column, weights: Floats | None, *, chosen: Item | None
-) -> Change:
-    """Compare an item's edits with the `earlier` item, if any. `chosen` has bands if the edits lack them."""
-    blank = edited_bands(wanted, earlier, column, chosen)
-    rebanded = earlier is None or band_limits(blank) != band_limits(earlier)
-    kept = kept_points(wanted, earlier, blank)
-    # Gaps that took the typical patient's points go on doing so.
-    learn_gaps = (
-        {"typical": False, "learned": True}.get(earlier.missing_rule) if earlier and kept[-1] < 0 else None
-    )
-    banding = tie_bands(blank, column, weights, learn_gaps=learn_gaps)
-    edits = tuple(edits_in_words(blank, earlier, kept, rebanded))
-    if earlier and not edits and points_deleted(wanted, earlier):
-        edits = ("points refitted",)
-    return Change(_draft(banding, kept, None if rebanded else earlier, bool(edits)), kept, earlier, edits)
-
-
-def _draft(banding: Banding, kept: Positions, earlier: Item | None, edited: bool) -> OpenPoints:
-    """Start from the `earlier` points where the bands are the same, and otherwise from nothing."""
-    ties = banding.ties
-    start = (
-        np.array([*earlier.band_points, earlier.missing or 0]) if earlier else np.zeros(len(ties), np.intp)
-    )
-    free = (kept < 0)[ties]
-    points = np.where(kept >= 0, kept, start)[ties]
-    if points.min() > 0 and free.any():
-        points = np.where(free, points - points[free].min(), points)
-    return OpenPoints(banding, points, free, edited, None)
-
+from autoscore.regression.solver import fit_bands
 
 _GIVEN_ALERT = "set by the clinician"
-# What a card's origin says that still holds once it is edited.
-_LASTING = (
-    "preset",
-    "max_points",
-    "max_score",
-    "max_bands",
-    "ranking",
-    "binning",
-    "quantiles",
-    "threshold",
-    "seed",
-)
 _TUNED = ", then tuned"
 
 
 @dataclass(frozen=True, eq=False)
+class EditedItem:
+    """An item's new bands, and its `kept` points: one per band and then "not recorded", where NaN is free."""
+
+    blank: Item
+    banding: Banding
+    kept: Floats
+    earlier: Item | None
+    edits: tuple[str, ...]  # In words; none if the item scores as it did.
+
+    def open_points(self, shape: Shape | None, step: float) -> OpenPoints:
+        """Start from the earlier points where the bands are the same, and otherwise from nothing."""
+        earlier, ties, unset = self.earlier, self.banding.ties, np.isnan(self.kept)
+        start = np.zeros(len(ties))
+        if earlier and band_limits(earlier) == band_limits(self.blank):
+            start = np.array([*earlier.band_points, earlier.missing or 0], np.float64)
+        points, free = np.where(unset, start, self.kept)[ties], unset[ties]
+        if free.any() and (points.min() > 0 or points[free].min() < 0):
+            points = np.where(free, points - points[free].min(), points)
+        return OpenPoints(self.banding, points / step, free, bool(self.edits), shape)
+
+    def scored(self, fitted: Floats) -> Item:
+        """Return the item with the kept points, and the fitted ones for the rest."""
+        earlier, ties, unset = self.earlier, self.banding.ties, np.isnan(self.kept)
+        item = with_points(self.blank, np.where(unset, within_rules(self.blank, fitted[ties]), self.kept))
+        if not unset[-1]:
+            rule = earlier.missing_rule if earlier and earlier.missing == item.missing else "given"
+            return item.replace(missing_rule=rule)
+        if earlier and earlier.missing is None:
+            return item.replace(missing=None, missing_rule="given")
+        return item.replace(missing_rule="learned" if ties[-1] == item.n_bands else "typical")
+
+
+@dataclass(frozen=True, eq=False)
 class Tuner:
-    """A card and its development rows, ready for any edits."""
+    """A card and its development rows, ready for any edits. The rows' table holds their checked values."""
 
     parent: Scorecard
-    columns: Sequence[Column]
-    observed: Observed
-    weights: Floats | None = None
+    dataset: Dataset
 
     def apply(self, edits: Edits) -> Scorecard:
         """Return the edited card, with its risk table refitted."""
-        if edits.card not in ("", self.parent.version):
+        parent, dataset = self.parent, self.dataset
+        if edits.card not in ("", parent.version):
             raise InputError(
-                f"These edits are for card {edits.card}, but the card is {self.parent.version}. "
+                f"These edits are for card {edits.card}, but the card is {parent.version}. "
                 "Edit the tune.toml that was written with this card."
             )
         changes = self.changes(edits)
@@ -240,36 +108,72 @@ class Tuner:
             _labelled(item if self._classic else _joined(item, wanted), wanted)
             for item, wanted in zip(self._items(changes), edits.item, strict=True)
         ]
-        card = finish_card(
-            items,
-            self.columns,
-            self.observed,
-            weights=self.weights,
-            threshold=self._recipe.threshold,
-            origin=self._origin(changes, items),
-            searched_terms=self._recipe.searched_terms(items) if self._optimized else 0,
-        )
-        label = self.parent.outcome.label if edits.outcome_label is None else edits.outcome_label
-        return card.replace(
-            name=self.parent.name if edits.name is None else edits.name,
-            population=self.parent.population if edits.population is None else edits.population,
-            outcome=card.outcome.replace(label=label),
+        signs = edits.signs_for(parent)
+        label = parent.outcome.label if edits.outcome_label is None else edits.outcome_label
+        card = parent.replace(
+            population=parent.population if edits.population is None else edits.population,
+            outcome=dataset.observed.outcome.replace(label=label),
+            items=items,
+            inputs=self._other_inputs(items, signs),
+            danger_signs=signs,
+            danger_action=edits.danger_action or parent.danger_action,
             actions=edits.action,
-            threshold=self._given_alert(edits, card) or card.threshold,
+            origin=self._origin(changes, items),
+            risk_table=(),
+            development=None,
         )
+        searched = self._settings.searched_terms(items) if self._optimized else 0
+        card = refitted(card, dataset, self._settings.threshold, searched)
+        return card.replace(name=self._name(edits, card), threshold=self._threshold(edits, card))
 
-    def changes(self, edits: Edits) -> list[Change]:
+    def changes(self, edits: Edits) -> list[EditedItem]:
         """Compare each item of the edits with the card."""
-        earlier = {item.variable: item for item in self.parent.items}
-        changes = []
-        for wanted in edits.item:
-            column = column_named(self.columns, wanted.variable)
-            unbanded = wanted.cuts is None and wanted.groups is None
-            chosen = self._choose_bands(column) if unbanded else None
-            change = read_change(wanted, earlier.get(column.name), column, self.weights, chosen=chosen)
-            shape = self._shapes.get(column.name, None if self._optimized else "any")
-            changes.append(replace(change, draft=replace(change.draft, shape=shape)))
-        return changes
+        return [self._change(wanted) for wanted in edits.item]
+
+    def _change(self, wanted: ItemEdits) -> EditedItem:
+        name, parent = wanted.variable, self.parent
+        earlier = parent.item(name) if name in parent.item_names else None
+        blank: Item
+        if isinstance(earlier, ExpressionItem):
+            blank = edited_expression(wanted, earlier)
+            banded, column = self._as_column(blank)
+        else:
+            column = column_named(self.dataset.columns, name)
+            chosen = self._choose_bands(column) if wanted.cuts is None and wanted.groups is None else None
+            banded = blank = edited_bands(wanted, parent.all_inputs.get(name), column, chosen)
+        kept = kept_points(wanted, earlier, blank)
+        if self._derived and ((kept < 0) | (kept % 1 > 0)).any():
+            raise InputError(
+                f"Give {name!r} whole points, 0 or more, as on every card that is derived from data."
+            )
+        # Gaps that took the typical patient's points go on doing so.
+        rule = earlier.missing_rule if earlier and np.isnan(kept[-1]) else "given"
+        learn_gaps = {"typical": False, "learned": True}.get(rule)
+        banding = tie_bands(banded, column, self.dataset.weights, learn_gaps=learn_gaps)
+        return EditedItem(blank, banding, kept, earlier, edits_in_words(wanted, earlier, blank, kept))
+
+    def _as_column(self, item: ExpressionItem) -> tuple[Item, Column]:
+        """Stand in for an expression with a column that holds the number of each row's band."""
+        inputs = {name: self._input(name) for name in item.variables}
+        try:
+            bands = Tally([item.reading(inputs)], inputs, self.dataset.table).bands[0]
+        except ValueError as error:
+            raise InputError(f"In the item {item.variable!r}: {str(error).rstrip('.')}.") from None
+        column = NumericColumn(item.variable, np.where(bands < item.n_bands, bands, np.nan))
+        return blank_cuts(column, range(1, item.n_bands)), column
+
+    def _other_inputs(self, items: Sequence[Item], signs: Sequence[Condition]) -> list[Input]:
+        """Declare what is read but is no item, such as a dropped item's column that a sign still needs."""
+        scope = self.parent.scope
+        read = [name for item in items if isinstance(item, ExpressionItem) for name in item.variables]
+        read += [*variables_of(signs), *(scope.variables if scope else ())]
+        own = {item.variable for item in items if isinstance(item, ColumnItem)}
+        in_order = dict.fromkeys([*(each.variable for each in self.parent.inputs), *read])
+        return [self._input(name, signs) for name in in_order if name in read and name not in own]
+
+    def _input(self, name: str, signs: Sequence[Condition] = ()) -> Input:
+        known = self.parent.all_inputs | {each.variable: each for each in self.parent.inputs}
+        return known.get(name) or _new_input(column_named(self.dataset.columns, name), signs)
 
     def cautions(self, card: Scorecard) -> Iterator[Finding]:
         """Name what the edits may have upset without meaning to."""
@@ -286,26 +190,27 @@ class Tuner:
                     "Nothing was converted: the cut-offs are in the units of the data."
                 )
                 yield Finding("unit_changed", item.variable, message, concern=True)
-        kept = card.actions or (card.threshold and card.threshold.rule == _GIVEN_ALERT)
-        now, before = (column_totals(each.items, self.columns) for each in (card, self.parent))
+        kept = card.actions or (card.threshold and (card.threshold.rule == _GIVEN_ALERT or not self._derived))
+        now, before = (each.tally(self.dataset.table).sums for each in (card, self.parent))
         if kept and (now != before).any():
             message = (
-                f"Totals have changed, and run from 0 to {card.max_total}. The action bands and alert "
+                f"Totals have changed, and run from {card.min_total} to {card.max_total}. The action bands and alert "
                 "that you set were kept as written: check them against the new risk table."
             )
             yield Finding("check_actions", "", message, concern=True)
-        if self._optimized and card.max_total > (self._recipe.max_score or np.inf):
+        if self._optimized and card.max_total > (self._settings.max_score or np.inf):
             message = (
                 f"The points that you gave take the highest total to {card.max_total}, past `max_score`."
             )
             yield Finding("past_max_score", "", message, concern=True)
 
     @cached_property
-    def _recipe(self) -> Recipe:
-        settings = {key: value for key, value in self.parent.origin.settings.items() if key in _LASTING}
-        return parse(
-            Recipe, settings | {"method": "classic" if self._classic else "optimized"}, "The card's origin"
-        )
+    def _settings(self) -> CardSettings:
+        """What the card's origin says that still holds once it is edited."""
+        stored = self.parent.origin.settings
+        lasting = {key: stored[key] for key in (*CardSettings.lasting(), "shapes") if key in stored}
+        method = "classic" if self._classic else "optimized"
+        return parse(CardSettings, lasting | {"method": method}, "The card's origin")
 
     @property
     def _classic(self) -> bool:
@@ -316,64 +221,75 @@ class Tuner:
         return self.parent.origin.method.startswith("optimized")
 
     @property
-    def _shapes(self) -> dict[str, Any]:
-        return parse(Constraints, {"shapes": self.parent.origin.settings.get("shapes", {})}).shapes
+    def _derived(self) -> bool:
+        return self._classic or self._optimized
 
     @cached_property
     def _likelihood(self) -> Likelihood:
-        return likelihood_of(self.observed, self.weights)
+        return likelihood_of(self.dataset.observed, self.dataset.weights)
+
+    def _shape(self, item: Item) -> Shape | None:
+        if isinstance(item, CountItem):
+            return "rising"
+        return self._settings.shapes.get(item.variable, None if self._optimized else "any")
 
     def _choose_bands(self, column: Column) -> Item:
         """Band a column alone: a measurement as the card's method would, and levels singly if they are few."""
+        settings, weights = self._settings, self.dataset.weights
         if self._classic or isinstance(column, LevelColumn):
-            recipe = self._recipe
             if not self._classic:
-                recipe = recipe.replace(max_bands=recipe.constraints.max_bands)
-            return band_column(column, recipe, null_derivatives(self._likelihood), self.weights).blank
+                settings = settings.replace(max_bands=settings.band_limit)
+            return band_column(column, settings, null_derivatives(self._likelihood), weights).blank
         from autoscore.fit.search.search import search
 
-        shapes = {name: shape for name, shape in self._shapes.items() if name == column.name}
-        alone = self._recipe.replace(variables=[column.name], shapes=shapes, max_score=None).constraints
-        return search([column], self.observed, alone, weights=self.weights, seed=self._recipe.seed).items[0]
+        shapes = {name: shape for name, shape in settings.shapes.items() if name == column.name}
+        alone = settings.replace(variables=[column.name], shapes=shapes, max_score=None)
+        return search(
+            [column], self.dataset.observed, alone.constraints, weights=weights, seed=settings.seed
+        ).items[0]
 
-    def _items(self, changes: Sequence[Change]) -> list[Item]:
-        drafts = [change.draft for change in changes]
+    def _items(self, changes: Sequence[EditedItem]) -> list[Item]:
         if len(changes) == len(self.parent.items) and not any(change.edits for change in changes):
-            return [self.parent.item(draft.banding.blank.variable) for draft in drafts]
-        fit, _ = steady_fit([draft.banding for draft in drafts], self._likelihood)
-        points: list[Positions]
-        if self._classic and all(draft.free.all() for draft in drafts):
-            points = classic_points(fit.effects, self._recipe.max_score or MAX_SCORE)
+            return [self.parent.item(change.blank.variable) for change in changes]
+        halves = any((change.kept % 1 > 0).any() for change in changes)
+        step, settings = 0.5 if halves else self.parent.step, self._settings
+        items = [change.open_points(self._shape(change.blank), step) for change in changes]
+        fit, _ = steady_fit([change.banding for change in changes], self._likelihood)
+        if self._classic and all(item.free.all() for item in items):
+            points = [
+                each.astype(np.float64)
+                for each in classic_points(fit.effects, settings.max_score or MAX_SCORE)
+            ]
         else:
-            limits = self._recipe.constraints
             points = refit_points(
-                drafts,
+                items,
                 fit,
-                self._per_point,
-                max_points=limits.max_points if self._optimized else np.inf,
-                max_score=(self._optimized and limits.max_score) or np.inf,
+                self._per_point * step,
+                max_points=settings.point_limit if self._optimized else np.inf,
+                max_score=(self._optimized and settings.max_score) or np.inf,
             )
-        return [change.item(each) for change, each in zip(changes, points, strict=True)]
+        return [change.scored(each * step) for change, each in zip(changes, points, strict=True)]
 
     @cached_property
     def _per_point(self) -> float:
         """What a point of the parent is worth in log odds. One that predicts nothing gets a usual worth."""
-        totals, size = column_totals(self.parent.items, self.columns), self.parent.max_total + 1
-        fit = fit_bands(
-            [totals], [size], self._likelihood, scores=[np.arange(size) - totals.mean()], ridge=0.01
-        )
-        return float(fit.coefficients[0]) if fit.coefficients[0] * size > 0.1 else 5 / max(size, 20)
+        totals = np.array(self.parent.possible_totals, np.float64)
+        positions = np.searchsorted(totals, self.parent.tally(self.dataset.table).sums)
+        centred, span = totals - totals[positions].mean(), float(np.ptp(totals)) + 1
+        fit = fit_bands([positions], [len(totals)], self._likelihood, scores=[centred], ridge=0.01)
+        slope = float(fit.coefficients[0])
+        return slope if slope * span > 0.1 else 5 / max(span, 20)
 
-    def _origin(self, changes: Sequence[Change], items: Sequence[Item]) -> Origin:
+    def _origin(self, changes: Sequence[EditedItem], items: Sequence[Item]) -> Origin:
         origin, variables = self.parent.origin, [item.variable for item in items]
-        stale = set(Recipe.model_fields) - set(_LASTING)
+        stale = set(CardSettings.model_fields) - set(CardSettings.lasting())
         settings: dict[str, Any] = {key: value for key, value in origin.settings.items() if key not in stale}
         tables = {
-            "shapes": {name: shape for name, shape in self._shapes.items() if name in variables},
+            "shapes": {name: shape for name, shape in self._settings.shapes.items() if name in variables},
             "points": {
                 item.variable: list(item.points)
                 for item, change in zip(items, changes, strict=True)
-                if change.keeps_points
+                if not np.isnan(change.kept[0])
             },
         }
         return Origin(
@@ -383,17 +299,38 @@ class Tuner:
             parent=self.parent.version,
         )
 
-    def _given_alert(self, edits: Edits, card: Scorecard) -> Threshold | None:
-        earlier = self.parent.threshold
-        if edits.alert_from is None or (
-            earlier and earlier.total == edits.alert_from and earlier.rule != _GIVEN_ALERT
-        ):
-            return None
-        if edits.alert_from > card.max_total:
-            raise InputError(
-                f"`alert_from` is {edits.alert_from}, but the highest total is {card.max_total}."
-            )
-        return Threshold(total=edits.alert_from, rule=_GIVEN_ALERT)
+    def _name(self, edits: Edits, card: Scorecard) -> str:
+        """An altered published score must not pass for the original."""
+        parent = self.parent
+        name = parent.name if edits.name is None else edits.name
+        altered = (card.items, card.danger_signs) != (parent.items, parent.danger_signs)
+        if altered and name == parent.name and parent.origin.method.startswith("published"):
+            return f"{name.removesuffix(' (modified)')} (modified)"
+        return name
+
+    def _threshold(self, edits: Edits, card: Scorecard) -> Threshold | None:
+        """Keep a total that a person gave. One that a rule chose is chosen again, unless it was edited."""
+        earlier, wanted = self.parent.threshold, edits.alert_from
+        unedited = earlier is not None and earlier.total == wanted
+        if wanted is None or (earlier and unedited and self._derived and earlier.rule != _GIVEN_ALERT):
+            return card.threshold
+        if wanted > card.max_total:
+            raise InputError(f"`alert_from` is {wanted}, but the highest total is {card.max_total}.")
+        return earlier if unedited else Threshold(total=wanted, rule=_GIVEN_ALERT)
+
+
+def _new_input(column: Column, signs: Sequence[Condition]) -> Input:
+    """Declare a column that the card has not read before. A rare level is listed only if a sign names it."""
+    fields = {"variable": column.name, "label": column.label, "unit": column.unit}
+    if isinstance(column, NumericColumn):
+        return parse(NumberInput, fields | {"decimals": column.decimals, "accepted": column.accepted})
+    named = [level for sign in signs if sign.variable == column.name for level in sign.levels]
+    matches = match_levels(named, column.levels, column.level_labels)
+    listed = (per_level(column) >= FEWEST_DESCRIBED) | np.isin(np.arange(len(column.levels)), matches)
+    levels = [level for level, shown in zip(column.levels, listed, strict=True) if shown]
+    labels = {level: text for level, text in column.level_labels.items() if level in levels}
+    unseen = [level for level, at in zip(named, matches, strict=True) if not np.isfinite(at)]
+    return parse(LevelInput, fields | {"levels": [*levels, *dict.fromkeys(unseen)], "level_labels": labels})
 
 
 def _joined(item: Item, edits: ItemEdits) -> Item:
@@ -408,7 +345,7 @@ def _joined(item: Item, edits: ItemEdits) -> Item:
 
 def _labelled(item: Item, edits: ItemEdits) -> Item:
     words: dict[str, Any] = edits.model_dump(include={"label", "unit"}, exclude_none=True)
-    if edits.level_labels and isinstance(item, NumericItem):
+    if edits.level_labels and not isinstance(item, LevelItem):
         raise InputError(f"{item.variable!r} holds numbers, so it has no `level_labels`.")
     if edits.level_labels is not None and isinstance(item, LevelItem):
         spelled = {level_key(level): level for level in item.levels}

@@ -145,7 +145,7 @@ def _performance(drift: Drift) -> Figure:
     titles = {
         "visits": "Visits",
         "mean_score": "Mean score",
-        "alert_rate": "Visits at or over the threshold",
+        "alert_rate": "Visits that alert",
         "event_rate": "Event rate",
         "observed_expected": "Observed / expected",
         **_MEASURES,
