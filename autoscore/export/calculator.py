@@ -1,21 +1,24 @@
 """The calculator: one web page that needs no network, for one card or for several that share their inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from autoscore import __version__
 from autoscore.card import wording
 from autoscore.card.display import risk_lines
 from autoscore.card.errors import InputError
-from autoscore.card.items import Item, LevelItem, NumericItem
+from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.items import ColumnItem, Item
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
+from autoscore.card.wording import WORDS
 from autoscore.export.rules import card_rules
 from autoscore.export.templates import render
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageCards:
     """A moment in a patient's visit, and the cards that are scored then."""
 
     name: str
@@ -23,68 +26,130 @@ class Stage:
     note: str = ""
 
 
+Stage = StageCards  # BRIDGE
+
+
 @dataclass
 class _Question:
-    """One input, and the items of every card that read it."""
+    """One column, as each card reads it."""
 
     number: int
-    items: list[Item] = field(default_factory=list)
+    inputs: list[Input] = field(default_factory=list)
 
     @property
     def options(self) -> list[tuple[str, str]]:
         """The value and the words of each choice; none if a number is typed."""
-        levelled = [item for item in self.items if isinstance(item, LevelItem)]
-        return wording.choices(levelled) if len(levelled) == len(self.items) else []
+        levelled = [each for each in self.inputs if isinstance(each, LevelInput)]
+        if len(levelled) < len(self.inputs):
+            return []
+        assumed = {each.assumed and each.level_text(each.assumed) for each in levelled}
+        level = assumed.pop() if len(assumed) == 1 else None
+        return [
+            ("", WORDS.taken_as.format(level=level) if level else WORDS.not_recorded),
+            *wording.choices(levelled),
+        ]
 
     @property
     def keypad(self) -> str:
         """A phone's number pad has no minus sign."""
-        unsigned = all(isinstance(item, NumericItem) and item.limits[0] >= 0 for item in self.items)
+        unsigned = all(isinstance(each, NumberInput) and each.limits[0] >= 0 for each in self.inputs)
         return "decimal" if unsigned else "text"
 
 
-def calculator(cards: Scorecard | Sequence[Stage], *, title: str = "") -> str:
+@dataclass(frozen=True)
+class _Section:
+    """What is first asked at a stage: what its items read, and apart from that, what only its signs do."""
+
+    stage: StageCards
+    scored: list[_Question]
+    optional: list[_Question]
+    optional_heading: str
+
+
+def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "") -> str:
     """Return the page for one card, or for stages of cards that follow one patient through a visit.
 
     Each input is asked for once, at the first stage that needs it.
     """
-    stages = [Stage("", [cards])] if isinstance(cards, Scorecard) else cards
+    stages = [StageCards("", [cards])] if isinstance(cards, Scorecard) else cards
     every = [card for stage in stages for card in stage.cards]
     if not every:
         raise InputError("A calculator needs at least one card.")
+    only = every[0] if len(every) == 1 else None
     questions: dict[str, _Question] = {}
-    sections = [(stage, _new_questions(stage, questions)) for stage in stages]
     return render(
         "calculator/page.html.j2",
-        title=title or (every[0].title if len(every) == 1 else "Score calculator"),
-        sections=sections,
-        only=every[0] if len(every) == 1 else None,
-        cards=[_card_data(card, questions) for card in every],
+        title=title or (only.title if only else WORDS.calculator),
+        sections=[_section(stage, questions) for stage in stages],
+        only=only,
+        rows=_item_rows(only, questions) if only else [],
+        hints={group.variable: group.signs for group in wording.sign_groups(only)} if only else {},
+        lines=risk_lines(only, most=40) if only else [],
+        data={"cards": [_card_data(card, questions) for card in every], "words": asdict(WORDS)},
         wording=wording,
-        risk_lines=risk_lines,
+        say=WORDS,
+        version=__version__,
     )
 
 
-def _new_questions(stage: Stage, questions: dict[str, _Question]) -> list[_Question]:
-    """Add a stage's items to `questions`, and return those that no earlier stage asked."""
+def _section(stage: StageCards, questions: dict[str, _Question]) -> _Section:
+    """Add a stage's inputs to `questions`, and return those that no earlier stage asked."""
     asked = len(questions)
-    for item in (item for card in stage.cards for item in card.items):
-        question = questions.setdefault(item.variable, _Question(len(questions)))
-        question.items.append(item)
-        if item.unit != question.items[0].unit:
-            raise InputError(
-                f"The cards read {item.variable!r} in different units ({question.items[0].unit!r} and "
-                f"{item.unit!r}), so they cannot share a calculator."
-            )
-    return list(questions.values())[asked:]
+    for card in stage.cards:
+        for name, wanted in card.all_inputs.items():
+            shared = questions.setdefault(name, _Question(len(questions))).inputs
+            shared.append(wanted)
+            if wanted.unit != shared[0].unit:
+                raise InputError(
+                    f"The cards read {name!r} in different units ({shared[0].unit!r} and "
+                    f"{wanted.unit!r}), so they cannot share a calculator."
+                )
+    new = list(questions)[asked:]
+    scored = {name for card in stage.cards for item in card.items for name in item.inputs}
+    only_signs = all(wording.optional_heading(card) == WORDS.for_signs for card in stage.cards)
+    return _Section(
+        stage,
+        [questions[name] for name in new if name in scored],
+        [questions[name] for name in new if name not in scored],
+        WORDS.for_signs if only_signs else WORDS.for_others,
+    )
+
+
+def _item_rows(card: Scorecard, questions: dict[str, _Question]) -> list[tuple[Item, list[_Question]]]:
+    """Put each question with the item that is its column, or else with the first item that reads it."""
+    placed = {item.variable for item in card.items if isinstance(item, ColumnItem)}
+    rows = []
+    for item in card.items:
+        names = [name for name in item.inputs if isinstance(item, ColumnItem) or name not in placed]
+        placed.update(names)
+        rows.append((item, [questions[name] for name in names]))
+    return rows
 
 
 def _card_data(card: Scorecard, questions: dict[str, _Question]) -> dict[str, Any]:
+    names = list(card.all_inputs)
     return {
         "rules": card_rules(card),
-        "inputs": [questions[variable].number for variable in card.variables],
-        "titles": [item.title for item in card.items],
+        "inputs": [
+            {"variable": name, "title": wanted.title, "question": questions[name].number}
+            for name, wanted in card.all_inputs.items()
+        ],
+        "items": [
+            {
+                "title": item.title,
+                "inputs": list(map(names.index, item.inputs)),
+                "needed": item.missing is None,
+            }
+            for item in card.items
+        ],
+        "signs": [
+            {"words": sign.words, "inputs": list(map(names.index, sign.variables))} for sign in card.signs
+        ],
         "risks": [[row.total, *map(percent, row.risks)] for row in card.risk_table],
         "actions": [[band.lowest, band.name, band.action] for band in card.actions],
-        "max_total": card.max_total,
+        "danger_action": card.danger_action,
+        "urgent_total": wording.urgent_total(card),
+        "threshold": card.threshold.total if card.threshold else None,
+        "scope": card.scope.words if card.scope else "",
+        "totals": [card.min_total, card.max_total],
     }

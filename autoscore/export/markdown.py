@@ -1,16 +1,5 @@
-"""The card as Markdown tables, for a manuscript."""
+"""BRIDGE: import `markdown` from `autoscore.export.paper`."""
 
-from autoscore.card import wording
-from autoscore.card.display import risk_lines
-from autoscore.card.scorecard import Scorecard
-from autoscore.export.templates import render
+from autoscore.export.paper import markdown
 
-
-def markdown(card: Scorecard) -> str:
-    return render(
-        "code/card.md.j2",
-        card=card,
-        lines=risk_lines(card, most=40),
-        wording=wording,
-        plain=wording.markdown_text,
-    )
+__all__ = ["markdown"]

@@ -1,79 +1,111 @@
 const byId = (id) => document.getElementById(id);
+const { cards: listed, words } = JSON.parse(byId("data").textContent);
 const controls = [...document.querySelectorAll(".question input, .question select")];
 const panels = document.querySelectorAll(".result");
-const cards = JSON.parse(byId("cards").textContent).map((card, at) => ({
-  ...card,
-  ...engine(card.rules),
-  panel: panels[at],
-}));
+const cards = listed.map((card, at) => ({ ...card, ...engine(card.rules), panel: panels[at] }));
 
 const rowFor = (rows, total) => (total === null ? undefined : rows.filter(([from]) => from <= total).pop());
-const plural = (count, word) => `${count} ${word}${count === 1 ? "" : "s"}`;
+const say = (key, blanks) => words[key].replace(/\{(\w+)\}/g, (_, name) => blanks[name]);
+const titles = (things) => things.map(({ title }) => title).join(", ");
 
 /** Change text only when it differs, so that a screen reader does not repeat itself. */
 function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-function stateOf(card, result, found, started) {
-  const titles = (wanted) => card.titles.filter((_, at) => wanted(found[at], card.rules.items[at])).join(", ");
-  if (!started) return "Enter the patient’s values.";
-  if (result.lowest_total === null) return `No total: check ${titles(({ reason }) => reason)}.`;
-  const gaps = result.not_recorded.length;
-  if (!gaps) return "Every item is recorded.";
+function stateOf(card, { result, readings, items, applies }, started) {
+  if (applies === false) return say("only_for", { who: card.scope });
+  if (!started) return words.enter_values;
+  const refused = card.items.filter((_, at) => items[at].refused);
+  if (refused.length) {
+    const wrong = card.inputs.filter((_, at) => readings[at].reason && refused.some(({ inputs }) => inputs.includes(at)));
+    return wrong.length ? say("no_total_check", { names: titles(wrong) }) : say("undefined", { name: refused[0].title });
+  }
+  const gaps = card.items.filter((_, at) => items[at].band === null);
+  if (!gaps.length) return words.all_recorded;
   const { lowest_total: lowest, highest_total: highest } = result;
-  const range = lowest === highest ? `would still be ${lowest}` : `could be ${lowest} to ${highest}`;
-  if (result.total !== null) return `${plural(gaps, "item")} not recorded: the total ${range}.`;
-  return `No total without ${titles(({ band }, item) => band === null && item.missing === null)}. It ${range}.`;
+  const range = say(lowest === highest ? "still" : "could_be", { lowest, highest });
+  if (result.total !== null) return say(gaps.length === 1 ? "one_gap" : "many_gaps", { count: gaps.length, range });
+  return say("no_total_without", { names: titles(gaps.filter(({ needed }) => needed)), range });
 }
 
-function showResult(card, result, found, started) {
+/** A danger sign comes first. No risk stands beside it, and no action but an urgent one. */
+function showMeaning(card, signs, total) {
   const part = (selector) => card.panel.querySelector(selector);
-  const total = started ? result.total : null;
+  const danger = signs.length > 0;
+  const urgent = total !== null && card.urgent_total !== null && total >= card.urgent_total;
+  const action = danger && !urgent ? [total, card.danger_action] : rowFor(card.actions, total);
   const risks = rowFor(card.risks, total);
-  const action = rowFor(card.actions, total);
+  card.panel.classList.toggle("endangered", danger);
+  part(".danger").hidden = !danger;
+  write(part(".found"), signs.join("; "));
   write(part(".total"), String(total ?? "–"));
-  card.panel.querySelectorAll(".risk").forEach((cell, at) => write(cell, risks?.[at + 1] ?? "–"));
-  part(".alert").hidden = total === null || !result.alert;
+  card.panel.querySelectorAll(".risk").forEach((cell, at) => write(cell, danger ? words.no_risk : (risks?.[at + 1] ?? "–")));
+  part(".alert").hidden = total === null || card.threshold === null || total < card.threshold;
   part(".action").hidden = !action;
   write(part(".action b"), action?.[1] ?? "");
   write(part(".action span"), action?.[2] ? `: ${action[2]}` : "");
-  write(part(".state"), stateOf(card, result, found, started));
-  const share = (points) => `${(100 * (started ? (points ?? 0) : 0)) / (card.max_total || 1)}%`;
+}
+
+function showResult(card, found, signs) {
+  const part = (selector) => card.panel.querySelector(selector);
+  const { result } = found;
+  const entered = card.inputs.map(({ question }) => byId(`input-${question}`).value.trim() !== "");
+  // With no item entered there is no total: it would look like a patient at low risk.
+  const started = card.items.some(({ inputs }) => inputs.some((at) => entered[at]));
+  const total = started ? result.total : null;
+  showMeaning(card, signs, total);
+  write(part(".state"), stateOf(card, found, started));
+  const unchecked = entered.includes(true) ? card.inputs.filter(({ variable }) => result.unchecked_signs.includes(variable)) : [];
+  write(part(".unchecked"), unchecked.length ? `${words.unchecked_signs}: ${titles(unchecked)}.` : "");
+  const [least, most] = card.totals;
+  const share = (points) => (started && points !== null ? `${(100 * (points - least)) / (most - least || 1)}%` : "0");
   part(".possible").style.width = share(result.highest_total);
   part(".reached").style.width = share(total);
   card.panel.classList.toggle("refused", result.lowest_total === null);
   card.panel.classList.toggle("partial", started && result.not_recorded.length > 0);
 }
 
-function showItem(card, at, { band }, points) {
+function showItem(card, at, { band, points, refused, truths }, applies) {
+  if (applies === false) points = null;
   const row = card.panel.querySelectorAll(".item-points")[at];
-  if (row) write(row, `${band === null ? "not recorded: " : ""}${points ?? "no total"}`);
-  const chip = byId(`points-${card.inputs[at]}`);
-  if (!chip) return;
-  write(chip, points === null ? "–" : `${points} ${points === 1 ? "pt" : "pts"}`);
-  chip.classList.toggle("recorded", Number.isInteger(band));
-  const bands = byId(`question-${card.inputs[at]}`).querySelectorAll(".bands li");
-  bands.forEach((line, position) => line.setAttribute("aria-current", position === band));
+  const gap = band === null && !refused ? `${words.not_recorded.toLowerCase()}: ` : "";
+  if (row) return write(row, `${gap}${points ?? words.no_total}`);
+  const chip = byId(`points-${at}`);
+  write(chip, points === null ? "–" : say(points === 1 ? "one_point" : "many_points", { points }));
+  chip.classList.toggle("recorded", band !== null && points !== null);
+  const lines = (list) => byId(`item-${at}`).querySelectorAll(`${list} li`);
+  lines(".bands").forEach((line, position) => line.setAttribute("aria-current", position === band));
+  lines(".ticks").forEach((line, position) => line.setAttribute("aria-current", truths?.[position] === true));
 }
 
 function update() {
   const problems = controls.map(() => "");
-  for (const card of cards) {
-    const { items } = card.rules;
-    const values = card.inputs.map((input) => controls[input].value);
-    const found = items.map((item, at) => card.locate(item, values[at]));
-    const result = card.score(Object.fromEntries(items.map((item, at) => [item.variable, values[at]])));
-    found.forEach((place, at) => {
-      if (place.reason) problems[card.inputs[at]] ||= `${card.titles[at]} is ${place.reason}.`;
-      showItem(card, at, place, result.points[items[at].variable]);
+  const signs = controls.map(() => new Set());
+  const assessed = cards.map((card) => {
+    const values = card.inputs.map(({ variable, question }) => [variable, byId(`input-${question}`).value]);
+    return { card, found: card.assess(Object.fromEntries(values)) };
+  });
+  for (const { card, found } of assessed) {
+    card.inputs.forEach(({ title, question }, at) => {
+      const { reason } = found.readings[at];
+      if (reason) problems[question] ||= say("value_is", { name: title, reason });
     });
-    // An empty form shows no total: it would look like a patient at low risk.
-    showResult(card, result, found, values.some((value) => value.trim()));
+    card.signs.forEach((sign, at) => {
+      const input = sign.inputs.find((each) => found.readings[each].value !== null) ?? sign.inputs[0];
+      if (found.signs[at]) signs[card.inputs[input].question].add(sign.words);
+    });
+    found.items.forEach((item, at) => showItem(card, at, item, found.applies));
+    // The cards of one stage stand side by side, so a sign on any of them is shown on all.
+    const beside = assessed.filter((other) => other.card.panel.parentNode === card.panel.parentNode);
+    const own = found.result.danger_signs;
+    const others = new Set(beside.flatMap((other) => other.found.result.danger_signs).filter((sign) => !own.includes(sign)));
+    showResult(card, found, [...own, ...others]);
   }
-  controls.forEach((control, at) => {
-    control.setAttribute("aria-invalid", Boolean(problems[at]));
-    write(byId(`problem-${at}`), problems[at]);
+  problems.forEach((problem, at) => {
+    byId(`input-${at}`).setAttribute("aria-invalid", Boolean(problem));
+    write(byId(`problem-${at}`), problem);
+    write(byId(`sign-${at}`), signs[at].size ? `▲ ${words.danger_sign}: ${[...signs[at]].join("; ")}` : "");
   });
 }
 

@@ -1,23 +1,32 @@
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from autoscore import InputError
+from autoscore import published
 from autoscore.card.cells import cell_text
 from autoscore.card.risk import percent
 from autoscore.card.wording import unlisted_level
-from autoscore.export.calculator import Stage, calculator
-from tests.card.strategies import edge_cells, edge_patients
-from tests.export import examples
+from autoscore.export.calculator import StageCards, calculator
+from tests.card.strategies import input_cells, rich_cards, sample
+from tests.export import bedside, examples
 from tests.export.agreement import answers, some_cards
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 ENTER_EACH = """(patients) => patients.map((values) => {
-  document.querySelectorAll("input, select").forEach((control, at) => { control.value = values[at]; });
-  document.querySelector("input, select").dispatchEvent(new Event("input", { bubbles: true }));
-  return [...document.querySelectorAll(".total, .risk")].map((cell) => cell.textContent);
+  const controls = [...document.querySelectorAll("input, select")];
+  values.forEach((value, at) => { document.getElementById(`input-${at}`).value = value; });
+  controls[0].dispatchEvent(new Event("input", { bubbles: true }));
+  const texts = (selector) => [...document.querySelectorAll(selector)].map((cell) => cell.textContent);
+  return {
+    figures: texts(".total, .risk"),
+    action: texts(".action b")[0],
+    alert: texts(".alert:not([hidden]), .danger:not([hidden])").length > 0,
+    signs: texts(".found")[0],
+    unchecked: texts(".unchecked")[0],
+  };
 })"""
 
 
@@ -51,24 +60,76 @@ def typed(cell):
     return cell if isinstance(cell, str) else cell_text(cell)
 
 
-def cells(item):
-    if item.kind == "numeric":
-        return list(map(typed, edge_cells(item)))
-    return [*item.levels, "", *([] if item.other is None else [unlisted_level([item])])]
+def entries(card, name, edge):
+    """What can be typed or chosen for an input."""
+    wanted = card.all_inputs[name]
+    if wanted.kind == "numeric":
+        return list(map(typed, input_cells(card, name, edge)))
+    return [*wanted.levels, *([unlisted_level([wanted])] if wanted.other else []), *[""] * edge]
+
+
+def patients(card):
+    """A patient for each entry of each input. In every other one, some other values are left blank."""
+    random = np.random.default_rng(0)
+    usual = {name: entries(card, name, edge=False) for name in card.all_inputs}
+    rows = [
+        {
+            name: "" if at % 2 and random.random() < 0.3 else cells[random.integers(len(cells))]
+            for name, cells in usual.items()
+        }
+        | {varied: cell}
+        for varied in usual
+        for at, cell in enumerate(entries(card, varied, edge=True))
+    ]
+    scored = [name for item in card.items for name in item.inputs]
+    return [row for row in rows if any(row[name].strip() for name in scored)]
 
 
 def test_what_is_shown_equals_the_library(show):
-    for card in some_cards(10):
-        rows = [row for row in edge_patients(card, cells) if any(map(cell_text, row.values()))]
-        shown = show(card).evaluate(ENTER_EACH, [list(map(typed, row.values())) for row in rows])
-        for row, expected, found in zip(rows, answers(card, rows), shown, strict=True):
-            risks = [expected[column] for column in card.outcome.risk_columns if card.risk_table]
-            wanted = (
-                ["–"] * len(found)
-                if expected["total"] is None
-                else [str(expected["total"]), *map(percent, risks)]
+    for card in (*some_cards(5), *sample(rich_cards(), 6), bedside.typed_in(), published("news2").card):
+        rows = patients(card)
+        shown = show(card).evaluate(ENTER_EACH, [list(row.values()) for row in rows])
+        for row, answer, found in zip(rows, answers(card, rows), shown, strict=True):
+            total, signs = answer["total"], answer["danger_signs"]
+            risks = [
+                "does not apply" if signs else "–" if total is None else percent(answer[column])
+                for column in card.outcome.risk_columns
+                if card.risk_table
+            ]
+            assert found["figures"] == ["–" if total is None else f"{total:g}", *risks], row
+            assert (found["action"], found["alert"]) == (answer.get("action", ""), bool(answer["alert"])), row
+            assert found["signs"] == signs, row
+            assert found["unchecked"].partition(": ")[2][:-1] == ", ".join(bedside.unchecked(card, answer)), (
+                row
             )
-            assert found == wanted, row
+
+
+def test_a_danger_sign_shows_at_once_and_displaces_a_low_risk(show, snapshot):
+    page = show(bedside.with_signs())
+    status = page.get_by_role("status").first
+    optional = page.get_by_role("group", name="For danger signs only (optional)")
+    assert optional.locator("input, select").count() == 3
+    optional.get_by_label("SpO2").fill("85")
+    assert status.inner_text() == snapshot(name="alone")
+    page.get_by_label("Age").fill("30")
+    assert status.inner_text() == snapshot(name="with a low total")
+    page.get_by_label("Systolic").fill("70")
+    page.get_by_label("Age").fill("90")
+    assert status.inner_text() == snapshot(name="with a high total")
+    page.get_by_role("button", name="New patient").click()
+    assert status.inner_text() == snapshot(name="cleared")
+
+
+def test_items_that_share_an_input_ask_for_it_once_and_a_child_is_refused(show, snapshot):
+    card = bedside.with_checklist()
+    page = show(card)
+    assert page.locator("input, select").count() == len(card.all_inputs)
+    page.get_by_label("SpO2").fill("93")
+    page.get_by_label("COPD").select_option("yes")
+    assert page.locator(".ticks [aria-current=true]").all_inner_texts() == ["COPD", "SpO2 94% or less"]
+    assert page.inner_text("#points-5") == "2 pts"
+    page.get_by_label("Age").fill("9")
+    assert page.locator(".total, .risk, .state").all_inner_texts() == snapshot
 
 
 def test_a_patient_entered_from_the_keyboard(show):
@@ -112,7 +173,7 @@ def test_an_item_with_no_rule_for_a_gap_is_asked_for(show):
 
 
 def test_text_stays_text_and_nothing_is_wider_than_a_phone(show):
-    for card in (examples.crowded(), examples.graded(), examples.awkward()):
+    for card in (bedside.with_checklist(), examples.crowded(), examples.graded(), examples.awkward()):
         page = show(card)
         assert page.text_content("h1") == card.title
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -122,15 +183,25 @@ def test_text_stays_text_and_nothing_is_wider_than_a_phone(show):
 def test_stages_ask_for_each_input_once_and_score_every_card(show):
     age, pulse, sbp = examples.WARD_ITEMS[:3]
     first, second = examples.fitted([age, pulse]), examples.fitted([age | {"cuts": [20, 30, 90]}])
-    page = show([Stage("Triage", [first, second]), Stage("Later", [examples.fitted([sbp, pulse])])])
+    page = show([StageCards("Triage", [first, second]), StageCards("Later", [examples.fitted([sbp, pulse])])])
     assert [section.locator("input").count() for section in page.locator("section").all()] == [2, 1]
     for label, value in (("Age", "85"), ("Heart rate", "125"), ("Systolic", "90")):
         page.get_by_label(label).fill(value)
     assert page.locator(".total").all_inner_texts() == ["8", "4", "6"]
 
 
-def test_cards_in_different_units_cannot_share_an_input():
+def test_a_sign_is_asked_for_once_and_withholds_the_risk_of_each_card_beside_it(show):
+    spo2 = examples.measurement("spo2", "SpO2", "%", [92], [2, 0])
+    later = examples.fitted([spo2], danger_signs=[{"variable": "spo2", "at_most": 91}])
+    page = show([StageCards("Triage", [bedside.with_signs(), examples.ward()]), StageCards("Later", [later])])
+    page.get_by_label("SpO2").fill("85")
+    assert page.locator(".found").all_inner_texts() == ["SpO2 91% or less"] * 3
+    assert page.locator(".risk").all_inner_texts() == ["does not apply"] * 3
+    assert page.locator(".total").all_inner_texts() == ["–", "–", "2"]
+
+
+def test_cards_in_different_units_cannot_share_an_input(refused):
     celsius = examples.WARD_ITEMS[3]
     cards = [examples.fitted([celsius]), examples.fitted([celsius | {"unit": "°F"}])]
-    with pytest.raises(InputError, match="'temp' in different units"):
-        calculator([Stage("Triage", cards)])
+    with refused():
+        calculator([StageCards("Triage", cards)])

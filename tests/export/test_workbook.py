@@ -7,23 +7,24 @@ import formualizer
 import openpyxl
 import pytest
 
-from autoscore import InputError, Scorecard
-from autoscore.export.excel.workbook import MOST_ITEMS, workbook
-from tests.card.strategies import edge_cells, edge_patients
-from tests.export import examples
-from tests.export.agreement import check, some_cards
+from autoscore import Scorecard, published
+from autoscore.export.excel.workbook import workbook
+from tests.card.strategies import edge_cells, edge_patients, mixed_patients, rich_cards, sample
+from tests.export import bedside, examples
+from tests.export.agreement import answers, rounded, some_cards
 
 WELL = {"age": 30, "pulse": 70, "sbp": 120, "temp": 37, "oxygen": False, "arrival": "Car"}
 
 
+def held(cell):
+    """A spreadsheet holds 15 digits and no infinity."""
+    if not isinstance(cell, float):
+        return True
+    return math.isfinite(cell) and float(f"{cell:.14g}") == cell and not 0 < abs(cell) < 1e-300
+
+
 def cells(item):
-    """A spreadsheet holds 15 digits and no infinity, and LibreOffice garbles a tab beside a line break."""
-
-    def held(number):
-        return math.isfinite(number) and float(f"{number:.14g}") == number and not 0 < abs(number) < 1e-300
-
-    kept = [cell for cell in edge_cells(item) if not isinstance(cell, float) or held(cell)]
-    return [*(cell.replace("\r\n", "") if isinstance(cell, str) else cell for cell in kept), f"{kept[0]}\n"]
+    return [*edge_cells(item), f"{edge_cells(item)[0]}\n"]
 
 
 def put(cell, value):
@@ -39,8 +40,11 @@ def filled(card, rows=(), one=None):
     for row, values in enumerate([list(rows[0]), *(row.values() for row in rows)] if rows else [], 1):
         for column, value in enumerate(values, start):
             put(book["List"].cell(row, column), value)
-    for row, value in enumerate((one or {}).values(), 6):
-        put(book["Patient"].cell(row, 2), value)
+    form = {
+        str(name.value).removesuffix(", optional"): cell for name, cell, *_ in book["Patient"].iter_rows()
+    }
+    for name, value in (one or {}).items():
+        put(form[card.all_inputs[name].heading], value)
     content = BytesIO()
     book.save(content)
     return content.getvalue()
@@ -52,58 +56,128 @@ def calculated(content):
     return book.get_value
 
 
-def listed(value_at, card, n_rows):
-    width = 1 + len(card.outcome.risk_columns) * bool(card.risk_table)
-    blank = [None] * (1 + len(card.outcome.risk_columns) - width)
-    rows = [[value_at("List", row + 2, column + 1) for column in range(width)] for row in range(n_rows)]
-    return [[None if value == "" else value for value in row] + blank for row in rows]
+def check_list(card, rows, value_at):
+    """Every result in the list is the library's, except that a danger sign withholds the risk."""
+    headings = []
+    while "Problem" not in headings:
+        headings.append(value_at("List", 1, len(headings) + 1))
+    for row, (patient, answer) in enumerate(zip(rows, answers(card, rows), strict=True), 2):
+        found = {name: value_at("List", row, column) for column, name in enumerate(headings, 1)}
+        found = {name: None if value == "" else value for name, value in found.items()}
+        assert found["Total"] == answer["total"], patient
+        if card.risk_table:
+            risks = [found[heading] for heading in card.outcome.risk_headings]
+            if answer["danger_signs"]:
+                assert set(risks) == {"does not apply"}
+            else:
+                assert rounded(risks) == rounded(answer[name] for name in card.outcome.risk_columns), patient
+        assert (found.get("Action") or "").partition(": ")[0] == (answer.get("action") or ""), patient
+        assert found.get("Alert") == {True: "ALERT", False: "no", None: None}[answer["alert"]], patient
+        assert (found.get("Danger signs") or "") == answer["danger_signs"], patient
+        assert (found.get("Danger signs not checked") or "") == "; ".join(bedside.unchecked(card, answer)), (
+            patient
+        )
+        assert (found["Not recorded"] or "") == answer["not_recorded"], patient
+        assert found["Problem"] or not answer["refused"], patient
 
 
-def pasted(card):
+def pasted(card, most=None):
     """Columns in another order than the card's, after one that it does not read."""
-    return [{"visit": at} | dict(reversed(row.items())) for at, row in enumerate(edge_patients(card, cells))]
+    rows = [row for row in edge_patients(card, cells) if all(map(held, row.values()))]
+    if most:
+        mixed = [row for row in mixed_patients(card, most // 2) if all(map(held, row.values()))]
+        rows = rows[:: -(-2 * len(rows) // most)] + mixed
+    # LibreOffice garbles a tab beside a line break.
+    rows = [
+        {name: cell.replace("\r\n", "") if isinstance(cell, str) else cell for name, cell in row.items()}
+        for row in rows
+    ]
+    return [{"visit": at} | dict(reversed(row.items())) for at, row in enumerate(rows)]
+
+
+def in_ascii(card):
+    """Formualizer lowers only ASCII, so other alphabets are left to LibreOffice."""
+    return all(str(getattr(each, "levels", "")).isascii() for each in card.all_inputs.values())
 
 
 def test_a_pasted_list_equals_the_library():
-    # Formualizer lowers only ASCII, so other alphabets are left to LibreOffice.
-    cards = [card for card in some_cards(6)[1:] if all(str(item.bands).isascii() for item in card.items)]
-    assert len(cards) >= 6
-    for card in cards:
+    cards = [card for card in some_cards(6)[1:] if card.is_plain and in_ascii(card)]
+    assert len(cards) >= 5
+    for card in cards[:5]:
         rows = pasted(card)
-        check(card, rows, listed(calculated(filled(card, rows)), card, len(rows)))
+        check_list(card, rows, calculated(filled(card, rows)))
+
+
+def test_a_pasted_list_equals_the_library_for_every_kind_of_item_and_sign():
+    generated = list(filter(in_ascii, sample(rich_cards(), 12)))[:4]
+    for card in (bedside.typed_in(), *generated):
+        rows = pasted(card, most=40)
+        check_list(card, rows, calculated(filled(card, rows)))
 
 
 def test_libreoffice_agrees(needs, tmp_path):
     office = needs(shutil.which("soffice"), "LibreOffice")
     items = [*examples.every_level().items[7:9], examples.by_hand().item("temp"), examples.awkward().items[1]]
-    card = examples.fitted(items)
-    # LibreOffice holds TRUE as the number 1.
-    rows = [row for row in pasted(card) if not any(isinstance(cell, bool) for cell in row.values())]
-    (tmp_path / "list.xlsx").write_bytes(filled(card, rows))
+    lists = {}
+    for name, card, most in (
+        ("levels.xlsx", examples.fitted(items), None),
+        ("checklist.xlsx", bedside.with_checklist(), 40),
+        ("news2.xlsx", published("news2").card, 40),
+    ):
+        # LibreOffice holds TRUE as the number 1.
+        rows = [row for row in pasted(card, most) if not any(isinstance(cell, bool) for cell in row.values())]
+        (tmp_path / name).write_bytes(filled(card, rows))
+        lists[name] = card, rows
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    command = [office, profile, "--headless", "--convert-to", "xlsx", "--outdir", "done", "list.xlsx"]
+    command = [office, profile, "--headless", "--convert-to", "xlsx", "--outdir", "done", *lists]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
-    book = openpyxl.load_workbook(tmp_path / "done" / "list.xlsx", data_only=True)
-    check(card, rows, listed(lambda sheet, row, column: book[sheet].cell(row, column).value, card, len(rows)))
+    for name, (card, rows) in lists.items():
+        book = openpyxl.load_workbook(tmp_path / "done" / name, data_only=True, read_only=True)
+        values = list(book["List"].values)
+        book.close()
+        check_list(card, rows, lambda _, row, column, values=values: values[row - 1][column - 1])
 
 
 def test_the_stored_results_are_those_of_a_recalculation():
-    content = workbook(examples.ward(), list_rows=2)
+    content = workbook(bedside.with_signs(), list_rows=1)
     value_at = calculated(content)
     for sheet in openpyxl.load_workbook(BytesIO(content), data_only=True):
         for cell in (cell for row in sheet.iter_rows() for cell in row):
             assert (cell.value or None) == (value_at(sheet.title, cell.row, cell.column) or None), cell
 
 
-def test_the_largest_card_keeps_to_excels_limit_on_a_formula():
-    items = [{"variable": f"x{at}", "cuts": [1], "points": [0, 100]} for at in range(MOST_ITEMS + 1)]
-    book = openpyxl.load_workbook(BytesIO(workbook(Scorecard(items=items[1:]), list_rows=1)), read_only=True)
-    assert (
-        max(len(str(cell)) for name in ("Patient", "Workings") for row in book[name].values for cell in row)
-        < 8192
+def test_a_card_that_would_overrun_excels_limit_on_a_formula_is_refused(refused):
+    items = [{"variable": f"x{at}", "cuts": [1], "points": [0, 1]} for at in range(100)]
+    assert workbook(Scorecard(items=items[:60]), list_rows=1)
+    signs = [{"any": [{"variable": f"y{at + more}", "above": 1} for more in (0, 50)]} for at in range(50)]
+    card = Scorecard(items=items, inputs=[{"variable": f"y{at}"} for at in range(100)], danger_signs=signs)
+    with refused():
+        workbook(card, list_rows=1)
+
+
+def results(card, one):
+    """Return what the sheet for one patient says beside each heading, and its banner."""
+    value_at = calculated(filled(card, one=one))
+    return {value_at("Patient", row, 1): value_at("Patient", row, 2) for row in range(6, 40)}, value_at(
+        "Patient", 5, 1
     )
-    with pytest.raises(InputError, match="up to 60 items"):
-        workbook(Scorecard(items=items))
+
+
+def test_a_danger_sign_shows_on_an_otherwise_empty_form_with_no_total_or_risk(snapshot):
+    said, banner = results(bedside.with_signs(), {"spo2": 85})
+    assert (banner, {name: value for name, value in said.items() if value is not None}) == snapshot
+
+
+def test_optional_columns_may_be_absent_from_the_list_but_not_there_twice():
+    card = bedside.with_signs()
+    content = filled(card, [WELL | {"a": 1, "b": 2, "c": 3}])
+    check_list(card, [WELL], calculated(content))
+    # A narrow table leaves the sheet's own header for spo2 standing.
+    value_at = calculated(filled(card, [WELL | {"spo2": 99}]))
+    assert (value_at("List", 2, 2), value_at("List", 2, 8)) == (
+        "",
+        "Two columns are named spo2: delete one. ",
+    )
 
 
 def test_one_patient():
@@ -150,7 +224,8 @@ def test_columns_are_found_by_their_whole_name(header, total):
 
 
 def test_text_is_never_a_formula_and_levels_have_a_drop_down_list():
-    card = examples.awkward().replace(name="<r><t>bold</t></r>")
+    sign = {"variable": "__proto__", "above": 7, "label": '=1+1"'}
+    card = examples.awkward().replace(name="<r><t>bold</t></r>", danger_signs=[sign], danger_action="=1+1")
     content = workbook(card, list_rows=2)
     book = openpyxl.load_workbook(BytesIO(content))
     every = [cell for sheet in book for row in sheet.iter_rows() for cell in row]

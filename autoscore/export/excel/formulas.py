@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from itertools import product
 
 from autoscore.card.cells import NUMBER
+from autoscore.card.logic import OVER_ZERO
 
-# Bands count from 1, and "not recorded" follows the last.
-UNLISTED, REFUSED = 0, -1
-CHECK = "check"
+# A cell that has been read holds a number, or one of these. A level is its position, from 1; 0 is any other.
+GAP, REFUSED = "gap", "check"
 
 _SPACES = ("CHAR(9)", "CHAR(10)", "CHAR(13)", *(f'"{space}"' for space in "\xa0\u2007\u2009\u202f\u3000"))
 
@@ -38,10 +38,10 @@ def level_key(cell: str, text: str, folds: Iterable[tuple[str, str]]) -> str:
     return f'IF(ISNUMBER({cell}),SUBSTITUTE({cell}&"",",","."),IF(TRIM({text})="","",LOWER({trimmed})))'
 
 
-def level_band(cell: str, key: str, *, spellings: str, lengths: str, bands: str, gap: int) -> str:
-    """Lengths are compared too, as Excel's `=` may take "ß" for "ss"."""
-    found = f"SUMPRODUCT(MAX(({spellings}={key})*({lengths}=LEN({key}))*{bands}))"
-    return f'IF(ISERROR({cell}),{REFUSED},IF({key}="",{gap},{found}))'
+def level_reading(cell: str, key: str, *, spellings: str, lengths: str, places: str, meanings: str) -> str:
+    """`meanings` starts with that of an unlisted level. Lengths count, as `=` may take "ß" for "ss"."""
+    found = f"SUMPRODUCT(MAX(({spellings}={key})*({lengths}=LEN({key}))*{places}))"
+    return f'IF(ISERROR({cell}),"{REFUSED}",IF({key}="","{GAP}",INDEX({meanings},{found}+1)))'
 
 
 def number_shapes() -> list[str]:
@@ -51,7 +51,7 @@ def number_shapes() -> list[str]:
     return sorted({f"|{re.sub('0+', ' ', number)}|" for number in numbers})
 
 
-def reading(cell: str, text: str, shapes: str) -> str:
+def number(cell: str, text: str, shapes: str) -> str:
     """Read a number, typed or held as text. VALUE would also take dates, percentages and thousands."""
     key = f"LOWER(TRIM({text}))"
     blanked = _replaced(key, [('" "', '"x"'), *((_quoted(digit), '" "') for digit in "0123456789")])
@@ -61,23 +61,32 @@ def reading(cell: str, text: str, shapes: str) -> str:
         f'AND(LEFT(RIGHT({key},4),1)=",",ISERROR(FIND("e",{key})),LEN({digits})>=5,LEN({digits})<=7,'
         f'LEFT({digits},1)<>"0")'
     )
-    number = f'IFERROR(_xlfn.NUMBERVALUE(SUBSTITUTE({key},",","."),".",","),"")'
-    return f'IF(ISNUMBER({cell}),{cell},IF({text}="","",IF(AND({plain},NOT({ambiguous})),{number},"")))'
+    parsed = f'IFERROR(_xlfn.NUMBERVALUE(SUBSTITUTE({key},",","."),".",","),"")'
+    return f'IF(ISNUMBER({cell}),{cell},IF({text}="","",IF(AND({plain},NOT({ambiguous})),{parsed},"")))'
 
 
-def number_band(
-    cell: str, text: str, number: str, *, edges: str, low: str, high: str, gaps: str, gap: int
-) -> str:
-    """`edges` starts with the lowest accepted value."""
-    banded = f"IF(OR({number}<{low},{number}>{high}),{REFUSED},SUMPRODUCT(--({edges}<={number})))"
+def number_reading(cell: str, text: str, read: str, *, low: str, high: str, gaps: str) -> str:
+    """Keep a number that is in range, and tell a gap from a cell that is refused."""
+    checked = f'IF(OR({read}<{low},{read}>{high}),"{REFUSED}",{read})'
     is_gap = f'OR(TRIM({text})="",SUMPRODUCT(--({gaps}=LOWER(TRIM({text}))))>0)'
-    return f"IF(ISERROR({cell}),{REFUSED},IF(ISNUMBER({number}),{banded},IF({is_gap},{gap},{REFUSED})))"
+    return f'IF(ISERROR({cell}),"{REFUSED}",IF(ISNUMBER({read}),{checked},IF({is_gap},"{GAP}","{REFUSED}")))'
 
 
-def by_band(band: str, lines: str, *, other: int | None, refused: str) -> str:
-    """Return a band's line of the card; an unlisted level takes line `other`, if there is one."""
-    unlisted = f"INDEX({lines},{other})" if other else refused
-    return f"IF({band}>0,INDEX({lines},{band}),IF({band}={UNLISTED},{unlisted},{refused}))"
+def ratio(above: str, below: str) -> str:
+    over_zero = f'IF({above}=0,"{REFUSED}",{literal(OVER_ZERO)})'
+    overflow = f"SIGN({above})*SIGN({below})*{literal(OVER_ZERO)}"
+    quotient = f"IF({below}=0,{over_zero},IFERROR({above}/{below},{overflow}))"
+    return f'IF(AND(ISNUMBER({above}),ISNUMBER({below})),{quotient},"{GAP}")'
+
+
+def literal(number: float) -> str:
+    return repr(float(number)).removesuffix(".0").upper()
+
+
+def joined(parts: Iterable[tuple[str, str]]) -> str:
+    """Given conditions and texts, list the texts whose condition holds."""
+    listed = "&".join(f'IF({condition},"; "&{text},"")' for condition, text in parts)
+    return f"MID({listed},3,32000)" if listed else '""'
 
 
 def header_match(header: str, name: str, loose_name: str | None) -> str:
@@ -87,9 +96,9 @@ def header_match(header: str, name: str, loose_name: str | None) -> str:
 
 
 def position(matches: str) -> str:
-    """Find the one best of a column's `header_match`es; 0 if there is none, or a tie."""
+    """Find the one best of a column's `header_match`es; 0 if there is none, and -1 for a tie."""
     best = f"MAX({matches})"
-    return f"IF(AND({best}>0,COUNTIF({matches},{best})=1),MATCH({best},{matches},0),0)"
+    return f"IF({best}=0,0,IF(COUNTIF({matches},{best})=1,MATCH({best},{matches},0),-1))"
 
 
 def _replaced(text: str, pairs: Iterable[tuple[str, str]]) -> str:

@@ -3,33 +3,22 @@
 from collections.abc import Callable
 from datetime import datetime
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple
 
 import xlsxwriter
-from xlsxwriter.utility import xl_col_to_name
+from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell
 
 from autoscore.card import wording
-from autoscore.card.errors import InputError
-from autoscore.card.items import Item, NumericItem
+from autoscore.card.inputs import Input, NumberInput
+from autoscore.card.items import ColumnItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.export.excel import formulas
-from autoscore.export.excel.sheets import (
-    GAPS,
-    IN_USE,
-    PROBLEM,
-    SINGLE,
-    TOTAL,
-    Sheet,
-    Workings,
-    other_line,
-    write_lines,
-)
+from autoscore.card.wording import WORDS
+from autoscore.export.excel.formulas import REFUSED, literal
+from autoscore.export.excel.workings import Sheet, Workings
 
 LIST_ROWS = 1000
-# More would overrun Excel's limit of 8,192 characters in a formula.
-MOST_ITEMS = 60
 
-_DEEP, _RULE = "#0D4A6B", "#B4C0C8"
+_DEEP, _RULE, _RED = "#0D4A6B", "#B4C0C8", "#9C1C16"
 _LINE = {"bottom": 1, "bottom_color": _RULE, "valign": "vcenter"}
 _ANSWER = {**_LINE, "bold": True, "font_color": _DEEP, "bg_color": "#ECF5FA", "align": "center"}
 _INPUT = {
@@ -57,19 +46,23 @@ _STYLES: dict[str, dict[str, Any]] = {
     "pasted numeric": {"align": "center"},
     "answer": _ANSWER,
     "risk": {**_ANSWER, "num_format": _PERCENT},
-    "problem": {"font_color": "#A4231C", "bold": True, "valign": "vcenter"},
+    "part": {"valign": "vcenter", "text_wrap": True, "indent": 2},
+    "hint": {**_LINE, "font_color": "#4F606C", "text_wrap": True},
+    "signs": {"bold": True, "valign": "vcenter", "text_wrap": True},
+    "danger": {"font_color": "white", "bg_color": _RED},
+    "problem": {"font_color": _RED, "bold": True, "valign": "vcenter"},
 }
+_WIDE_STYLES = ("text", "signs", "hint")
 
-# A result's heading, its style, and its formula given that of the total.
-_Result = tuple[str, str, Callable[[str], str]]
+
+class _Answer(NamedTuple):
+    heading: str
+    style: str
+    formula: str
 
 
 def workbook(card: Scorecard, *, list_rows: int = LIST_ROWS) -> bytes:
     """Return the .xlsx file. It has no macros."""
-    if len(card.items) > MOST_ITEMS:
-        raise InputError(
-            f"A workbook takes up to {MOST_ITEMS} items, not {len(card.items)}. Export it as html."
-        )
     content = BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         book.set_properties({"title": wording.one_line(card.title), "created": datetime(2000, 1, 1)})
@@ -84,14 +77,11 @@ class _Builder:
         self.book, self.card = book, card
         self.styles = {name: book.add_format(style) for name, style in _STYLES.items()}
         self.patient, self.list, self.rules = (Sheet(book, name) for name in ("Patient", "List", "Card"))
-        self._headings(self.rules, 0, ["Item", "Band", "Points"], [32, 48, 10])
-        self.lines, row = [], 1
-        for item in card.items:
-            self.lines.append(write_lines(self.rules, row, item, self.styles))
-            row += item.n_bands + 1
-        self.results = self._write_meanings(row + 1)
-        self.workings = Workings(book, card, self.lines)
-        self.validations = [self._validation(item) for item in card.items]
+        self.row = 0
+        self.signs = {group.variable: group.signs for group in wording.sign_groups(card)}
+        self.band_texts, points = self._write_card()
+        self.workings = Workings(book, card, points)
+        self.validations = {name: self._validation(wanted) for name, wanted in card.all_inputs.items()}
         for sheet in (self.patient, self.rules):
             sheet.raw.hide_gridlines(2)
             sheet.raw.fit_to_pages(1, 0)
@@ -102,135 +92,220 @@ class _Builder:
             sheet.put(row, column, heading, self.styles["heading" if width > 30 else "centred heading"])
             sheet.raw.set_column(column, column, width)
 
-    def _write_meanings(self, row: int) -> list[_Result]:
-        """Write the risk table and the actions under the items, and return the results that read them."""
+    def _write_card(self) -> tuple[list[str], list[str]]:
+        """Write the card's own sheet. Return the range of each item's bands, and that of their points."""
         card, sheet, styles = self.card, self.rules, self.styles
-        tables: list[tuple[list[int], list[tuple[str, str, list[Any]]]]] = []
+        widths, row = [32, 48, 10], 0
+        if card.signs:
+            self._headings(sheet, 0, [WORDS.danger_signs, "", ""], widths)
+            sheet.put_down(1, 1, [sign.words for sign in card.signs], styles["text"])
+            sheet.raw.merge_range(1, 0, len(card.signs) + 1, 0, "", styles["name"])
+            sheet.put(1, 0, WORDS.any_sign, styles["name"])
+            sheet.put(len(card.signs) + 1, 1, wording.instead_of_risk(card), styles["hint"])
+            row = len(card.signs) + 3
+        self._headings(sheet, row, [WORDS.item, WORDS.band, WORDS.points], widths)
+        row += 1
+        texts, points = [], []
+        for item in card.items:
+            sheet.put(row, 0, item.heading, styles["name"])
+            if how := wording.how_scored(item):
+                sheet.put(row, 1, " ".join([how, "; ".join(wording.ticks(item))]).strip(), styles["hint"])
+                row += 1
+            missing = WORDS.no_total if item.missing is None else item.missing
+            lines = [*wording.band_texts(item), WORDS.not_recorded.lower()]
+            texts.append(sheet.put_down(row, 1, lines, styles["text"]))
+            points.append(sheet.put_down(row, 2, [*item.band_points, missing], styles["points"]))
+            row += len(lines)
+        self.row = row + 1
+        self.risks, self.actions = [], []
         if card.risk_table:
-            risks = zip(*(line.risks for line in card.risk_table), strict=True)
-            columns = [
-                (name, "risk", list(each))
-                for name, each in zip(card.outcome.risk_headings, risks, strict=True)
-            ]
-            tables.append(([line.total for line in card.risk_table], columns))
+            by_column = zip(*(line.risks for line in card.risk_table), strict=True)
+            columns = dict(zip(card.outcome.risk_headings, by_column, strict=True))
+            self.risks = self._write_look_up([line.total for line in card.risk_table], columns, "risk")
         if card.actions:
-            texts = [wording.action(band) for band in card.actions]
-            tables.append(([band.lowest for band in card.actions], [("Action", "text", texts)]))
-        results: list[_Result] = [("Total", "answer", lambda total: total)]
-        for starts, columns in tables:
-            sheet.put(row, 0, "From a total of", styles["centred heading"])
-            totals = sheet.put_down(row + 1, 0, starts, styles["points"])
-            for column, (heading, style, values) in enumerate(columns, 1):
-                sheet.put(row, column, heading, styles["centred heading"])
-                cells = sheet.put_down(row + 1, column, values, styles[style])
-                results.append((heading, style, _look_up(totals, cells)))
-            row += len(starts) + 2
-        if threshold := card.threshold:
-            results.append(("Alert", "answer", lambda total: f'IF({total}>={threshold.total},"ALERT","no")'))
+            columns = {WORDS.action: tuple(map(wording.action, card.actions))}
+            self.actions = self._write_look_up([band.lowest for band in card.actions], columns, "text")
+        return texts, points
+
+    def _write_look_up(
+        self, starts: list[float], columns: dict[str, tuple[Any, ...]], style: str
+    ) -> list[tuple[str, str]]:
+        """Write a table of what totals mean. Return the range of the totals with that of each column."""
+        sheet, styles, row = self.rules, self.styles, self.row
+        for column, heading in enumerate([WORDS.from_total, *columns]):
+            sheet.put(row, column, heading, styles["centred heading"])
+        totals = sheet.put_down(row + 1, 0, starts, styles["points"])
+        self.row += len(starts) + 2
+        return [
+            (totals, sheet.put_down(row + 1, column, values, styles[style]))
+            for column, values in enumerate(columns.values(), 1)
+        ]
+
+    def _results(self, at: Callable[[str], str]) -> list[_Answer]:
+        """Return what the card says of the patient whose steps `at` finds."""
+        card, text = self.card, self.workings.text
+        total, signs = at(self.workings.total), at(self.workings.danger_signs)
+
+        def look_up(totals: str, values: str) -> str:
+            found = f'IF({total}<MIN({totals}),"",INDEX({values},MATCH({total},{totals},1)))'
+            return f'IF(ISNUMBER({total}),{found},"")'
+
+        def unless_danger(usual: str, instead: str) -> str:
+            return f'IF({signs}="",{usual},{instead})' if card.signs else usual
+
+        results = [_Answer(WORDS.danger_signs, "signs", signs)] if card.signs else []
+        results.append(_Answer(WORDS.total, "answer", total))
+        for heading, ranges in zip(card.outcome.risk_headings, self.risks, strict=False):
+            results.append(_Answer(heading, "risk", unless_danger(look_up(*ranges), text(WORDS.no_risk))))
+        if card.actions or card.signs:
+            usual = look_up(*self.actions[0]) if card.actions else '""'
+            urgent = text(card.danger_action)
+            if (start := wording.urgent_total(card)) is not None:
+                urgent = f"IF(AND(ISNUMBER({total}),{total}>={literal(start)}),{usual},{urgent})"
+            results.append(_Answer(WORDS.action, "text", unless_danger(usual, urgent)))
+        if card.threshold or card.signs:
+            reached = f"{total}>={literal(card.threshold.total)}" if card.threshold else "FALSE"
+            usual = f'IF(ISNUMBER({total}),IF({reached},{text(WORDS.alerted)},{text(WORDS.not_alerted)}),"")'
+            results.append(_Answer(WORDS.alert, "answer", unless_danger(usual, text(WORDS.alerted))))
+        if card.signs:
+            results.append(_Answer(WORDS.unchecked_signs, "hint", at(self.workings.unchecked_signs)))
         return results
 
-    def _validation(self, item: Item) -> dict[str, Any]:
-        if isinstance(item, NumericItem):
-            low, high = item.limits
-            message = f"Enter a plain number. {wording.accepted(item)}"[:255]
+    def _mark_danger(self, sheet: Sheet, first: int, last: int, column: int) -> None:
+        """Turn the cells of a column red when they name a sign."""
+        named = f'={xl_rowcol_to_cell(first, column)}<>""'
+        rule = {"type": "formula", "criteria": named, "format": self.styles["danger"]}
+        sheet.raw.conditional_format(first, column, last, column, rule)
+
+    def _validation(self, wanted: Input) -> dict[str, Any]:
+        if isinstance(wanted, NumberInput):
+            low, high = wanted.limits
             return {
                 "validate": "decimal",
                 "criteria": "between",
                 "minimum": low,
                 "maximum": high,
-                "error_message": message,
+                "error_message": f"{WORDS.plain_number} {wording.accepted(wanted)}"[:255],
             }
-        choices = self.workings.add_list(
-            f"{item.variable}: choices", [text for _, text in wording.choices([item])]
-        )
-        return {"validate": "list", "source": f"={choices}", "show_error": item.other is None}
+        choices = [text for _, text in wording.choices([wanted])]
+        listed = self.workings.add_list(f"{wanted.variable}: choices", choices)
+        return {"validate": "list", "source": f"={listed}", "show_error": not wanted.other}
 
     def write_patient(self) -> None:
         card, sheet, styles, workings = self.card, self.patient, self.styles, self.workings
         sheet.put(0, 0, card.title, styles["title"])
-        sheet.put_down(
-            1, 0, [f"{name}: {text}" for name, text in wording.facts(card)] or [""], styles["note"]
-        )
-        self._headings(sheet, 4, ["Item", "Value", "Points", "Band"], [36, 28, 10, 48])
-        rows = range(5, 5 + len(card.items))
-        workings.score_one([f"{sheet.name}!$B${row + 1}" for row in rows])
-        for position, row in enumerate(rows):
-            self._write_question(row, position)
-        row = rows.stop + 1
-        sheet.calculate(row, 2, workings.address(SINGLE, PROBLEM), styles["problem"])
-        for heading, style, formula in self.results:
+        sheet.put_down(1, 0, [f"{name}: {text}" for name, text in wording.facts(card)], styles["note"])
+        self.row = 5 if card.signs else 4
+        if card.signs:
+            self._write_banner(4)
+        possible = workings.score_patient(self._write_questions())
+        row = self.row + 1
+        results = [*self._results(workings.of_patient), _Answer(WORDS.possible_total, "points", possible)]
+        for heading, style, formula in results:
             sheet.put(row, 0, heading, styles["name"])
-            sheet.calculate(row, 1, _if_scored(workings.address(SINGLE, TOTAL), formula), styles[style])
-            sheet.raw.set_row(row, 48 if style == "text" else 22)
+            if style in _WIDE_STYLES:
+                sheet.raw.merge_range(row, 1, row, 3, "", styles[style])
+            sheet.calculate(row, 1, formula, styles[style])
+            sheet.raw.set_row(row, 34 if style in _WIDE_STYLES else 22)
+            if style == "signs":
+                self._mark_danger(sheet, row, row, 1)
+            if heading == WORDS.total:
+                sheet.calculate(row, 2, workings.of_patient(workings.problem), styles["problem"])
             row += 1
-        sheet.put(row, 0, "Possible total, once gaps are filled", styles["name"])
-        sheet.calculate(row, 1, self._possible_totals(), styles["points"])
         notes = [
-            f"Leave a value blank if it was not recorded. {wording.between_bands(card)}",
-            "For many patients, paste a table with its headers over the yellow headers of the List sheet.",
-            wording.CAUTION,
+            f"{WORDS.leave_blank} {wording.between_bands(card)}",
+            WORDS.paste,
+            WORDS.caution,
             f"{wording.alert(card)} {wording.provenance(card)}".strip(),
         ]
-        sheet.put_down(row + 2, 0, notes, styles["note"])
-        sheet.raw.set_selection(rows.start, 1, rows.start, 1)
+        sheet.put_down(row + 1, 0, notes, styles["note"])
 
-    def _write_question(self, row: int, position: int) -> None:
-        sheet, styles, item = self.patient, self.styles, self.card.items[position]
-        points, band = self._points_and_band(position)
-        sheet.raw.set_row(row, 32 if len(item.heading) > 34 else 22)
-        sheet.put(row, 0, item.heading, styles["name"])
-        sheet.raw.write_blank(row, 1, None, styles[item.kind])
-        sheet.raw.data_validation(row, 1, row, 1, self.validations[position])
-        sheet.calculate(row, 2, points, styles["points"])
-        refused = '"not an accepted value"'
-        text = formulas.by_band(band, self.lines[position].texts, other=other_line(item), refused=refused)
-        sheet.calculate(row, 3, f'IF({band}="","",{text})', styles["text"])
+    def _write_banner(self, row: int) -> None:
+        """Name any danger sign above the form, where it stays in view."""
+        sheet, signs = self.patient, self.workings.of_patient(self.workings.danger_signs)
+        sheet.raw.merge_range(row, 0, row, 3, "", self.styles["signs"])
+        named = f"{self.workings.text(f'▲ {WORDS.danger_sign}: ')}&{signs}"
+        sheet.calculate(row, 0, f'IF({signs}="","",{named})', self.styles["signs"])
+        sheet.raw.set_row(row, 32)
+        sheet.raw.freeze_panes(row + 1, 0)
+        self._mark_danger(sheet, row, row, 0)
 
-    def _points_and_band(self, position: int) -> list[str]:
-        return [
-            self.workings.address(SINGLE, self.workings.column(step, position)) for step in ("points", "band")
-        ]
+    def _write_questions(self) -> dict[str, str]:
+        """Write a line for each item and each input, and return the cell in which each input is entered."""
+        card, sheet, styles, workings = self.card, self.patient, self.styles, self.workings
+        widths = [36, 28, 10, 48]
+        self._headings(sheet, self.row, [WORDS.item, WORDS.value, WORDS.points, WORDS.band], widths)
+        self.row += 1
+        sheet.raw.set_selection(self.row, 1, self.row, 1)
+        own = [item.variable for item in card.items if isinstance(item, ColumnItem)]
+        cells: dict[str, str] = {}
+        for item, scored, texts in zip(card.items, workings.items, self.band_texts, strict=True):
+            band = workings.of_patient(scored.band)
+            found = f"IF({band}=0,{workings.text(WORDS.not_accepted)},INDEX({texts},{band}))"
+            sheet.calculate(self.row, 2, workings.of_patient(scored.points), styles["points"])
+            sheet.calculate(self.row, 3, f'IF({band}="","",{found})', styles["text"])
+            if isinstance(item, ColumnItem):
+                cells[item.variable] = self._ask(card.all_inputs[item.variable], "name")
+                continue
+            sheet.put(self.row, 1, wording.how_scored(item), styles["hint"])
+            self._name(item.heading, "name")
+            for name in item.inputs:
+                if name not in own and name not in cells:
+                    cells[name] = self._ask(card.all_inputs[name], "part")
+        others = [wanted for name, wanted in card.all_inputs.items() if name not in cells]
+        if others:
+            self._headings(sheet, self.row, [wording.optional_heading(card), WORDS.value, "", ""], widths)
+            self.row += 1
+        for wanted in others:
+            signs = "; ".join(self.signs.get(wanted.variable, ()))
+            hint = WORDS.danger_if.format(signs=signs) if signs else ""
+            refused = f'{workings.of_patient(workings.readings[wanted.variable])}="{REFUSED}"'
+            formula = f"IF({refused},{workings.text(WORDS.not_accepted)},{workings.text(hint)})"
+            sheet.calculate(self.row, 3, formula, styles["hint"], hint)
+            sheet.raw.write_blank(self.row, 2, None, styles["hint"])
+            cells[wanted.variable] = self._ask(wanted, "name")
+        return cells
 
-    def _possible_totals(self) -> str:
-        lowest, highest = [], []
-        for position, item in enumerate(self.card.items):
-            points, band = self._points_and_band(position)
-            lowest.append(f"IF({band}={item.n_bands + 1},0,{points})")
-            highest.append(f"IF({band}={item.n_bands + 1},{item.max_points},{points})")
-        # A refused value's points are text, so adding them fails.
-        span = f'({"+".join(lowest)}+0)&" to "&({"+".join(highest)}+0)'
-        return f'IF({self.workings.address(SINGLE, IN_USE)},IFERROR({span},""),"")'
+    def _name(self, heading: str, style: str) -> None:
+        self.patient.raw.set_row(self.row, 32 if len(heading) > 34 else 22)
+        self.patient.put(self.row, 0, heading, self.styles[style])
+        self.row += 1
+
+    def _ask(self, wanted: Input, style: str) -> str:
+        sheet, row = self.patient, self.row
+        sheet.raw.write_blank(row, 1, None, self.styles[_kind(wanted)])
+        sheet.raw.data_validation(row, 1, row, 1, self.validations[wanted.variable])
+        optional = wanted.optional and style == "part"
+        self._name(f"{wanted.heading}, {WORDS.optional}" if optional else wanted.heading, style)
+        return f"{sheet.name}!$B${row + 1}"
 
     def write_list(self, n_rows: int) -> None:
         sheet, styles, workings = self.list, self.styles, self.workings
-        headings = [heading for heading, _, _ in self.results]
-        widths = [
-            32 if style == "text" else min(max(9, len(name) + 2), 30) for name, style, _ in self.results
-        ]
-        self._headings(sheet, 0, [*headings, "Not recorded", "Problem"], [*widths, 18, 31])
-        start = len(headings) + 2
+        results = self._results(workings.of_listed)
+        start = len(results) + 2
         self.book.define_name("pasted", f"={sheet.name}!${xl_col_to_name(start)}:$ZZ")
-        absent = workings.score_list("pasted", n_rows)
-        for position, item in enumerate(self.card.items):
-            column = start + position
-            style = styles[f"pasted {item.kind}"]
-            sheet.raw.set_column(column, column, min(max(14, len(item.variable) + 2), 40), style)
-            sheet.put(0, column, item.variable, styles["pasted heading"])
-            sheet.raw.data_validation(1, column, n_rows, column, self.validations[position])
-        for row in range(1, n_rows + 1):
-            for column, (_, name, formula) in enumerate(self.results):
-                style = None if name == "text" else styles[name]
-                sheet.calculate(row, column, _if_scored(workings.of_this_row(TOTAL), formula), style)
-            sheet.calculate(row, start - 2, workings.of_this_row(GAPS), styles["note"])
-            sheet.calculate(row, start - 1, f"{absent}&{workings.of_this_row(PROBLEM)}", styles["problem"])
-        ending = f"Only {n_rows:,} rows are scored. For more, use: autoscore score"
-        sheet.put(n_rows + 1, 0, ending, styles["problem"])
+        fault = workings.score_list("pasted", n_rows)
+        results += [
+            _Answer(WORDS.not_recorded, "note", workings.of_listed(workings.not_recorded)),
+            _Answer(WORDS.problem, "problem", f"{fault}&{workings.of_listed(workings.problem)}"),
+        ]
+        headings = [result.heading for result in results]
+        fixed = {"text": 32, "signs": 36, "hint": 31, "note": 18, "problem": 31, "risk": 14}
+        widths = [max(fixed.get(style, 9), min(len(heading) + 2, 30)) for heading, style, _ in results]
+        self._headings(sheet, 0, headings, widths)
+        for column, (name, wanted) in enumerate(self.card.all_inputs.items(), start):
+            style = styles[f"pasted {_kind(wanted)}"]
+            sheet.raw.set_column(column, column, min(max(14, len(name) + 2), 40), style)
+            sheet.put(0, column, name, styles["pasted heading"])
+            sheet.raw.data_validation(1, column, n_rows, column, self.validations[name])
+        for column, (_, style, formula) in enumerate(results):
+            for row in range(1, n_rows + 1):
+                sheet.calculate(row, column, formula, None if style in _WIDE_STYLES else styles[style])
+        if self.card.signs:
+            self._mark_danger(sheet, 1, n_rows, 0)
+        sheet.put(n_rows + 1, 0, WORDS.last_row.format(rows=f"{n_rows:,}"), styles["problem"])
         sheet.raw.freeze_panes(1, 0)
 
 
-def _look_up(totals: str, values: str) -> Callable[[str], str]:
-    return lambda total: f'IF({total}<MIN({totals}),"",INDEX({values},MATCH({total},{totals},1)))'
-
-
-def _if_scored(total: str, formula: Callable[[str], str]) -> str:
-    return f'IF(ISNUMBER({total}),{formula(total)},"")'
+def _kind(wanted: Input) -> str:
+    return "numeric" if isinstance(wanted, NumberInput) else "levels"
