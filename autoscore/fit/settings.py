@@ -162,7 +162,9 @@ class CardSettings(Settings):
             names = ", ".join(f"`{name}`" for name in asked)
             raise ValueError(f"the {self.method} method cannot obey {names}; set `method` to {other}")
         if self.preset and self.max_points not in (None, WARD_POINTS):
-            raise ValueError(f"the ward preset gives 0-{WARD_POINTS} points an item; drop it or `max_points`")
+            raise ValueError(
+                f"the ward preset gives 0-{WARD_POINTS} points an item; drop `preset` or `max_points`"
+            )
         if self.variables is not None and (
             not self.variables or len(set(self.variables)) < len(self.variables)
         ):
