@@ -3,8 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from html import escape
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,29 +18,11 @@ from autoscore.data.outcomes import Observed
 from autoscore.evaluate import measures
 from autoscore.evaluate.groups import read_grouping
 from autoscore.evaluate.intervals import Sample
-from autoscore.evaluate.periods import precision
+from autoscore.evaluate.names import TableName, date_precision
 from autoscore.evaluate.prediction import Prediction
+from autoscore.evaluate.results import METRIC_COLUMNS, Results
 from autoscore.evaluate.scored import Cohort, Record, Scored
 from autoscore.evaluate.tabulation import Tables, add_cohort
-
-METRIC_COLUMNS = ["model", "cohort", "metric", "estimate", "lower", "upper", "n", "events"]
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """Every measure in one shape, the tables behind the figures, and what was noticed."""
-
-    metrics: pd.DataFrame
-    tables: dict[str, pd.DataFrame]
-    findings: tuple[Finding, ...]
-
-    def __repr__(self) -> str:
-        lines = [self.metrics.to_string(index=False, float_format="{:.3f}".format)]
-        return "\n".join([*lines, *(finding.message for finding in self.findings)])
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{escape(finding.message)}</p>" for finding in self.findings)
-        return self.metrics.to_html(index=False, float_format="{:.3f}".format) + notes
 
 
 def assess(
@@ -55,7 +36,7 @@ def assess(
     threshold: Threshold | float | None = None,
     band_cuts: Sequence[float] = (),
     seed: int = 0,
-) -> Evidence:
+) -> Results:
     """Measure predictions on each cohort, and compare the others with the first, which is the card.
 
     Everything but the positions in `cohorts` has a row per row of `observed`.
@@ -77,12 +58,17 @@ def assess(
             per_day=math.nan if days is None else _rows_per_day(days, rows),
         )
         findings += add_cohort([each.take(rows) for each in predictions], cohort, total, band_cuts, tables)
-    tables["models"] = [
+    tables[TableName.MODELS] = [
         {"model": each.name, "label": each.label, "kind": each.kind, "note": each.note}
         for each in predictions
     ]
-    frames = {name: _stacked(records) for name, records in tables.items() if records}
-    return Evidence(frames["measures"][METRIC_COLUMNS], frames, tuple(findings))
+    frames: dict[str, pd.DataFrame] = {name: _stacked(records) for name, records in tables.items() if records}
+    return Results(
+        observed.outcome,
+        metrics=frames[TableName.MEASURES][METRIC_COLUMNS],
+        tables=frames,
+        findings=tuple(findings),
+    )
 
 
 def across_outcomes(
@@ -128,7 +114,7 @@ def _checked(predictions: Sequence[Prediction], observed: Observed, **aligned: A
 def _rows_per_day(days: Rows, rows: Rows) -> float:
     """Count all rows over the cohort's dates, as a random fifth of them is a fifth of the work."""
     known = days[rows][~np.isnat(days[rows])]
-    if not len(known) or precision(known) != "D":
+    if not len(known) or date_precision(known) != "D":
         return math.nan
     first, last = known.min(), known.max()
     return float(((days >= first) & (days <= last)).sum() / ((last - first).astype(int) + 1))
@@ -139,3 +125,9 @@ def _stacked(records: list[Record]) -> pd.DataFrame:
     if not any(isinstance(value, np.ndarray) for value in records[0].values()):
         return pd.DataFrame(records)
     return pd.concat(map(pd.DataFrame, records), ignore_index=True)
+
+
+def Evidence(metrics: Any, tables: Any, findings: Any) -> Results:  # BRIDGE
+    from autoscore.card.risk import Outcome
+
+    return Results(Outcome(), metrics=metrics, tables=tables, findings=findings)

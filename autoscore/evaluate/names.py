@@ -1,9 +1,52 @@
-"""What measures and cohorts are called, in tables and in sentences."""
+"""What tables, measures and cohorts are called, in files and in sentences."""
 
 import re
 from collections.abc import Sequence
+from enum import StrEnum, auto
+from typing import Literal
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+
+
+class TableName(StrEnum):
+    """The tables that results may hold. Each equals its name in lower case, which is also its CSV file's."""
+
+    # Of every measured card and its rivals.
+    MEASURES = auto()  # The metrics, with each model's label.
+    MODELS = auto()  # Each model's label and kind, and how it was applied.
+    DIFFERENCES = auto()  # The card minus each rival, with p-values.
+    TOTALS = auto()  # Risk and accuracy at each of the card's totals.
+    CURVES = auto()  # Points of the ROC, precision-recall, alert and entropy curves.
+    CALIBRATION = auto()  # Predicted and observed risk, in groups.
+    DECISION = auto()  # Net benefit.
+    MATCHED_SENSITIVITY = auto()  # Each model where it catches as many events as NEWS2.
+    SUBGROUPS = auto()
+    FAIRNESS = auto()
+    AUC_BY_TIME = auto()
+    KAPLAN_MEIER = auto()
+    OUTCOMES = auto()  # Discrimination against other outcomes.
+    CHARACTERISTICS = auto()  # Table 1.
+    # Of a build's development rows.
+    DATA_CHECK = auto()  # How each column was read.
+    COHORTS = auto()  # The card's variables in development and test rows.
+    RANKING = auto()
+    PARSIMONY = auto()  # Cross-validated cards of each size.
+    RATIOS = auto()  # Each band's odds or hazard ratio.
+    SAMPLE_SIZE = auto()
+    OPTIMISM = auto()
+    SELECTION = auto()  # How often the bootstrap cards chose each variable.
+    INSTABILITY = auto()  # The bootstrap cards' risks at each total.
+    ATTRIBUTION = auto()  # A boosted model's SHAP values.
+    TUNING = auto()  # What each edit cost.
+    # Of a card in use.
+    POPULATION = auto()  # These patients beside the development data.
+    POINTS_CHANGE = auto()
+    RISK_CHANGE = auto()
+
+    __repr__ = str.__repr__  # A user who lists `results.tables` sees the keys to type.
+
 
 MAIN_METRIC = {"binary": "auroc", "ordinal": "mean_auroc", "survival": "harrell_c"}
 METRIC_LABELS = {
@@ -53,3 +96,10 @@ def in_words(names: Sequence[str]) -> str:
     'a, b and c'
     """
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def date_precision(days: NDArray[np.datetime64]) -> Literal["Y", "M", "D"]:
+    """Say whether dates, which have no gaps, give only a year, only a month, or the day."""
+    if (days == days.astype("M8[Y]")).all():
+        return "Y"
+    return "M" if (days == days.astype("M8[M]")).all() else "D"

@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
+from autoscore.data.privacy import FEWEST_PATIENTS
+from autoscore.evaluate.names import date_precision
 from autoscore.evaluate.ranks import Codes, ratio
 
 Unit = Literal["day", "week", "month", "year"]
 
-# Fewer visits than this are not described, as that could point to one of them.
-FEWEST_DESCRIBED = 10
+FEWEST_DESCRIBED, precision = FEWEST_PATIENTS, date_precision  # BRIDGE
 _FEWEST_EARLY = 500
 _LONGEST_SPAN_IN_DAYS: dict[Unit, int] = {"day": 35, "week": 550, "month": 2200}
 _CODES = {"day": "D", "month": "M", "year": "Y"}
@@ -83,15 +84,8 @@ def calendar_of(dates: NDArray[np.datetime64], unit: Unit | None = None) -> Cale
     return Calendar(unit, tuple(map(str, labels)), period, covered)
 
 
-def precision(days: NDArray[np.datetime64]) -> Literal["Y", "M", "D"]:
-    """Say whether dates, which have no gaps, give only a year, only a month, or the day."""
-    if (days == days.astype("M8[Y]")).all():
-        return "Y"
-    return "M" if (days == days.astype("M8[M]")).all() else "D"
-
-
 def _usual_unit(days: NDArray[np.datetime64]) -> Unit:
-    if (given := precision(days)) != "D":
+    if (given := date_precision(days)) != "D":
         return "year" if given == "Y" else "month"
     first, last = np.percentile(days.astype(np.int64), [0.5, 99.5])
     return next((unit for unit, most in _LONGEST_SPAN_IN_DAYS.items() if last - first <= most), "year")

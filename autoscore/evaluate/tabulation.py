@@ -10,12 +10,12 @@ from autoscore.data.outcomes import Binary, Survival
 from autoscore.evaluate import alerts, concerns, measures, over_time
 from autoscore.evaluate.fairness import fairness_records
 from autoscore.evaluate.intervals import Estimate
-from autoscore.evaluate.names import COMPLETE
+from autoscore.evaluate.names import COMPLETE, TableName
 from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.scored import Cohort, Record, Scored, paired
 from autoscore.evaluate.subgroups import subgroup_records
 
-Tables = defaultdict[str, list[Record]]
+Tables = defaultdict[TableName, list[Record]]
 
 
 def add_cohort(
@@ -36,18 +36,18 @@ def add_cohort(
             records += [card.record(metric, found[metric], card.cohort.target) for metric in found]
         if scored is not card:
             records += _compare(*paired(card, scored), tables)
-        tables["measures"] += records
+        tables[TableName.MEASURES] += records
         findings += concerns.prediction_findings(scored, records, is_card=scored is card)
     for rival in everything[1:]:
         findings += _complete_cases(card, rival, tables)
     findings += _match_news2(everything, tables)
     if len(card.prediction):
         _describe_card(card, cuts, tables)
-        tables["decision"] += alerts.decision_records(everything)
+        tables[TableName.DECISION] += alerts.decision_records(everything)
     if threshold is not None and isinstance(cohort.observed, Binary):
-        tables["fairness"] += _fairness(everything, threshold)
+        tables[TableName.FAIRNESS] += _fairness(everything, threshold)
     by_group = list(subgroup_records(predictions, cohort, threshold))
-    tables["subgroups"] += by_group
+    tables[TableName.SUBGROUPS] += by_group
     return [*findings, *concerns.subgroup_findings(card, by_group)]
 
 
@@ -56,16 +56,16 @@ def _measure(scored: Scored, tables: Tables) -> list[Record]:
     if isinstance(scored.cohort.observed, Survival):
         integrated, by_time = over_time.auc_through_time(scored, scored.cohort.observed)
         records.append(integrated)
-        tables["auc_by_time"] += by_time
+        tables[TableName.AUC_BY_TIME] += by_time
     of_calibration, curves = measures.calibration_records(scored)
-    tables["calibration"] += curves
-    tables["curves"] += alerts.curve_records(scored)
+    tables[TableName.CALIBRATION] += curves
+    tables[TableName.CURVES] += alerts.curve_records(scored)
     return records + of_calibration
 
 
 def _compare(card: Scored, rival: Scored, tables: Tables) -> list[Record]:
     differences = list(measures.difference_records(card, rival))
-    tables["differences"] += differences
+    tables[TableName.DIFFERENCES] += differences
     return [
         rival.record(
             f"{each['metric']}_card_minus_model", Estimate(each["estimate"], each["lower"], each["upper"])
@@ -91,8 +91,8 @@ def _complete_cases(card: Scored, rival: Scored, tables: Tables) -> Iterator[Fin
         yield Finding("gap", rival.prediction.name, message)
         return
     for scored in pair:
-        tables["measures"] += measures.discrimination_records(scored)
-    tables["measures"] += _compare(*pair, tables)
+        tables[TableName.MEASURES] += measures.discrimination_records(scored)
+    tables[TableName.MEASURES] += _compare(*pair, tables)
 
 
 def _match_news2(everything: list[Scored], tables: Tables) -> Iterator[Finding]:
@@ -101,11 +101,11 @@ def _match_news2(everything: list[Scored], tables: Tables) -> Iterator[Finding]:
         return
     for scored in everything:
         for record in alerts.matched_records(scored, news2):
-            tables["matched_sensitivity"].append(record)
+            tables[TableName.MATCHED_SENSITIVITY].append(record)
             for metric in ("ppv", "nne"):
                 estimate = Estimate(*(record[metric + end] for end in ("", "_lower", "_upper")))
                 counts = {key: record[key] for key in ("n", "events")}
-                tables["measures"].append(
+                tables[TableName.MEASURES].append(
                     scored.record(f"{metric}_at_news2_{record['news2']}", estimate) | counts
                 )
     if missed := [trigger for trigger in alerts.NEWS2_TRIGGERS if not alerts.sensitivity_at(news2, trigger)]:
@@ -118,9 +118,9 @@ def _match_news2(everything: list[Scored], tables: Tables) -> Iterator[Finding]:
 
 def _describe_card(card: Scored, cuts: Sequence[float], tables: Tables) -> None:
     if card.prediction.kind != "model":
-        tables["totals"] += alerts.totals_records(card)
+        tables[TableName.TOTALS] += alerts.totals_records(card)
     if isinstance(observed := card.cohort.observed, Survival):
-        tables["kaplan_meier"] += over_time.kaplan_meier_records(
+        tables[TableName.KAPLAN_MEIER] += over_time.kaplan_meier_records(
             card, observed, np.array(cuts) if cuts else None
         )
 

@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     """A table of text, ready to print."""
 
     headings: list[str]
@@ -36,13 +36,13 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Panel:
     """A titled table or figure."""
 
     name: str
     title: str
     note: str = ""
-    grid: Grid | None = None
+    grid: TextTable | None = None
     svg: str = ""
     wide: bool = False
 
@@ -79,7 +79,7 @@ def interval(estimate: float, lower: float, upper: float, show: Format = plain_n
     return Cell(show(estimate), f"({show(lower)} to {show(upper)})" if bounded else "")
 
 
-def grid(table: pd.DataFrame, formats: Mapping[str, Format] = {}, *, ours: Collection[str] = ()) -> Grid:
+def grid(table: pd.DataFrame, formats: Mapping[str, Format] = {}, *, ours: Collection[str] = ()) -> TextTable:
     """Print a table whose columns are its headings. Cells may be text, numbers or `Cell`s.
 
     A first cell that repeats the one above is left blank. A row that names one of `ours` stands out.
@@ -93,17 +93,17 @@ def grid(table: pd.DataFrame, formats: Mapping[str, Format] = {}, *, ours: Colle
         styles = ["continued"] * continued + ["ours"] * any(cell.text in ours for cell in cells)
         rows.append(Row([Cell(""), *cells[1:]] if continued else cells, " ".join(styles)))
     numeric = [column.dtype.kind in "iuf" or any(isinstance(v, Cell) for v in column) for column in columns]
-    return Grid([str(column.name) for column in columns], numeric, rows)
+    return TextTable([str(column.name) for column in columns], numeric, rows)
 
 
-def grouped(table: Grid) -> Grid:
+def grouped(table: TextTable) -> TextTable:
     """Turn a grid's first column into a heading above each run of rows, which leaves the page's width to figures."""
     rows = []
     for (heading, *cells), style in table.rows:
         if heading.text:
             rows.append(Row([heading], "group"))
         rows.append(Row(cells, style.replace("continued", "").strip()))
-    return Grid(table.headings[1:], table.numeric[1:], rows)
+    return TextTable(table.headings[1:], table.numeric[1:], rows)
 
 
 def _default_format(column: "pd.Series[Any]") -> Format:
@@ -119,3 +119,7 @@ def _cell(value: Any, show: Format) -> Cell:
     if pd.isna(value):
         return Cell(GAP)
     return Cell(show(float(value)) if isinstance(value, Real) else str(value))
+
+
+Exhibit = Panel  # BRIDGE
+Grid = TextTable  # BRIDGE

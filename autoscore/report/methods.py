@@ -1,13 +1,27 @@
-"""The methods in words, from what was run. The report's paragraph and its checklist share them."""
+"""The methods in words, from the facts of what was run. The report's paragraphs and its checklist share them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from autoscore import __version__
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.outcomes import Observed
+from autoscore.data.splits import Positions
 from autoscore.evaluate.intervals import RESAMPLES
-from autoscore.evaluate.names import COMPLETE, cohort_phrase, counted, in_words, whole_cohorts
-from autoscore.evaluate.results import Results
+from autoscore.evaluate.names import (
+    COMPLETE,
+    TableName,
+    cohort_phrase,
+    counted,
+    date_precision,
+    in_words,
+    whole_cohorts,
+)
+from autoscore.evaluate.results import Results, Topic
+from autoscore.fit.settings import CardSettings
 
 _MEASURES = {
     "binary": "Discrimination was measured by AUROC and average precision.",
@@ -20,35 +34,180 @@ _RULES = {
     "typical": "the points of the median or commonest band",
     "given": "points set by the authors",
 }
+_MODELS = {
+    "binary": "logistic regression",
+    "ordinal": "proportional-odds regression",
+    "survival": "Cox regression with Efron's handling of ties",
+}
+_RANKINGS = {
+    "forest": "the impurity importance of a random forest",
+    "permutation": "the permutation importance of a random forest",
+    "auroc": "their discrimination one at a time",
+}
+_PARAGRAPHS = (
+    (
+        *(Topic.OBJECTIVE, Topic.POPULATION, Topic.OUTCOME, Topic.DATES, Topic.PREPARATION),
+        *(Topic.CANDIDATES, Topic.SPLIT, Topic.CLUSTERS, Topic.COUNTS, Topic.SAMPLE_SIZE),
+    ),
+    (Topic.METHOD, Topic.IMBALANCE, Topic.ITEMS, Topic.GAPS, Topic.THRESHOLD, Topic.UPDATING),
+    (Topic.MEASURES, Topic.FAIRNESS, Topic.SOFTWARE),
+)
 
 
-def statements(results: Results) -> dict[str, str]:
-    """Return the job's own statements, completed by those that follow from its results."""
-    tables, own = results.tables, results.statements
+def build_methods(
+    card: Scorecard,
+    settings: CardSettings,
+    *,
+    split: str,
+    development: Observed,
+    candidates: Sequence[str],
+    left_out: int,
+    excluded: Sequence[str] = (),
+    barred: Sequence[str] = (),
+    weight: str | None = None,
+    n_folds: int = 0,
+    resamples: int = 0,
+    patients: Positions | None = None,
+    dates: NDArray[np.datetime64] | None = None,
+) -> dict[Topic, str]:
+    """Return what only a build knows. `n_folds` and `resamples` are 0 where that check was not run.
+
+    The data check `left_out` so many columns, the authors `excluded` some, and the derivation `barred` others.
+    """
+    preparation = (
+        f"An automatic check of the development rows left out {counted(left_out, 'column')}, "
+        "and treated impossible or unreadable values as not recorded."
+    )
+    if excluded:
+        preparation += f" The authors excluded {in_words(excluded)}."
+    method = _method(settings, card)
+    if barred:
+        method += f" We barred {in_words(barred)} from the card, for scoring mainly by having been measured."
+    if n_folds:
+        method += (
+            f" Cards of other sizes were compared by {n_folds}-fold cross-validation "
+            "within the development rows, with every choice repeated in each fold."
+        )
+    if resamples:
+        method += (
+            f" The whole derivation was repeated in {resamples} bootstrap resamples "
+            "of the development rows, to estimate optimism and instability."
+        )
+    updating = "The card was not changed after testing."
+    if card.origin.parent:
+        updating = (
+            "The card was edited by hand after it was derived, and what was left free was refitted. "
+            "The test rows had already been used to test the card before these edits."
+        )
+    listed = f": {in_words(candidates)}" if len(candidates) <= 30 else "; the data check lists them"
+    weighted = f"Fitting was weighted by {weight}; the measures are unweighted. " if weight else ""
+    return {
+        Topic.OBJECTIVE: "We developed a point score, and tested it on rows that took no part in its development.",
+        Topic.PREPARATION: preparation,
+        Topic.CANDIDATES: f"We considered {counted(len(candidates), 'candidate predictor')}{listed}.",
+        Topic.SPLIT: split,
+        Topic.COUNTS: f"Development used {len(development):,} rows with {development.event.sum():,} events.",
+        Topic.METHOD: method,
+        Topic.IMBALANCE: f"{weighted}The points and risks were fitted without rebalancing the outcome.",
+        Topic.UPDATING: updating,
+        Topic.DIFFERENCES: "The card's variables are compared between development and test rows under Data.",
+        **_rows(patients, dates, "folds kept each patient whole"),
+    }
+
+
+def validation_methods(
+    source: str, *, patients: Positions | None = None, dates: NDArray[np.datetime64] | None = None
+) -> dict[Topic, str]:
+    """Return what only a validation knows. `source` names its table, and any period."""
+    return {
+        Topic.OBJECTIVE: "We tested an existing point score, unchanged.",
+        Topic.PREPARATION: "Impossible or unreadable values were counted, and treated as not recorded.",
+        Topic.SPLIT: f"Every row with a known outcome in {source} was used for testing.",
+        **_rows(patients, dates, "intervals allow for repeated visits"),
+    }
+
+
+def recalibration_methods(
+    parent: Scorecard, card: Scorecard, *, refitted: str, source: str, split: str, fitted: Observed
+) -> dict[Topic, str]:
+    """Return what a recalibration adds to a validation. `refitted` says which part of the card it changed."""
+    return {
+        Topic.OBJECTIVE: "We updated an existing point score, and tested it on rows that took no part in that.",
+        Topic.SPLIT: split,
+        Topic.COUNTS: f"The update used {len(fitted):,} rows of {source}, with {fitted.event.sum():,} events.",
+        Topic.UPDATING: f"Card {card.version} was made from card {parent.version} by refitting {refitted}.",
+    }
+
+
+def _rows(patients: Positions | None, dates: NDArray[np.datetime64] | None, repeats: str) -> dict[Topic, str]:
+    """Say whom the rows came from, and when. `repeats` is what was done about a patient's several visits."""
+    methods = {}
+    if patients is not None:
+        methods[Topic.CLUSTERS] = f"The rows came from {len(np.unique(patients)):,} patients, and {repeats}."
+    if dates is not None and len(days := dates[~np.isnat(dates)].astype("M8[D]")):
+        first, last = (end.astype(f"M8[{date_precision(days)}]") for end in (days.min(), days.max()))
+        methods[Topic.DATES] = f"The rows date from {first}" + (f" to {last}." if last > first else ".")
+    return methods
+
+
+def _method(settings: CardSettings, card: Scorecard) -> str:
+    model = _MODELS[card.outcome.kind]
+    fixed = f" The authors required or fixed {in_words(settings.required)}." if settings.required else ""
+    shrunk = ", with its slope shrunk to allow for the search" if settings.searched_terms(card.items) else ""
+    table = (
+        f" The risk for each total came from {model} on the development rows{shrunk}, and was then frozen."
+    )
+    if settings.method == "classic":
+        percentiles = in_words([f"{100 * share:g}" for share in settings.quantiles])
+        banding = "k-means" if settings.binning == "kmeans" else f"percentiles {percentiles}"
+        banding += " where no cut-offs were given" if settings.cuts else ""
+        chosen = f"variables were ranked by {_RANKINGS[settings.ranking]}, up to {settings.size} were kept, "
+        ranked = "" if settings.variables else chosen
+        return (
+            f"Following AutoScore (Xie et al., JMIR Med Inform 2020), {ranked}measurements were banded by "
+            f"{banding}, and the coefficients of {model} on the bands were scaled and rounded to points."
+            f"{fixed}{table}"
+        )
+    total = f" and a total of at most {settings.max_score}" if settings.max_score else ""
+    return (
+        f"Variables, cut-offs and whole points were chosen together, by a search under {model} that was guided "
+        f"by a model of all the candidates. It allowed {counted(settings.size, 'variable')}, with up to "
+        f"{settings.band_limit} bands and {settings.point_limit} points each{total}.{fixed}{table}"
+    )
+
+
+def paragraphs(methods: Mapping[Topic, str]) -> list[str]:
+    """Set the methods out as a paper would."""
+    return [" ".join(methods[topic] for topic in topics if methods.get(topic)) for topics in _PARAGRAPHS]
+
+
+def all_methods(results: Results) -> dict[Topic, str]:
+    """Return the job's own methods, completed by what follows from its results."""
+    tables, own = results.tables, results.methods
     derived = {
-        "outcome": _outcome(results.outcome),
-        "measures": _measures(results),
-        "performance": results.verdict[0],
-        "software": f"We used autoscore {__version__}.",
-        "updating": "The card was not changed.",
+        Topic.OUTCOME: _outcome(results.outcome),
+        Topic.MEASURES: _measures(results),
+        Topic.PERFORMANCE: results.verdict[0],
+        Topic.SOFTWARE: f"We used autoscore {__version__}.",
+        Topic.UPDATING: "The card was not changed.",
     }
     if results.card:
         derived |= _of_card(results.card)
-    if "characteristics" in tables:
-        derived["characteristics"] = "See Table 1, under Data."
-    if "subgroups" in tables:
-        groups = in_words(list(tables["subgroups"]["variable"].unique()))
-        derived["fairness"] = f"Performance was compared between groups by {groups}."
-    if len(tables.get("sample_size", ())):
-        needed, rows = tables["sample_size"][["rows_needed", "n"]].max()
-        derived["sample_size"] = (
+    if TableName.CHARACTERISTICS in tables:
+        derived[Topic.CHARACTERISTICS] = "See Table 1, under Data."
+    if TableName.SUBGROUPS in tables:
+        groups = in_words(list(tables[TableName.SUBGROUPS]["variable"].unique()))
+        derived[Topic.FAIRNESS] = f"Performance was compared between groups by {groups}."
+    if len(tables.get(TableName.SAMPLE_SIZE, ())):
+        needed, rows = tables[TableName.SAMPLE_SIZE][["rows_needed", "n"]].max()
+        derived[Topic.SAMPLE_SIZE] = (
             f"Riley's criteria ask for {needed:,} development rows, and there were {rows:,}."
         )
-    return derived | own | {"counts": _counts(results)}
+    return derived | own | {Topic.COUNTS: _counts(results)}
 
 
 def _counts(results: Results) -> str:
-    measures = results.tables["measures"]
+    measures = results.tables[TableName.MEASURES]
     cohorts = measures[measures["cohort"].isin(whole_cohorts(measures))].drop_duplicates("cohort")
     tested = [
         f"{row['n']:,} rows with {counted(row['events'], 'event')}"
@@ -56,7 +215,7 @@ def _counts(results: Results) -> str:
         for row in cohorts.to_dict("records")
     ]
     unknown = [each.message for each in results.findings if each.kind == "unknown_outcome"]
-    developed = results.statements.get("counts", "")
+    developed = results.methods.get(Topic.COUNTS, "")
     return " ".join(filter(None, [*unknown, developed, f"Testing used {in_words(tested)}."]))
 
 
@@ -73,17 +232,17 @@ def _outcome(outcome: Outcome) -> str:
 def _measures(results: Results) -> str:
     tables = results.tables
     sentences = [_MEASURES[results.outcome.kind]]
-    if "calibration" in tables:
+    if TableName.CALIBRATION in tables:
         sentences.append(
             "Calibration was judged by its curve, slope and intercept, observed/expected and the Brier score."
         )
-    if "decision" in tables:
+    if TableName.DECISION in tables:
         sentences.append("Decision curves gave the net benefit.")
     return " ".join([*sentences, *_comparisons(results), _intervals(results)])
 
 
 def _comparisons(results: Results) -> Iterator[str]:
-    rivals = results.tables["models"][1:]
+    rivals = results.tables[TableName.MODELS][1:]
     if rivals.empty:
         return
     tests = "DeLong's test and a permutation test" if results.outcome.kind == "binary" else "a paired z test"
@@ -100,7 +259,7 @@ def _comparisons(results: Results) -> Iterator[str]:
 
 
 def _intervals(results: Results) -> str:
-    repeats, bootstrap = "clusters" in results.statements, f"{RESAMPLES:,} bootstrap resamples"
+    repeats, bootstrap = Topic.CLUSTERS in results.methods, f"{RESAMPLES:,} bootstrap resamples"
     areas = ""
     if results.outcome.kind == "binary":
         areas = f"DeLong's method for AUROC, {bootstrap} for average precision, "
@@ -113,7 +272,7 @@ def _intervals(results: Results) -> str:
     return sentence
 
 
-def _of_card(card: Scorecard) -> dict[str, str]:
+def _of_card(card: Scorecard) -> dict[Topic, str]:
     ruled = {
         rule: [i.title for i in card.items if i.missing is not None and i.missing_rule == rule]
         for rule in _RULES
@@ -126,11 +285,12 @@ def _of_card(card: Scorecard) -> dict[str, str]:
         rule = card.threshold.rule and f" ({card.threshold.rule})"
         output += f" An alert is raised at a total of {card.threshold.total} or more{rule}."
     return {
-        "population": card.population and f"The score is meant for: {card.population}.",
-        "items": f"The card's items are {in_words([item.heading for item in card.items])}.",
-        "banding": "Measurements were cut into bands, and levels grouped, as the card shows.",
-        "gaps": f"A value that was not recorded got {'; and '.join(gaps)}.",
-        "calculation": f"The card, version {card.version}, is the whole model: add its points and look up the total.",
-        "threshold": output,
-        "refusals": "Each item has a printed rule for gaps. An impossible or unreadable value gives no total.",
+        Topic.POPULATION: card.population and f"The score is meant for: {card.population}.",
+        Topic.ITEMS: f"The card's items are {in_words([item.heading for item in card.items])}.",
+        Topic.BANDING: "Measurements were cut into bands, and levels grouped, as the card shows.",
+        Topic.GAPS: f"A value that was not recorded got {'; and '.join(gaps)}.",
+        Topic.CALCULATION: f"The card, version {card.version}, is the whole model: "
+        "add its points and look up the total.",
+        Topic.THRESHOLD: output,
+        Topic.REFUSALS: "Each item has a printed rule for gaps. An impossible or unreadable value gives no total.",
     }

@@ -1,24 +1,24 @@
 """The report of a build or a validation: one page, with nothing to fetch."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from autoscore.card import wording
 from autoscore.card.display import risk_lines
 from autoscore.card.risk import Outcome
-from autoscore.evaluate.names import MAIN_LABEL, cohort_phrase, whole_cohorts
+from autoscore.data.files.writing import write_csv
+from autoscore.evaluate.names import TableName, cohort_phrase, whole_cohorts
 from autoscore.evaluate.results import Results
 from autoscore.export.templates import render, source
-from autoscore.report.blocks import Exhibit
-from autoscore.report.methods import statements
-from autoscore.report.plots.attribution import attribution_figure
-from autoscore.report.plots.evidence import CAPTIONS, evidence_figures
-from autoscore.report.plots.selection import parsimony_figure, ranking_figure
-from autoscore.report.plots.stability import stability_figures
+from autoscore.report.blocks import Panel
+from autoscore.report.methods import all_methods, paragraphs
+from autoscore.report.plots.catalogue import draw_figures
 from autoscore.report.plots.style import to_svg
 from autoscore.report.tables import report_grids
 
@@ -26,48 +26,35 @@ from autoscore.report.tables import report_grids
 _COLUMN = 6.9
 
 
-def figure_exhibits(results: Results) -> list[Exhibit]:
-    """Draw every figure that the results allow."""
-    tables, card = results.tables, results.card
-    figures: dict[str, Figure] = evidence_figures(tables) | stability_figures(tables, results.outcome)
-    if card and len(tables.get("parsimony", ())):
-        figures["parsimony"] = parsimony_figure(
-            _labelled(tables["parsimony"], tables),
-            references=results.cross_validated,
-            chosen=len(card.items),
-            measure=MAIN_LABEL[results.outcome.kind],
-        )
-    if card and "ranking" in tables:
-        method = str(card.origin.settings.get("ranking", "forest"))
-        figures["ranking"] = ranking_figure(_labelled(tables["ranking"], tables), method=method)
-    if "attribution" in tables:
-        figures["attribution"] = attribution_figure(tables["attribution"])
-    captions = _data("contents")["captions"] | CAPTIONS
-    return [
-        Exhibit(
-            name,
-            captions[name][0],
-            captions[name][1],
-            svg=to_svg(figure),
-            wide=figure.get_figwidth() > _COLUMN,
-        )
-        for name, figure in figures.items()
-    ]
+def write_report(folder: Path, results: Results, extra: Sequence[Panel] = ()) -> None:
+    """Write report.html, metrics.csv, tables/ and figures/. The contents say where `extra` panels go."""
+    panels = [*_figure_panels(results), *extra]
+    (folder / "report.html").write_bytes(report_page(results, panels).encode())
+    write_csv(results.metrics, folder / "metrics.csv")
+    for name in ("tables", "figures"):
+        (folder / name).mkdir(exist_ok=True)
+    findings = pd.DataFrame(map(asdict, results.findings), columns=["kind", "variable", "message", "concern"])
+    for name, table in (results.tables | {"findings": findings}).items():
+        if name != TableName.MEASURES:  # It is metrics.csv with labels.
+            write_csv(table, folder / "tables" / f"{name}.csv")
+    for panel in panels:
+        if panel.svg:
+            (folder / "figures" / f"{panel.name}.svg").write_bytes(panel.svg.encode())
 
 
-def report_page(results: Results, exhibits: Sequence[Exhibit]) -> str:
-    """Return the page, with the results' own tables and the given exhibits placed as the contents say."""
-    contents, card = _data("contents"), results.card
-    captions = contents["captions"]
-    made = {
-        name: Exhibit(name, captions[name][0], captions[name][1], grid=table, wide=True)
+def report_page(results: Results, panels: Sequence[Panel]) -> str:
+    """Return the page, with the results' own tables and the given panels placed as the contents say."""
+    card, methods = results.card, all_methods(results)
+    unplaced = {
+        name: Panel(name, *_caption(name), grid=table, wide=True)
         for name, table in report_grids(results).items()
-    } | {exhibit.name: exhibit for exhibit in exhibits}
-    sections = {
-        section["title"]: [made.pop(name) for name in section["exhibits"] if name in made]
-        for section in contents["section"]
     }
-    sections["Data"] += made.values()
+    unplaced |= {panel.name: panel for panel in panels}
+    sections = {
+        title: [unplaced.pop(name) for name in names if name in unplaced]
+        for title, names in _data("contents").items()
+    }
+    sections["Data"] += unplaced.values()
     return render(
         "report/report.html.j2",
         results=results,
@@ -77,9 +64,22 @@ def report_page(results: Results, exhibits: Sequence[Exhibit]) -> str:
         scope=f"{_event(results.outcome)} {_cohort(results)}".strip(),
         sections={title: members for title, members in sections.items() if members},
         notes=_notes(results),
-        statements=statements(results),
+        methods=methods,
+        paragraphs=paragraphs(methods),
         checklist=_data("tripod")["items"],
     )
+
+
+def _figure_panels(results: Results) -> list[Panel]:
+    return [
+        Panel(name, *_caption(name), svg=to_svg(figure), wide=figure.get_figwidth() > _COLUMN)
+        for name, figure in draw_figures(results).items()
+    ]
+
+
+def _caption(name: str) -> tuple[str, str]:
+    title, note = next(section[name] for section in _data("contents").values() if name in section)
+    return title, note
 
 
 def _event(outcome: Outcome) -> str:
@@ -95,7 +95,7 @@ def _event(outcome: Outcome) -> str:
 
 
 def _cohort(results: Results) -> str:
-    first, *others = whole_cohorts(results.tables["measures"])
+    first, *others = whole_cohorts(results.tables[TableName.MEASURES])
     if not others:
         return ""
     return f"Test results that name no cohort are of {cohort_phrase(first)}. The CSV files have every cohort."
@@ -103,17 +103,12 @@ def _cohort(results: Results) -> str:
 
 def _notes(results: Results) -> list[str]:
     """Return the lesser findings, but for those on columns that the data check's table explains."""
-    check = results.tables.get("data_check")
+    check = results.tables.get(TableName.DATA_CHECK)
     explained = () if check is None else set(check["variable"][check["left_out_because"] != ""])
     lesser = (each for each in results.findings if not each.concern and each.variable not in explained)
     return list(dict.fromkeys(each.message for each in lesser))
 
 
-def _labelled(table: pd.DataFrame, tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Call variables by their labels."""
-    labels = dict(tables["data_check"][["variable", "label"]].to_numpy())
-    return table.assign(variable=[labels.get(name) or name for name in table["variable"]])
-
-
+@cache
 def _data(name: str) -> dict[str, Any]:
     return tomllib.loads(source(f"report/{name}.toml"))

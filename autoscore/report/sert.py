@@ -9,11 +9,10 @@ from autoscore.card import wording
 from autoscore.card.errors import Finding
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
-from autoscore.evaluate.evidence import METRIC_COLUMNS
-from autoscore.evaluate.names import cohort_title, in_words, whole_cohorts
-from autoscore.evaluate.results import Results
+from autoscore.evaluate.names import TableName, cohort_title, in_words, whole_cohorts
+from autoscore.evaluate.results import METRIC_COLUMNS, Results
 from autoscore.export.templates import render
-from autoscore.report.blocks import GAP, Cell, Grid, Row, grid, interval
+from autoscore.report.blocks import GAP, Cell, Row, TextTable, grid, interval
 
 _THREE_PLACES = "{:.3f}".format
 
@@ -51,7 +50,7 @@ class SertCard:
     def aurocs(self) -> pd.DataFrame:
         """The AUROC of the card, which comes first, and of each rival, in each test cohort."""
         assert self.results
-        measures = self.results.tables["measures"]
+        measures = self.results.tables[TableName.MEASURES]
         return measures[(measures["metric"] == "auroc") & measures["cohort"].isin(whole_cohorts(measures))]
 
     @property
@@ -140,7 +139,7 @@ def _headline(card: SertCard, cohort: str) -> Cell:
     return interval(estimate, lower, upper, _THREE_PLACES)
 
 
-def _rivals(cards: Sequence[SertCard], cohort: str) -> Grid:
+def _rivals(cards: Sequence[SertCard], cohort: str) -> TextTable:
     """Set every card beside every rival. An arrow marks a paired difference whose interval excludes zero."""
     lines = []
     for card in cards:
@@ -160,10 +159,10 @@ def _rivals(cards: Sequence[SertCard], cohort: str) -> Grid:
         for card, cells in lines
         if cells and card.results
     ]
-    return Grid(["Card", *labels], [False, *[True] * len(labels)], rows)
+    return TextTable(["Card", *labels], [False, *[True] * len(labels)], rows)
 
 
-def _at_threshold(results: Results) -> Grid:
+def _at_threshold(results: Results) -> TextTable:
     """Say what the card's alert did in each test cohort."""
     ours = results.metrics.query("model == 'scorecard'")
     rows = []
@@ -173,4 +172,4 @@ def _at_threshold(results: Results) -> Grid:
         texts = [cohort_title(cohort).capitalize(), f"{found['events'].iloc[0]:,}/{found['n'].iloc[0]:,}"]
         texts += [GAP if pd.isna(share) else percent(share) for share in shares]
         rows.append(Row([*map(Cell, texts)]))
-    return Grid(["", "Events", "Sens.", "Spec.", "PPV"], [False, *[True] * 4], rows)
+    return TextTable(["", "Events", "Sens.", "Spec.", "PPV"], [False, *[True] * 4], rows)

@@ -13,11 +13,12 @@ from autoscore.evaluate.names import (
     MAIN_LABEL,
     MAIN_METRIC,
     METRIC_LABELS,
+    TableName,
     cohort_title,
     whole_cohorts,
 )
 from autoscore.evaluate.results import Results
-from autoscore.report.blocks import Cell, Format, Grid, grid, grouped, interval, p_value
+from autoscore.report.blocks import Cell, Format, TextTable, grid, grouped, interval, p_value
 
 _MOST_TOTALS = 45
 _GROUPING = ("Cohort", "Outcome", "Item", "Subgroups by", "Trigger", "Of")
@@ -55,16 +56,20 @@ _CALIBRATION = ("observed_expected", "calibration_intercept", "calibration_slope
 _COUNTS = {"n": "Rows", "events": "Events"}
 
 
-def report_grids(results: Results) -> dict[str, Grid]:
+def report_grids(results: Results) -> dict[str, TextTable]:
     """Return each table that the results allow, under its name in the report's contents."""
-    ours = [results.tables["models"]["label"].iloc[0]] if len(results.tables["models"]) > 1 else []
+    ours = (
+        [results.tables[TableName.MODELS]["label"].iloc[0]]
+        if len(results.tables[TableName.MODELS]) > 1
+        else []
+    )
     formats: dict[str, Format] = {"p": p_value, "p, permutation": p_value, "Change": _places(3, "+")}
     grids = {}
     for name, (source, reshape) in _TABLES.items():
         table = results.tables.get(source)
         if table is None or table.empty or (shown := reshape(table, results)).empty:
             continue
-        if len(whole_cohorts(results.tables["measures"])) == 1:
+        if len(whole_cohorts(results.tables[TableName.MEASURES])) == 1:
             shown = shown.drop(columns="Cohort", errors="ignore")
         printed = grid(shown, formats, ours=ours)
         grids[f"{name}_table"] = grouped(printed) if printed.headings[0] in _GROUPING else printed
@@ -121,7 +126,7 @@ def _first_cohort(table: pd.DataFrame, results: Results) -> pd.DataFrame:
 
 def _differences(results: Results, rows: pd.DataFrame) -> dict[str, Any]:
     """Return the columns that set the card against the model of each of `rows`."""
-    if (table := results.tables.get("differences")) is None:
+    if (table := results.tables.get(TableName.DIFFERENCES)) is None:
         return {}
     table = table[table["metric"] == MAIN_METRIC[results.outcome.kind]]
     paired = rows[["cohort", "model"]].merge(table, how="left")
@@ -280,22 +285,22 @@ def _data_check(table: pd.DataFrame, _: Results) -> pd.DataFrame:
 
 
 # Each printed table's source among the results, and how it is reshaped.
-_TABLES: dict[str, tuple[str, Callable[[pd.DataFrame, Results], pd.DataFrame]]] = {
-    "tuning": ("tuning", _tuning),
-    "comparison": ("measures", _comparison),
-    "targets": ("measures", _targets),
-    "complete_cases": ("differences", _complete_cases),
-    "outcomes": ("outcomes", _outcomes),
-    "models": ("models", _models),
-    "calibration": ("measures", _calibration),
-    "totals": ("totals", _totals),
-    "matched_sensitivity": ("matched_sensitivity", _matched),
-    "optimism": ("optimism", _optimism),
-    "ratios": ("ratios", _ratios),
-    "sample_size": ("sample_size", _sample_size),
-    "subgroups": ("subgroups", _subgroups),
-    "fairness": ("fairness", _fairness),
-    "characteristics": ("characteristics", _characteristics),
-    "cohorts": ("cohorts", _characteristics),
-    "data_check": ("data_check", _data_check),
+_TABLES: dict[str, tuple[TableName, Callable[[pd.DataFrame, Results], pd.DataFrame]]] = {
+    "tuning": (TableName.TUNING, _tuning),
+    "comparison": (TableName.MEASURES, _comparison),
+    "targets": (TableName.MEASURES, _targets),
+    "complete_cases": (TableName.DIFFERENCES, _complete_cases),
+    "outcomes": (TableName.OUTCOMES, _outcomes),
+    "models": (TableName.MODELS, _models),
+    "calibration": (TableName.MEASURES, _calibration),
+    "totals": (TableName.TOTALS, _totals),
+    "matched_sensitivity": (TableName.MATCHED_SENSITIVITY, _matched),
+    "optimism": (TableName.OPTIMISM, _optimism),
+    "ratios": (TableName.RATIOS, _ratios),
+    "sample_size": (TableName.SAMPLE_SIZE, _sample_size),
+    "subgroups": (TableName.SUBGROUPS, _subgroups),
+    "fairness": (TableName.FAIRNESS, _fairness),
+    "characteristics": (TableName.CHARACTERISTICS, _characteristics),
+    "cohorts": (TableName.COHORTS, _characteristics),
+    "data_check": (TableName.DATA_CHECK, _data_check),
 }

@@ -1,11 +1,12 @@
 """Judging a finished card, alone or against others, in a notebook."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+from dataclasses import replace
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from autoscore.baselines.published import PublishedScore
 from autoscore.card.cells import Floats, cell_text, read_numbers
@@ -15,16 +16,17 @@ from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import as_table
+from autoscore.data.columns import Rows
 from autoscore.data.dataset import check_row_order
 from autoscore.data.dates import read_dates
 from autoscore.data.outcomes import Binary, Observed, Survival, outcome_in, read_outcome
-from autoscore.evaluate.evidence import Evidence, assess
+from autoscore.data.vitals import find_vitals
+from autoscore.evaluate.evidence import across_outcomes, assess
+from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import Prediction, card_prediction
+from autoscore.evaluate.results import Results
 from autoscore.fit.inputs import level_texts, listed, unknown_outcomes
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from autoscore.report.plots.catalogue import draw_figure
 
 
 class Options(TypedDict, total=False):
@@ -40,25 +42,56 @@ class Options(TypedDict, total=False):
     seed: int
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Evidence):
-    """Evidence that can draw itself."""
+def measure(
+    predictions: Sequence[Prediction],
+    table: pd.DataFrame,
+    observed: Observed,
+    *,
+    card: Scorecard | None,
+    cohorts: Mapping[str, Rows] | None = None,
+    patients: ArrayLike | None = None,
+    dates: ArrayLike | None = None,
+    subgroups: pd.DataFrame | None = None,
+    other_outcomes: Sequence[str] = (),
+    threshold: float | None = None,
+    seed: int = 0,
+) -> Results:
+    """Measure the predictions of `table`, as every job does. The first is that of `card`, if there is one.
 
-    def plot(self, figure: str = "roc", ax: "Axes | None" = None) -> "Figure":
-        """Draw a figure, such as "roc", "calibration" or "decision", on your axes or on a new figure."""
-        from autoscore.report.plots.evidence import evidence_figure
+    `other_outcomes` are columns of `table`, and `threshold` replaces the card's. The rest is as in `assess`.
+    """
+    results = assess(
+        predictions,
+        observed,
+        cohorts=cohorts,
+        patients=patients,
+        dates=dates,
+        subgroups=subgroups,
+        threshold=card.threshold if card and threshold is None else threshold,
+        band_cuts=[band.lowest for band in card.actions[1:]] if card else (),
+        seed=seed,
+    )
+    if other_outcomes:
+        outcomes = {name: outcome_in(table, Outcome(variable=name), strict=False) for name in other_outcomes}
+        side_by_side = across_outcomes(predictions, outcomes, patients=patients, seed=seed)
+        results = results.adding(tables={TableName.OUTCOMES: side_by_side})
+    return replace(results, card=card, title=card.title if card else predictions[0].label, draw=draw_figure)
 
-        return evidence_figure(self.tables, figure, ax)
+
+def subgroup_columns(table: pd.DataFrame, asked: Sequence[str] | None, found: Sequence[str]) -> pd.DataFrame:
+    """Return the columns to compare groups by: those `asked` for, or else age and those `found`."""
+    if asked is None:
+        age = find_vitals(table).get("age")
+        asked = [*([age.column] if age else []), *sorted(found, key=lambda name: "sex" not in name.lower())]
+    return table.iloc[:, find_columns(table.columns, list(dict.fromkeys(asked)))]
 
 
-def evaluate_card(card: Any, X: pd.DataFrame, y: Any = None, **options: Unpack[Options]) -> Comparison:
+def evaluate_card(card: Any, X: pd.DataFrame, y: Any = None, **options: Unpack[Options]) -> Results:
     """Measure a card, or a fitted `AutoScore`, on rows that it was not made from. See `compare`."""
     return compare({"scorecard": card}, X, y, **options)
 
 
-def compare(
-    models: Mapping[str, Any], X: pd.DataFrame, y: Any = None, **options: Unpack[Options]
-) -> Comparison:
+def compare(models: Mapping[str, Any], X: pd.DataFrame, y: Any = None, **options: Unpack[Options]) -> Results:
     """Measure each model on the same rows, and compare the first with the others.
 
     A model is a card, a published score, a fitted scikit-learn estimator, or a score per row where higher
@@ -82,21 +115,20 @@ def compare(
         None if options.get(key) is None else _column(table, options.get(key), key)[known]
         for key in ("patients", "dates")
     )
-    evidence = assess(
+    results = measure(
         [_prediction(name, model, table, observed).take(known) for name, model in models.items()],
+        table[known],
         observed,
+        card=card,
         patients=patients,
         dates=None if dates is None else read_dates(dates),
         subgroups=_subgroups(table, options.get("subgroups", ()))[known],
-        threshold=options.get("threshold", card.threshold if card else None),
-        band_cuts=[band.lowest for band in card.actions[1:]] if card else (),
+        threshold=options.get("threshold"),
         seed=options.get("seed", 0),
     )
-    notes = evidence.tables["models"].query("note != ''")[["model", "label", "note"]].to_numpy()
+    notes = results.tables[TableName.MODELS].query("note != ''")[["model", "label", "note"]].to_numpy()
     noted = (Finding("note", name, f"{label}: {note}") for name, label, note in notes)
-    return Comparison(
-        evidence.metrics, evidence.tables, (*evidence.findings, *noted, *unknown_outcomes(known))
-    )
+    return results.adding(findings=(*noted, *unknown_outcomes(known)))
 
 
 def _outcome(table: pd.DataFrame, y: Any, outcome: Outcome, options: Options) -> tuple[Observed, Any]:

@@ -5,11 +5,14 @@ category, makes it a graded one.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.items import Item
@@ -35,10 +38,7 @@ from autoscore.fit.items import item_bands, printed_lines
 from autoscore.fit.parsimony import parsimony_table
 from autoscore.fit.settings import Method, Ranking, fit_card
 from autoscore.regression.likelihood import likelihood_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from autoscore.report.plots.selection import bands_figure, gaps_figure, parsimony_figure, ranking_figure
 
 
 class DataOptions(TypedDict, total=False):
@@ -54,20 +54,48 @@ class DataOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """A step's numbers in `table`, and what was noticed on the way in `findings`."""
+class StepResult:
+    """What one step of a notebook found.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The step's numbers.
+    findings : tuple of Finding
+        What was noticed on the way.
+    cuts, groups : dict
+        From `bin_variables`: each measurement's cut-offs, and each category's groups of levels. They can be
+        edited, and passed to `assign_points` or an estimator.
+    """
 
     table: pd.DataFrame
     findings: tuple[Finding, ...]
-    _figure: str
-    _options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+    draw: Callable[..., Figure]
+    _: KW_ONLY
+    made: Scorecard | None = None
+    cuts: dict[str, list[float]] = field(default_factory=dict)
+    groups: dict[str, list[list[str]]] = field(default_factory=dict)
 
-    def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Draw the table on your axes, or on a new figure, and return the figure."""
-        from autoscore.report.plots import selection
+    @property
+    def card(self) -> Scorecard:
+        """The card that `assign_points` or `fine_tune` made."""
+        if self.made is None:
+            raise AttributeError("This step makes no card; `assign_points` and `fine_tune` do.")
+        return self.made
 
-        draw: Callable[..., Figure] = getattr(selection, self._figure)
-        return draw(self.table, ax=ax, **self._options)
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw the table.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Your own axes, in place of a new figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        return self.draw(self.table, ax=ax)
 
     def __repr__(self) -> str:
         return self.table.to_string(index=False)
@@ -76,36 +104,21 @@ class Result:
         return self.table.to_html(index=False)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Bins(Result):
-    """`cuts` and `groups` can be edited, and passed to `assign_points` or an estimator."""
-
-    cuts: dict[str, list[float]]
-    groups: dict[str, list[list[str]]]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Points(Result):
-    """The `card`, with a line of `table` for each of its bands."""
-
-    card: Scorecard
-
-
-def check_data(X: Any, y: Any, **data: Unpack[DataOptions]) -> Result:
+def check_data(X: Any, y: Any, **data: Unpack[DataOptions]) -> StepResult:
     """Say how each column is read, and which are left out and why. The plot shows the gaps."""
     inputs = _read(X, y, {}, data)
-    return Result(inputs.check.table, inputs.findings, "gaps_figure")
+    return StepResult(inputs.check.table, inputs.findings, gaps_figure)
 
 
 def rank_variables(
     X: Any, y: Any, *, method: Ranking = "forest", random_state: int = 0, **data: Unpack[DataOptions]
-) -> Result:
+) -> StepResult:
     """Rank the usable columns by a random forest's impurity, by permutation, or by their own AUROC."""
     inputs = _read(X, y, {"ranking": method, "seed": random_state}, data)
     columns = inputs.recipe.candidates(inputs.check.columns)
     table = rank(columns, inputs.observed, method=method, seed=random_state, weights=inputs.weights)
     warn_of_concerns(inputs.findings)
-    return Result(table, inputs.findings, "ranking_figure", _options={"method": method})
+    return StepResult(table, inputs.findings, partial(ranking_figure, method=method))
 
 
 def bin_variables(
@@ -118,7 +131,7 @@ def bin_variables(
     max_bands: int | None = None,
     cuts: Mapping[str, Sequence[float]] | None = None,
     **data: Unpack[DataOptions],
-) -> Bins:
+) -> StepResult:
     """Band each column as the classic method does, and count the patients and events in each band."""
     settings = {
         "variables": variables,
@@ -135,13 +148,12 @@ def bin_variables(
     items = [band_column(column, inputs.recipe, null, weights).blank for column in columns]
     table = band_table(items, describe_items(items, columns, item_bands(items, columns), observed))
     warn_of_concerns(inputs.findings)
-    return Bins(
+    return StepResult(
         table.drop(columns="points"),
         inputs.findings,
-        "bands_figure",
-        {item.variable: list(item.cuts) for item in items if item.kind == "numeric"},
-        {item.variable: list(map(list, item.groups)) for item in items if item.kind == "levels"},
-        _options={"value": "event_rate"},
+        partial(bands_figure, value="event_rate"),
+        cuts={item.variable: list(item.cuts) for item in items if item.kind == "numeric"},
+        groups={item.variable: list(map(list, item.groups)) for item in items if item.kind == "levels"},
     )
 
 
@@ -154,7 +166,7 @@ def assign_points(
     groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
     max_score: int = 100,
     **data: Unpack[DataOptions],
-) -> Points:
+) -> StepResult:
     """Give classic points to `variables`, or to every usable column. Quantiles band those without `cuts`."""
     settings = {"variables": variables, "cuts": cuts, "groups": groups, "max_score": max_score}
     inputs = _read(X, y, settings | {"method": "classic", "n_variables": 100}, data)
@@ -166,12 +178,11 @@ def assign_points(
     )
     assert card.development
     warn_of_concerns(findings := (*inputs.findings, *findings))
-    return Points(
+    return StepResult(
         band_table(card.items, card.development.items),
         findings,
-        "bands_figure",
-        card,
-        _options={"value": "points"},
+        partial(bands_figure, value="points"),
+        made=card,
     )
 
 
@@ -187,7 +198,7 @@ def parsimony(
     references: Mapping[str, float] | None = None,
     random_state: int = 0,
     **data: Unpack[DataOptions],
-) -> Result:
+) -> StepResult:
     """Cross-validate cards of 1 to `max_variables` variables, choosing them anew in each fold.
 
     `variables` limits the choice, and fixes the classic method's order. `validation` marks the rows of one
@@ -215,8 +226,10 @@ def parsimony(
         weights=inputs.weights,
     )
     warn_of_concerns(inputs.findings)
-    options = {"references": references or {}, "measure": MAIN_LABEL[inputs.observed.outcome.kind]}
-    return Result(table, inputs.findings, "parsimony_figure", _options=options)
+    measure = MAIN_LABEL[inputs.observed.outcome.kind]
+    return StepResult(
+        table, inputs.findings, partial(parsimony_figure, references=references or {}, measure=measure)
+    )
 
 
 def band_table(items: Sequence[Item], summaries: Sequence[ItemSummary]) -> pd.DataFrame:
@@ -247,3 +260,16 @@ def _read(X: Any, y: Any, settings: Mapping[str, Any], data: DataOptions) -> Inp
         sample_weight=data.get("sample_weight"),
         patients=data.get("patients"),
     )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result:  # BRIDGE
+    table: pd.DataFrame
+    findings: tuple[Finding, ...]
+    _figure: str
+    _options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        from autoscore.report.plots.selection import costs_figure
+
+        return costs_figure(self.table, ax=ax, **self._options)

@@ -9,17 +9,16 @@ import pytest
 from autoscore import build
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.evidence import assess
-from autoscore.report.methods import statements
+from autoscore.report.methods import all_methods
 from autoscore.report.page import report_page
 from autoscore.report.tables import report_grids
-from autoscore.report.verdict import verdict
 from tests.evaluate.simulated import scores, study
 
 QUICK = {"outcome": "died", "parsimony": 0, "bootstraps": 0, "models": ["spline_logistic"]}
 
 
 def said(predictions, observed, **options):
-    return " ".join(verdict(assess(predictions, observed, **options).tables, observed.outcome))
+    return " ".join(assess(predictions, observed, **options).verdict)
 
 
 def visits(size=900, effect=1.5):
@@ -49,9 +48,7 @@ def test_a_win_that_rests_on_a_rivals_missing_inputs_is_qualified():
 def test_with_several_periods_each_claim_names_its_own():
     periods = {"test_1": np.arange(1000), "test_2": np.arange(1000, 2000)}
     predictions, observed = study(2000)
-    first, *rest = verdict(
-        assess(predictions, observed, cohorts=periods, threshold=6).tables, observed.outcome
-    )
+    first, *rest = assess(predictions, observed, cohorts=periods, threshold=6).verdict
     assert "test period 2" in first
     assert all("test period 1" in sentence or sentence.startswith("It ") for sentence in rest)
 
@@ -78,7 +75,7 @@ def test_the_methods_own_up_to_returning_patients_given_cuts_and_unknown_outcome
     table = visits().astype({"died": float})
     table.loc[:9, "died"] = np.nan
     results = build(table, **QUICK, patient="who", date="when", method="classic", cuts={"age": [65]})
-    methods = statements(results)
+    methods = all_methods(results)
     assert "by development patients were tested apart" in methods["split"]
     assert "where no cut-offs were given" in methods["method"]
     assert methods["counts"].startswith("10 of 900 rows have no known outcome")

@@ -13,7 +13,7 @@ from autoscore.card.schema import parse
 from autoscore.data.check.check import check_columns
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.report.plots.attribution import attribution_figure
+from autoscore.report.plots.selection import attribution_figure
 from autoscore.report.plots.style import to_svg
 from autoscore.study.rivals import Rivals, run_rivals
 

@@ -1,13 +1,20 @@
-"""The plots of a card in the making: gaps, ranking, bands, parsimony and the cost of edits."""
+"""How a card's items were chosen: gaps, ranking, bands, parsimony, edits, stability and SHAP values."""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from autoscore.card.errors import InputError
+from autoscore.card.risk import Outcome
 from autoscore.report.plots.style import (
     BLUE,
     DASHES,
@@ -28,7 +35,10 @@ _IMPORTANCE = {
     "permutation": "Rise in the trees' error when shuffled",
     "auroc": "Discrimination of the variable alone",
 }
-_MOST_BARS = 25
+_MOST_BARS, _MOST_SELECTED, _MOST_ATTRIBUTED = 25, 20, 15
+_PALE = "#b8b8b8"
+# The attribution figure's dots, its bars and the gap between them, in inches.
+_WIDTH, _BARS, _GAP = 3.6, 1.0, 0.3
 
 
 def _canvas(ax: Axes | None, width: float, height: float, **margins: float) -> tuple[Figure, Axes]:
@@ -166,4 +176,105 @@ def parsimony_figure(
         side_legend(ax, *ax.get_legend_handles_labels())
     else:
         ax.legend(loc="lower right")
+    return figure
+
+
+@styled()
+def selection_figure(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """Draw how often each variable was chosen."""
+    shown = table[table["on_card"] | ((table["times"] > 0) & (table.index < _MOST_SELECTED))]
+    labels = [plain(label, lines=1) for label in shown["label"]]
+    figure, ax = _canvas(ax, 3.0, 0.2 * len(shown) + 0.15, left=label_room(labels), right=1.75)
+    colours = [BLUE if on_card else _PALE for on_card in shown["on_card"]]
+    bars = ax.barh(range(len(shown)), shown["share"], 0.68, color=colours)
+    ax.bar_label(
+        bars,
+        [f"{share:.0%}" if share >= 0.01 or not share else "<1%" for share in shown["share"]],
+        padding=3,
+        fontsize=7.5,
+    )
+    ax.set_yticks(range(len(shown)), labels)
+    ax.set(xlim=(0, 1.12), ylim=(len(shown) - 0.4, -0.6), xlabel="Bootstrap cards that chose the variable")
+    ax.set_xticks([0, 0.25, 0.5, 0.75, 1])
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.tick_params(axis="y", length=0)
+    side_legend(ax, [Patch(color=BLUE), Patch(color=_PALE)], ["On the card", "Not on the card"])
+    return figure
+
+
+@styled()
+def instability_figure(table: pd.DataFrame, *, outcome: Outcome, ax: Axes | None = None) -> Figure:
+    """Draw the risks that the bootstrap cards gave to patients, against the risk that the card gives them."""
+    figure, ax = _canvas(ax, 2.9, 2.9, right=1.9, top=0.15 if outcome.kind == "binary" else 0.35)
+    risk, top = table["risk"], min(1, 1.05 * max(table["p97.5"].max(), table["risk"].max()))
+    wide = ax.fill_between(risk, table["p2.5"], table["p97.5"], color=BLUE, alpha=0.15, linewidth=0)
+    narrow = ax.fill_between(risk, table["p25"], table["p75"], color=BLUE, alpha=0.3, linewidth=0)
+    (median,) = ax.plot(risk, table["median"], color=BLUE, marker="o", markersize=2.5)
+    (same,) = ax.plot([0, top], [0, top], color=GREY, linestyle=(0, (3, 2)), linewidth=0.9)
+    ax.set(xlim=(0, top), ylim=(0, top), xlabel="Risk on the card", ylabel="Risk on the bootstrap cards")
+    if outcome.kind != "binary":
+        ax.set_title(plain(outcome.risk_headings[-1], 50, 1))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.2 else None))
+    side_legend(ax, [median, narrow, wide, same], ["Median", "Middle 50%", "Middle 95%", "No change"])
+    return figure
+
+
+@styled()
+def attribution_figure(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
+    """Draw each variable's importance, and beside it the mean SHAP value of each band or level."""
+    if ax is not None:
+        raise InputError("The attribution figure has two axes of its own. Leave out `ax`.")
+    groups = [group for _, group in table.groupby("variable", sort=False)][:_MOST_ATTRIBUTED]
+    labels = [plain(group["label"].iloc[0], lines=1) for group in groups]
+    height, left = 0.3 * len(groups) + 0.1, label_room(labels)
+    figure, bars = new_figure(_BARS, height, left=left, right=_GAP + _WIDTH + 0.3, top=0.45)
+    box = bars.get_position()
+    ax = figure.add_axes(
+        (box.x0 + box.width * (_BARS + _GAP) / _BARS, box.y0, box.width * _WIDTH / _BARS, box.height)
+    )
+    rows = range(len(groups))
+    bars.barh(rows, [group["importance"].iloc[0] for group in groups], 0.55, color=BLUE)
+    bars.set_yticks(rows, labels)
+    bars.set_xlabel("Mean |SHAP|")
+    bars.locator_params(axis="x", nbins=3)
+    ax.axvline(0, color=GREY, linewidth=0.7)
+    ax.hlines(rows, 0, 1, FAINT, linewidth=0.6, transform=ax.get_yaxis_transform(), zorder=0)
+    shades = colormaps["cividis"]
+    for row, group in enumerate(groups):
+        gaps, numbers = group["band"] == "not recorded", group["place"].notna()
+        levels = group[~gaps & ~numbers]
+        colours = shades(group["place"][numbers].to_numpy(float))
+        ax.scatter(
+            group["mean"][numbers], np.full(numbers.sum(), row), 26, colours, edgecolors=INK, linewidths=0.3
+        )
+        ax.plot(
+            levels["mean"], np.full(len(levels), row), "D", color="white", markeredgecolor=INK, markersize=3.5
+        )
+        ax.plot(group["mean"][gaps], np.full(gaps.sum(), row), "x", color=INK)
+        if len(levels):
+            top = levels.iloc[int(levels["mean"].argmax())]
+            name = plain(top["band"], 18, 1)
+            ax.annotate(
+                name, (top["mean"], row), (0, 4.5), textcoords="offset points", fontsize=6.5, ha="center"
+            )
+    ax.set(yticks=[], xlabel="Mean SHAP value (to the right is more risk)")
+    ax.margins(x=0.1)
+    ax.spines["left"].set_visible(False)
+    for each in (bars, ax):
+        each.set_ylim(len(groups) - 0.5, -0.7)
+        each.tick_params(axis="y", length=0)
+    marks: dict[str, tuple[str, Any]] = {
+        "Low": ("o", shades(0.0)),
+        "High": ("o", shades(1.0)),
+        "Level": ("D", "white"),
+        "Not recorded": ("x", INK),
+    }
+    handles = [
+        Line2D([], [], linestyle="", marker=marker, color=colour, markeredgecolor=INK, markeredgewidth=0.7)
+        for marker, colour in marks.values()
+    ]
+    ax.legend(
+        handles, marks, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, handletextpad=0, columnspacing=1
+    )
     return figure

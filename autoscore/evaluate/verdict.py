@@ -12,6 +12,7 @@ from autoscore.evaluate.names import (
     COMPLETE,
     MAIN_LABEL,
     MAIN_METRIC,
+    TableName,
     cohort_phrase,
     counted,
     in_words,
@@ -25,12 +26,12 @@ _UNTESTED = "has too little evidence to be compared with"
 
 def verdict(tables: Mapping[str, pd.DataFrame], outcome: Outcome) -> list[str]:
     """Say how well the first model did in each cohort and, in the first, how it stood against its rivals."""
-    measures, metric = tables["measures"], MAIN_METRIC[outcome.kind]
+    measures, metric = tables[TableName.MEASURES], MAIN_METRIC[outcome.kind]
     ours = measures[measures["model"] == measures["model"].iloc[0]]
     cohorts = whole_cohorts(measures)
     mains = list(ours[(ours["metric"] == metric) & ours["cohort"].isin(cohorts)].itertuples())
-    sentences = [_discrimination(mains, tables.get("optimism"), MAIN_LABEL[outcome.kind])]
-    if (differences := tables.get("differences")) is not None:
+    sentences = [_discrimination(mains, tables.get(TableName.OPTIMISM), MAIN_LABEL[outcome.kind])]
+    if (differences := tables.get(TableName.DIFFERENCES)) is not None:
         sentences += _standing(differences[differences["metric"] == metric], mains[0])
     first = ours[ours["cohort"] == cohorts[0]].set_index("metric")
     return [*sentences, *_in_use(first, cohort_phrase(cohorts[0]), outcome)]
