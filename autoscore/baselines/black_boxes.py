@@ -29,12 +29,13 @@ from autoscore.card.cells import Floats, number_text
 from autoscore.card.errors import InputError
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.outcomes import Observed
+from autoscore.data.privacy import can_show, patients_by_group
 from autoscore.evaluate.prediction import Prediction
+from autoscore.evaluate.ranks import Codes
 from autoscore.regression.solver import risk_curve
 
 _ROWS_AT_ONCE = 200_000
 _MOST_ROWS_EXPLAINED = 4000
-FEWEST_IN_BAND = 11
 _BAND_QUANTILES = (0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98)
 
 
@@ -224,43 +225,46 @@ def _tuned(
         optuna.logging.set_verbosity(verbosity)
 
 
-def attribution_table(box: BlackBox, columns: Sequence[Column], *, seed: int = 0) -> pd.DataFrame:
+def attribution_table(
+    box: BlackBox, columns: Sequence[Column], *, patients: ArrayLike | None = None, seed: int = 0
+) -> pd.DataFrame:
     """Return the mean SHAP value, with its 10th and 90th percentiles, in each band of each variable.
 
     `importance` is the variable's mean absolute value. `place` runs from 0 at a number's lowest band to 1 at
-    its highest, and is missing for levels and gaps. A large table is sampled, and thin bands are left out.
+    its highest, and is missing for levels and gaps. A large table is sampled, and bands of too few
+    patients to show are left out.
     """
     rows = np.sort(np.random.default_rng(seed).permutation(n_rows(columns))[:_MOST_ROWS_EXPLAINED])
     sample = {column.name: column.take(rows) for column in columns}
     values = box.attributions(list(sample.values()))
+    people = None if patients is None else np.asarray(patients)[rows]
     lines = []
     for name, importance in values.abs().mean().sort_values(ascending=False, kind="stable").items():
         column = sample[str(name)]
-        for band, place, members in _bands(column):
-            if len(shap := values[name].to_numpy()[members]) >= FEWEST_IN_BAND:
-                summary = (len(shap), shap.mean(), *np.quantile(shap, [0.1, 0.9]))
-                lines.append((box.name, name, column.label or name, importance, band, place, *summary))
+        codes, bands = _bands(column)
+        for code in np.flatnonzero(can_show(patients_by_group(codes, len(bands), people))):
+            shap = values[name].to_numpy()[codes == code]
+            summary = (len(shap), shap.mean(), *np.quantile(shap, [0.1, 0.9]))
+            lines.append((box.name, name, column.label or name, importance, *bands[code], *summary))
     headings = ["model", "variable", "label", "importance", "band", "place", "n", "mean", "lower", "upper"]
     return pd.DataFrame(lines, columns=headings)
 
 
-def _bands(column: Column) -> list[tuple[str, float, np.ndarray]]:
+def _bands(column: Column) -> tuple[Codes, list[tuple[str, float]]]:
+    """Return each row's band, and each band's text and place. The last band is for gaps."""
+    gap = ("not recorded", np.nan)
     if isinstance(column, LevelColumn):
-        named = [*enumerate(column.levels), (-1, "not recorded")]
-        return [
-            (column.level_labels.get(level, level), np.nan, column.codes == code) for code, level in named
-        ]
+        bands = [(column.level_labels.get(level, level), np.nan) for level in column.levels]
+        return np.where(column.codes < 0, len(bands), column.codes), [*bands, gap]
     gaps = np.isnan(column.values)
-    bands = [("not recorded", np.nan, gaps)]
     if gaps.all():
-        return bands
+        return np.zeros(len(gaps), np.intp), [gap]
     known = column.values[~gaps]
     cuts = np.unique([float(f"{cut:.3g}") for cut in np.quantile(known, _BAND_QUANTILES, method="nearest")])
     cuts = cuts[cuts > known.min()]
-    texts = [number_text(cut) for cut in cuts]
     names = ["recorded"]
-    if texts:
+    if texts := [number_text(cut) for cut in cuts]:
         middle = [f"{start} to under {stop}" for start, stop in pairwise(texts)]
         names = [f"under {texts[0]}", *middle, f"{texts[-1]} or more"]
-    codes = np.where(gaps, -1, cuts.searchsorted(column.values, side="right"))
-    return [(name, code / max(len(cuts), 1), codes == code) for code, name in enumerate(names)] + bands
+    bands = [(name, code / max(len(cuts), 1)) for code, name in enumerate(names)]
+    return np.where(gaps, len(bands), cuts.searchsorted(column.values, side="right")), [*bands, gap]

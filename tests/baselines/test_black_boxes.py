@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 from autoscore.baselines import black_boxes, boosters, training
-from autoscore.baselines.black_boxes import fit_black_box
+from autoscore.baselines.black_boxes import attribution_table, fit_black_box
 from autoscore.baselines.learners import LEARNERS
 from autoscore.data.columns import LevelColumn, NumericColumn
 from autoscore.data.outcomes import Binary
@@ -201,6 +201,16 @@ def test_shap_values_add_up_to_the_score(fit, model):
     values = box.attributions(columns)
     assert np.ptp(box.predict(columns).score - values.sum(axis=1)) < 1e-4
     assert (values.abs().mean().idxmax(), values.abs().mean().idxmin()) == ("age", "noise")
+
+
+def test_shap_summaries_leave_out_a_level_of_few_patients():
+    columns, observed, _, _ = simulate(300)
+    box = fit_black_box("spline_logistic", columns, observed)
+    nine_came_by_car = np.where(columns[2].codes == 1, np.arange(300) % 9, 9 + np.arange(300))
+    by_row, by_patient = (attribution_table(box, columns, patients=each) for each in (None, nine_came_by_car))
+    assert by_row.query("variable == 'arrival'")["band"].tolist() == ["walked", "car", "ambulance"]
+    assert by_patient.query("variable == 'arrival'")["band"].tolist() == ["walked", "ambulance"]
+    assert by_row.query("variable == 'noise'")["band"].iloc[-1] == "not recorded"
 
 
 @pytest.mark.parametrize(
