@@ -196,6 +196,11 @@ class Formulas(ABC):
 
     def _holds(self, test: Test, *, surely: bool) -> str:
         match test:
+            # These two say what a gap counts as, which the choice of question says more briefly.
+            case AllOf((Recorded(variable, True), own)) if _tests_only(own, variable):
+                return self.surely(own)
+            case AnyOf((Recorded(variable, False), own)) if _tests_only(own, variable):
+                return self.possibly(own)
             case AllOf(tests):
                 return self.all_of([self._holds(each, surely=surely) for each in tests])
             case AnyOf(tests):

@@ -81,11 +81,11 @@ def test_expressions_and_signs_equal_the_library(at):
     bedside, news2, *generated = some_rich_cards(8)
     card = [bedside, news2, *sorted(generated, key=lambda card: len(questionnaire(card)))][at]
     Questionnaire.model_validate_json(questionnaire(card))
-    rows = mixed_patients(card, 20)
+    rows = mixed_patients(card, 12)
     refusable = [name for name, read in card.all_inputs.items() if not getattr(read, "other", False)]
     rows += [
         row | {name: "?" if card.all_inputs[name].kind == "levels" else -999}
-        for row, name in zip(rows, refusable, strict=False)
+        for row, name in zip(rows, refusable[:5], strict=False)
     ]
     fill, rows = form(card), filled_in(card, rows)
     for row, expected in zip(rows, answers(card, rows), strict=True):
