@@ -114,7 +114,7 @@ def _levels(read: LevelInput) -> Iterator[tuple[str, str]]:
         yield f"level {level}", level
     for level in levels[-1:]:
         yield "in capitals, with outer spaces", f" {level.upper()} "
-    yield "a level that is not listed", wording.unlisted_level([read])  # type: ignore[list-item]  # BRIDGE
+    yield "a level that is not listed", wording.unlisted_level([read])
 
 
 def _drawn_patients(card: Scorecard, cells: Cells) -> pd.DataFrame:

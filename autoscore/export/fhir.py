@@ -38,7 +38,7 @@ def questionnaire(card: Scorecard) -> str:
         "title": wording.one_line(card.title) or "Score",
         "status": "draft",
         "subjectType": ["Patient"],
-        "description": wording.markdown_text(" ".join([*about, wording.alert(card), wording.CAUTION])),
+        "description": wording.markdown_text(" ".join([*about, wording.alert(card), wording.WORDS.caution])),
         "item": [*questions, *_results(card, write)],
     }
     return json.dumps(resource, indent=2, ensure_ascii=False) + "\n"
@@ -77,10 +77,7 @@ def _answer_options(card: Scorecard, read: LevelInput) -> Iterator[Element]:
 
 def _options(read: LevelInput) -> dict[str, tuple[str, int]]:
     """Return the words and the level's position for each code. A code is its level, with single spaces only."""
-    own = {"groups": [read.levels], "points": [0], "other": 0 if read.other else None}  # BRIDGE
-    choices = wording.choices(
-        [LevelItem.model_validate({"variable": "x", "level_labels": read.level_labels} | own)]
-    )
+    choices = wording.choices([read])
     positions = read.read_levels([level for level, _ in choices])
     options: dict[str, tuple[str, int]] = {}
     for (level, text), position in zip(choices, positions, strict=False):

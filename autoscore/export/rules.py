@@ -266,8 +266,7 @@ def opening_comment(card: Scorecard) -> list[str]:
     """Return the lines of the comment that opens a file of code."""
     lines = ["Made with autoscore. Export it again; do not edit it.", "", f"Card: {card.title}"]
     lines += [f"{name}: {text}" for name, text in wording.facts(card)]
-    lines += [f"Applies to: {card.scope.words}"] if card.scope else []
-    lines += [wording.provenance(card), wording.CAUTION, ""]
+    lines += [wording.provenance(card), wording.WORDS.caution, ""]
     for name, read in card.all_inputs.items():
         accepted = listing(read.levels) if isinstance(read, LevelInput) else read.accepted_text
         if isinstance(read, LevelInput) and read.other:
@@ -298,9 +297,9 @@ def case_folds(card: Scorecard) -> list[tuple[str, str]]:
     return sorted((folds | ({_FINAL_SIGMA: _SIGMA} if "Σ" in folds else {})).items())
 
 
-def folded_spellings(levelled: LevelInput | LevelItem) -> dict[str, int]:
-    """Return `spellings` as `case_folds` leaves them."""
-    return {spelling.replace(_FINAL_SIGMA, _SIGMA): at for spelling, at in levelled.spellings.items()}
+def folded_spellings(read: LevelInput) -> dict[str, int]:
+    """Return an input's `spellings` as `case_folds` leaves them."""
+    return {spelling.replace(_FINAL_SIGMA, _SIGMA): at for spelling, at in read.spellings.items()}
 
 
 def result_names(card: Scorecard) -> list[str]:

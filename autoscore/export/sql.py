@@ -82,6 +82,8 @@ class _Sql(Formulas):
         return "[" + name.replace("]", "]]") + "]" if self.server else '"' + name.replace('"', '""') + '"'
 
     def text(self, text: str) -> str:
+        if _BREAK in text:
+            raise InputError(f"SQL cannot hold the null character in {text!r}. Remove it from the card.")
         return ("N'" if self.server else "'") + text.replace("'", "''") + "'"
 
     def number(self, value: float) -> str:

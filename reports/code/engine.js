@@ -182,11 +182,5 @@ function engine(card) {
     return { result, readings, items, signs, applies };
   }
 
-  // BRIDGE
-  function locate(item, cell) {
-    const { value, reason } = read(card.inputs[item.inputs[0]], cell);
-    return reason ? { reason } : { band: bandsOf(item, new Map([[item.variable, value]]))[0] ?? null };
-  }
-
-  return { score: (patient) => assess(patient).result, assess, locate };
+  return { score: (patient) => assess(patient).result, assess };
 }

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscore.export.code import javascript, python, typescript_declarations
+from tests.card import more_scores
 from tests.card.strategies import cards, edge_patients, mixed_patients, patients, rich_cards
 from tests.export import examples
 from tests.export.agreement import answers, required_only, rounded, some_cards, some_rich_cards
@@ -99,7 +100,7 @@ def check_results(card, rows, results):
 
 def test_every_edge_of_every_card_equals_the_library(run):
     jobs = [(card, edge_patients(card)) for card in some_cards(16)]
-    for card in (*some_rich_cards(8), examples.deepest()):
+    for card in (*some_rich_cards(8), examples.deepest(), more_scores.WELLS_DVT, more_scores.SOFA):
         mixed = mixed_patients(card)
         jobs += [(card, edge_patients(card) + mixed), (card, required_only(card, mixed))]
     for (card, rows), results in zip(jobs, run(jobs), strict=True):

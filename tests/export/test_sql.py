@@ -16,6 +16,7 @@ from autoscore import Scorecard, export_card
 from autoscore.card.cells import cell_text
 from autoscore.export.rules import SPACES
 from autoscore.export.sql import sql
+from tests.card import more_scores
 from tests.card.strategies import edge_cells, edge_patients, mixed_patients, plain_cells
 from tests.export import examples
 from tests.export.agreement import check_with_signs, required_only, some_cards, some_rich_cards
@@ -124,7 +125,7 @@ def column_types(card, names):
 
 
 def test_expressions_and_signs_equal_the_library_with_or_without_optional_columns(database):
-    for card in (*some_rich_cards(8), examples.deepest()):
+    for card in (*some_rich_cards(8), examples.deepest(), more_scores.SOFA):
         rows = edge_patients(card, plain_cells) + mixed_patients(card)
         types = column_types(card, card.all_inputs)
         rows += [
@@ -253,3 +254,8 @@ def test_sql_server_has_its_own_quoting_and_the_same_bands(snapshot):
 def test_an_unknown_dialect_is_named(refused):
     with refused():
         sql(examples.ward(), dialect="postgres")
+
+
+def test_a_level_that_sql_cannot_hold_is_refused(refused):
+    with refused():
+        sql(Scorecard(items=[{"variable": "x", "groups": [["a\0b"], ["c"]], "points": [2, 0]}]))
