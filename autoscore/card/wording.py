@@ -139,6 +139,7 @@ class Words:
     problem: str = "Problem"
     from_total: str = "From a total of"
     possible_total: str = "Possible total, once gaps are filled"
+    partly_recorded: str = "not fully recorded"
     not_accepted: str = "not an accepted value"
     plain_number: str = "Enter a plain number."
     check: str = "Check {name}."

@@ -218,7 +218,7 @@
   let texts = card.items.map(item => item.ticks + item.bands.map(band => band.text)).flatten()
   let groups = if card.danger == none { () } else { card.danger.groups }
   let keyed = texts.len() + card.items.len() + groups.len() > 52 or texts.any(words => words.len() > 90)
-  let wordy = keyed or texts.any(words => words.len() > 40)
+  let wordy = keyed or texts.any(words => words.len() > 30)
   let times = if keyed { 8 } else if wordy { 10 } else { 12 }
   let name-width = room.width * 19%
   let band-width = room.width * if keyed { 42% } else if wordy { 32% } else if groups != () { 21% } else { 17% }

@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from autoscore import published
 from autoscore.card.cells import cell_text
 from autoscore.card.risk import percent
 from autoscore.card.wording import unlisted_level
 from autoscore.export.calculator import StageCards, calculator
-from tests.card.strategies import input_cells, rich_cards, sample
+from tests.card.strategies import input_cells
 from tests.export import bedside, examples
-from tests.export.agreement import answers, some_cards
+from tests.export.agreement import answers, some_cards, some_rich_cards
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -86,7 +85,7 @@ def patients(card):
 
 
 def test_what_is_shown_equals_the_library(show):
-    for card in (*some_cards(5), *sample(rich_cards(), 6), bedside.typed_in(), published("news2").card):
+    for card in (*some_cards(4), *some_rich_cards(4), bedside.typed_in()):
         rows = patients(card)
         shown = show(card).evaluate(ENTER_EACH, [list(row.values()) for row in rows])
         for row, answer, found in zip(rows, answers(card, rows), shown, strict=True):

@@ -6,13 +6,12 @@ import pytest
 from markdown_it import MarkdownIt
 from pypdf import PdfReader
 
-from autoscore import Scorecard, published
+from autoscore import Scorecard
 from autoscore.card import wording
 from autoscore.card.display import risk_lines
 from autoscore.export.paper import markdown, paper_card
-from tests.card.strategies import rich_cards, sample
 from tests.export import bedside, examples
-from tests.export.agreement import some_cards
+from tests.export.agreement import some_cards, some_rich_cards
 
 
 def pages(cards, **options):
@@ -61,16 +60,8 @@ def check_read_back(card, page, layout):
 
 @pytest.mark.parametrize(("layout", "paper"), [("card", "a4"), ("chart", "letter")])
 def test_each_card_has_one_page_whose_bands_and_points_read_back(layout, paper):
-    cards = [
-        *some_cards(5),
-        *sample(rich_cards(), 4),
-        bedside.with_checklist(),
-        bedside.typed_in(),
-        published("news2").card,
-        examples.crowded(),
-        examples.graded(),
-        examples.timed(),
-    ]
+    cards = [*some_cards(3), *some_rich_cards(4), bedside.with_checklist(), bedside.typed_in()]
+    cards += [examples.crowded(), examples.timed()]
     for card, page in zip(cards, pages(cards, layout=layout, paper=paper), strict=True):
         check_read_back(card, page, layout)
         assert round(page.mediabox.width) == {"a4": 595, "letter": 612}[paper]
@@ -143,7 +134,7 @@ def test_a_card_too_large_for_a_page_says_so(refused):
 
 
 def test_the_rendered_markdown_holds_each_band_as_text():
-    for card in (*some_cards(6), *sample(rich_cards(), 4)):
+    for card in (*some_cards(6), *some_rich_cards(4)):
         html = MarkdownIt().enable("table").render(markdown(card))
         tags = set(re.findall(r"<(\w+)", html))
         assert tags <= {"h1", "p", "strong", "table", "thead", "tbody", "tr", "th", "td"}

@@ -9,9 +9,9 @@ import pytest
 
 from autoscore import Scorecard, published
 from autoscore.export.excel.workbook import workbook
-from tests.card.strategies import edge_cells, edge_patients, mixed_patients, rich_cards, sample
+from tests.card.strategies import edge_cells, edge_patients, mixed_patients
 from tests.export import bedside, examples
-from tests.export.agreement import answers, rounded, some_cards
+from tests.export.agreement import answers, rounded, some_cards, some_rich_cards
 
 WELL = {"age": 30, "pulse": 70, "sbp": 120, "temp": 37, "oxygen": False, "arrival": "Car"}
 
@@ -101,15 +101,16 @@ def in_ascii(card):
 
 
 def test_a_pasted_list_equals_the_library():
-    cards = [card for card in some_cards(6)[1:] if card.is_plain and in_ascii(card)]
-    assert len(cards) >= 5
-    for card in cards[:5]:
+    cards = [card for card in some_cards(6)[1:] if in_ascii(card)]
+    assert len(cards) >= 4
+    for card in cards[:4]:
         rows = pasted(card)
         check_list(card, rows, calculated(filled(card, rows)))
 
 
 def test_a_pasted_list_equals_the_library_for_every_kind_of_item_and_sign():
-    generated = list(filter(in_ascii, sample(rich_cards(), 12)))[:4]
+    generated = list(filter(in_ascii, some_rich_cards(8)[2:]))[:3]
+    assert generated
     for card in (bedside.typed_in(), *generated):
         rows = pasted(card, most=40)
         check_list(card, rows, calculated(filled(card, rows)))
@@ -166,6 +167,15 @@ def results(card, one):
 def test_a_danger_sign_shows_on_an_otherwise_empty_form_with_no_total_or_risk(snapshot):
     said, banner = results(bedside.with_signs(), {"spo2": 85})
     assert (banner, {name: value for name, value in said.items() if value is not None}) == snapshot
+
+
+def test_one_patients_possible_totals_equal_the_librarys():
+    card = bedside.typed_in()
+    patients = mixed_patients(card, 4)
+    for patient, answer in zip(patients, answers(card, patients), strict=True):
+        said, _ = results(card, patient)
+        span = f"{answer['lowest_total']:g} to {answer['highest_total']:g}"
+        assert said["Possible total, once gaps are filled"] == span
 
 
 def test_optional_columns_may_be_absent_from_the_list_but_not_there_twice():

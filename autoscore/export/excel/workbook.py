@@ -52,6 +52,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "danger": {"font_color": "white", "bg_color": _RED},
     "problem": {"font_color": _RED, "bold": True, "valign": "vcenter"},
 }
+_CARD_WIDTHS = [32, 48, 10]
 _WIDE_STYLES = ("text", "signs", "hint")
 
 
@@ -59,6 +60,17 @@ class _Answer(NamedTuple):
     heading: str
     style: str
     formula: str
+
+
+class _LookUp(NamedTuple):
+    """A range of totals, and the range of what holds from each of them upwards."""
+
+    totals: str
+    values: str
+
+    def of(self, total: str) -> str:
+        found = f'IF({total}<MIN({self.totals}),"",INDEX({self.values},MATCH({total},{self.totals},1)))'
+        return f'IF(ISNUMBER({total}),{found},"")'
 
 
 def workbook(card: Scorecard, *, list_rows: int = LIST_ROWS) -> bytes:
@@ -77,9 +89,11 @@ class _Builder:
         self.book, self.card = book, card
         self.styles = {name: book.add_format(style) for name, style in _STYLES.items()}
         self.patient, self.list, self.rules = (Sheet(book, name) for name in ("Patient", "List", "Card"))
-        self.row = 0
+        self.row = 0  # The next free row of the sheet that is being written.
         self.signs = {group.variable: group.signs for group in wording.sign_groups(card)}
-        self.band_texts, points = self._write_card()
+        self._write_signs()
+        self.band_texts, points = self._write_items()
+        self.risks, self.actions = self._write_meanings()
         self.workings = Workings(book, card, points)
         self.validations = {name: self._validation(wanted) for name, wanted in card.all_inputs.items()}
         for sheet in (self.patient, self.rules):
@@ -92,52 +106,59 @@ class _Builder:
             sheet.put(row, column, heading, self.styles["heading" if width > 30 else "centred heading"])
             sheet.raw.set_column(column, column, width)
 
-    def _write_card(self) -> tuple[list[str], list[str]]:
-        """Write the card's own sheet. Return the range of each item's bands, and that of their points."""
+    def _write_signs(self) -> None:
         card, sheet, styles = self.card, self.rules, self.styles
-        widths, row = [32, 48, 10], 0
-        if card.signs:
-            self._headings(sheet, 0, [WORDS.danger_signs, "", ""], widths)
-            sheet.put_down(1, 1, [sign.words for sign in card.signs], styles["text"])
-            sheet.raw.merge_range(1, 0, len(card.signs) + 1, 0, "", styles["name"])
-            sheet.put(1, 0, WORDS.any_sign, styles["name"])
-            sheet.put(len(card.signs) + 1, 1, wording.instead_of_risk(card), styles["hint"])
-            row = len(card.signs) + 3
-        self._headings(sheet, row, [WORDS.item, WORDS.band, WORDS.points], widths)
-        row += 1
+        if not card.signs:
+            return
+        self._headings(sheet, 0, [WORDS.danger_signs, "", ""], _CARD_WIDTHS)
+        sheet.put_down(1, 1, [sign.words for sign in card.signs], styles["text"])
+        self.row = len(card.signs) + 1
+        for sentence in filter(None, (wording.danger_rule(card), wording.instead_of_risk(card))):
+            sheet.put(self.row, 0, sentence, styles["problem"])
+            self.row += 1
+        self.row += 1
+
+    def _write_items(self) -> tuple[list[str], list[str]]:
+        """Return the range of each item's bands on the card's sheet, and that of their points."""
+        sheet, styles = self.rules, self.styles
+        self._headings(sheet, self.row, [WORDS.item, WORDS.band, WORDS.points], _CARD_WIDTHS)
+        row = self.row + 1
         texts, points = [], []
-        for item in card.items:
+        for item in self.card.items:
             sheet.put(row, 0, item.heading, styles["name"])
-            if how := wording.how_scored(item):
-                sheet.put(row, 1, " ".join([how, "; ".join(wording.ticks(item))]).strip(), styles["hint"])
+            for hint in filter(None, (wording.how_scored(item), *wording.ticks(item))):
+                sheet.put(row, 1, hint, styles["hint"])
                 row += 1
+            gap = WORDS.not_recorded.lower() if isinstance(item, ColumnItem) else WORDS.partly_recorded
             missing = WORDS.no_total if item.missing is None else item.missing
-            lines = [*wording.band_texts(item), WORDS.not_recorded.lower()]
-            texts.append(sheet.put_down(row, 1, lines, styles["text"]))
+            texts.append(sheet.put_down(row, 1, [*wording.band_texts(item), gap], styles["text"]))
             points.append(sheet.put_down(row, 2, [*item.band_points, missing], styles["points"]))
-            row += len(lines)
+            row += item.n_bands + 1
         self.row = row + 1
-        self.risks, self.actions = [], []
+        return texts, points
+
+    def _write_meanings(self) -> tuple[list[_LookUp], list[_LookUp]]:
+        """Write the risk table and the actions, and return where each risk and the action are looked up."""
+        card, risks, actions = self.card, [], []
         if card.risk_table:
             by_column = zip(*(line.risks for line in card.risk_table), strict=True)
             columns = dict(zip(card.outcome.risk_headings, by_column, strict=True))
-            self.risks = self._write_look_up([line.total for line in card.risk_table], columns, "risk")
+            risks = self._write_look_up([line.total for line in card.risk_table], columns, "risk")
         if card.actions:
             columns = {WORDS.action: tuple(map(wording.action, card.actions))}
-            self.actions = self._write_look_up([band.lowest for band in card.actions], columns, "text")
-        return texts, points
+            actions = self._write_look_up([band.lowest for band in card.actions], columns, "text")
+        return risks, actions
 
     def _write_look_up(
         self, starts: list[float], columns: dict[str, tuple[Any, ...]], style: str
-    ) -> list[tuple[str, str]]:
-        """Write a table of what totals mean. Return the range of the totals with that of each column."""
+    ) -> list[_LookUp]:
         sheet, styles, row = self.rules, self.styles, self.row
         for column, heading in enumerate([WORDS.from_total, *columns]):
             sheet.put(row, column, heading, styles["centred heading"])
         totals = sheet.put_down(row + 1, 0, starts, styles["points"])
         self.row += len(starts) + 2
         return [
-            (totals, sheet.put_down(row + 1, column, values, styles[style]))
+            _LookUp(totals, sheet.put_down(row + 1, column, values, styles[style]))
             for column, values in enumerate(columns.values(), 1)
         ]
 
@@ -146,19 +167,15 @@ class _Builder:
         card, text = self.card, self.workings.text
         total, signs = at(self.workings.total), at(self.workings.danger_signs)
 
-        def look_up(totals: str, values: str) -> str:
-            found = f'IF({total}<MIN({totals}),"",INDEX({values},MATCH({total},{totals},1)))'
-            return f'IF(ISNUMBER({total}),{found},"")'
-
         def unless_danger(usual: str, instead: str) -> str:
             return f'IF({signs}="",{usual},{instead})' if card.signs else usual
 
         results = [_Answer(WORDS.danger_signs, "signs", signs)] if card.signs else []
         results.append(_Answer(WORDS.total, "answer", total))
-        for heading, ranges in zip(card.outcome.risk_headings, self.risks, strict=False):
-            results.append(_Answer(heading, "risk", unless_danger(look_up(*ranges), text(WORDS.no_risk))))
+        for heading, risks in zip(card.outcome.risk_headings, self.risks, strict=False):
+            results.append(_Answer(heading, "risk", unless_danger(risks.of(total), text(WORDS.no_risk))))
         if card.actions or card.signs:
-            usual = look_up(*self.actions[0]) if card.actions else '""'
+            usual = self.actions[0].of(total) if card.actions else '""'
             urgent = text(card.danger_action)
             if (start := wording.urgent_total(card)) is not None:
                 urgent = f"IF(AND(ISNUMBER({total}),{total}>={literal(start)}),{usual},{urgent})"
@@ -290,7 +307,7 @@ class _Builder:
             _Answer(WORDS.problem, "problem", f"{fault}&{workings.of_listed(workings.problem)}"),
         ]
         headings = [result.heading for result in results]
-        fixed = {"text": 32, "signs": 36, "hint": 31, "note": 18, "problem": 31, "risk": 14}
+        fixed = {"text": 31, "signs": 31, "note": 18, "problem": 31, "risk": 14}
         widths = [max(fixed.get(style, 9), min(len(heading) + 2, 30)) for heading, style, _ in results]
         self._headings(sheet, 0, headings, widths)
         for column, (name, wanted) in enumerate(self.card.all_inputs.items(), start):
@@ -305,6 +322,7 @@ class _Builder:
             self._mark_danger(sheet, 1, n_rows, 0)
         sheet.put(n_rows + 1, 0, WORDS.last_row.format(rows=f"{n_rows:,}"), styles["problem"])
         sheet.raw.freeze_panes(1, 0)
+        sheet.raw.set_selection(0, start, 0, start)
 
 
 def _kind(wanted: Input) -> str:

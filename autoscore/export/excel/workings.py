@@ -149,8 +149,9 @@ class Workings:
         self._write_row(_SINGLE, [cells[name] for name in self._values], in_use, started)
         lowest = "+".join(item.lowest for item in self.items)
         highest = "+".join(item.highest for item in self.items)
+        to = self.text(f" {WORDS.to} ")
         # A refused item's points are text, so adding them fails.
-        span = f'IF({self._scored},IFERROR(({lowest}+0)&" {WORDS.to} "&({highest}+0),""),"")'
+        span = f'IF({self._scored},IFERROR(({lowest}+0)&{to}&({highest}+0),""),"")'
         possible = self._column("possible totals")
         formula = f'IF({self._in_use},{span},"")'
         self._sheet.calculate(_SINGLE - 1, self._n_columns - 1, formula.replace(_ROW, str(_SINGLE)))
