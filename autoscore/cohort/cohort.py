@@ -13,16 +13,13 @@ from autoscore.card.errors import Finding, InputError, listing
 from autoscore.cohort.database import Database, listed, quoted
 from autoscore.cohort.dictionary import COLUMNS, declarations
 from autoscore.cohort.events import add_treatments, link_events
-from autoscore.cohort.extract import Extract, Moment, Variable
+from autoscore.cohort.extract import Extract, Moment, Variable, joined, select
 from autoscore.cohort.history import add_comorbidity, add_past_use
 from autoscore.cohort.layout import Layout
 from autoscore.cohort.measurements import link_measurements
-from autoscore.cohort.observations import observation_sets
-from autoscore.cohort.outcomes import derive_outcomes
+from autoscore.cohort.outcomes import derive_outcomes, observation_sets
 from autoscore.cohort.presentation import add_ed_times, add_identity, add_presentation
-from autoscore.cohort.selection import joined, select
-from autoscore.cohort.stage import Sequences, Stage, observation_sequences
-from autoscore.cohort.summaries import add_summaries
+from autoscore.cohort.stage import Sequences, StageRows, add_summaries, observation_sequences
 from autoscore.cohort.visits import link_visits
 from autoscore.data.files.writing import inert
 
@@ -121,7 +118,7 @@ class Cohort:
             return database.copy(query, path.absolute(), "parquet")
         return database.copy(self._without_formulas(query, stage), path.absolute(), "csv")
 
-    def stage(self, stage: str) -> Stage:
+    def stage(self, stage: str) -> StageRows:
         """Return what is needed to build and test a card at one stage."""
         self._check(stage, STAGES)
         variables, vitals = self._variables(stage), self._latest_vitals(stage)
@@ -136,7 +133,7 @@ class Cohort:
             chosen = {name.removeprefix(_LATEST): table[name] for name in names}
             return pd.DataFrame(chosen, table.index, copy=False)
 
-        return Stage(
+        return StageRows(
             stage,
             visits=columns(others),
             predictors=columns(predictors),

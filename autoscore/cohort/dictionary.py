@@ -21,12 +21,12 @@ _WITHHELD = {
     "shifted date": "a date",
     "period": "a period to split by",
     "timing": "when the observations were taken",
-    "later": "not known until after triage; write its stage with `autoscore cohort --stage`",
+    "later": "not known until after triage; have `autoscore cohort` write the stage at which it is known",
 }
 
 
 @dataclass(frozen=True)
-class Described:
+class Dictionary:
     """What a dictionary says of its table."""
 
     declared: dict[str, Declared] = field(default_factory=dict)
@@ -54,10 +54,10 @@ def declarations(entries: Iterable[Any]) -> dict[str, Declared]:
     }
 
 
-def described(table: str | PathLike[str], outcome: str = "") -> Described:
+def described(table: str | PathLike[str], outcome: str = "") -> Dictionary:
     """Read the dictionary beside a table, if it has one. `withheld` columns must not predict `outcome`."""
     if not Path(table).name or not (path := beside(table, "variables")).is_file():
-        return Described()
+        return Dictionary()
     dictionary = read_table(path, text_columns=COLUMNS)
     if not set(COLUMNS) <= set(dictionary):
         raise InputError(
@@ -67,10 +67,13 @@ def described(table: str | PathLike[str], outcome: str = "") -> Described:
     others = [
         (str(row.variable), str(row.role)) for row in rows if name_key(row.variable) != name_key(outcome)
     ]
-    return Described(
+    return Dictionary(
         declarations(rows),
         {name: _WITHHELD[role] for name, role in others if role in _WITHHELD},
         next((name for name, role in others if role == "patient"), None),
         tuple(name for name, role in others if role == "shifted date"),
         next((str(row.label) for row in rows if name_key(row.variable) == name_key(outcome)), ""),
     )
+
+
+Described = Dictionary  # BRIDGE

@@ -1,13 +1,11 @@
 """Ward moves, treatments and other events: each as a table of who and when."""
 
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import HOUR, literal
-from autoscore.cohort.extract import Extract, Moment, Variable
-from autoscore.cohort.keys import during_visits, load_linked, with_owners
-from autoscore.cohort.layout import Linked, Moves, Treatments
-from autoscore.cohort.loading import Fields, can_wait, is_one_of
-from autoscore.cohort.summaries import PLACES
-from autoscore.cohort.words import mentions, sentence, spaced
+from autoscore.cohort.database import HOUR, literal, mentions, spaced
+from autoscore.cohort.extract import Extract, Moment, Variable, sentence
+from autoscore.cohort.layout import LinkedFile, MoveFile, TreatmentFile
+from autoscore.cohort.loading import Fields, can_wait, during_visits, is_one_of, load_linked, with_owners
+from autoscore.cohort.stage import PLACES
 
 # These are worked out from the other tables, so no event in a layout may take their names.
 BUILT_IN = ("death", "inpatient_death", "admitted", "long_stay", "revisit", "readmission")
@@ -60,7 +58,7 @@ def add_treatments(extract: Extract) -> None:
             extract.add(Variable(f"ward_{kind}", label, "ward", sql, (f"first_{kind}",)))
 
 
-def _load(extract: Extract, table: Linked, time: str, name: str | None, lacking: str) -> bool:
+def _load(extract: Extract, table: LinkedFile, time: str, name: str | None, lacking: str) -> bool:
     fields: Fields = {"time": (time, "time"), "name": (name, "text")}
     if not load_linked(extract, "raw", table, fields, lacking):
         return False
@@ -77,7 +75,7 @@ def _chosen(extract: Extract, values: tuple[str, ...], kind: str) -> str:
     return f"coalesce({chosen}, false)"
 
 
-def _link_moves(extract: Extract, table: Moves | None) -> None:
+def _link_moves(extract: Extract, table: MoveFile | None) -> None:
     if not table:
         extract.unnamed.append("ICU transfers")
         return
@@ -93,7 +91,7 @@ def _link_moves(extract: Extract, table: Moves | None) -> None:
     _record(extract, table, "icu", entries)
 
 
-def _record(extract: Extract, table: Linked, kind: str, rows: str, early: int = 0) -> None:
+def _record(extract: Extract, table: LinkedFile, kind: str, rows: str, early: int = 0) -> None:
     database, name = extract.database, literal(kind)
     database.create("chosen", f"SELECT DISTINCT visit, patient, admission, time FROM ({rows})")
     database.run(
@@ -108,7 +106,7 @@ def _record(extract: Extract, table: Linked, kind: str, rows: str, early: int = 
     )
 
 
-def _record_treatments(extract: Extract, table: Treatments) -> None:
+def _record_treatments(extract: Extract, table: TreatmentFile) -> None:
     kinds = " UNION ALL ".join(
         f"SELECT name, {literal(kind)} AS kind FROM names WHERE {mentions('words', words)}"
         for kind, words in table.kinds.items()

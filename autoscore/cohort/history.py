@@ -8,11 +8,9 @@ from importlib.resources import files
 import pandas as pd
 
 from autoscore.cohort.database import DAY, END_OF_DAY, LONGEST_ED_STAY
-from autoscore.cohort.extract import Extract, Variable
-from autoscore.cohort.keys import load_linked, with_owners
-from autoscore.cohort.layout import Diagnoses
-from autoscore.cohort.loading import Fields
-from autoscore.cohort.words import sentence
+from autoscore.cohort.extract import Extract, Variable, sentence
+from autoscore.cohort.layout import DiagnosisFile
+from autoscore.cohort.loading import Fields, load_linked, with_owners
 
 WINDOWS = (30, 90, 180, 365)
 INDEXES = {"charlson": "Charlson index", "elixhauser": "Elixhauser score (van Walraven)"}
@@ -33,7 +31,7 @@ _NOT_OWN = "p.visit IS DISTINCT FROM v.visit AND (p.admission = v.stay) IS NOT t
 
 
 @dataclass(frozen=True)
-class Condition:
+class Comorbidity:
     index: str
     name: str
     weight: int
@@ -79,14 +77,14 @@ def add_past_use(extract: Extract) -> None:
 
 
 @cache
-def _code_lists() -> tuple[list[Condition], pd.DataFrame]:
+def _code_lists() -> tuple[list[Comorbidity], pd.DataFrame]:
     """Return the conditions, and for each ICD prefix the bits of those that it marks."""
     lines = (files("autoscore.scores") / "codes/comorbidities.csv").read_text("utf-8").splitlines()
-    conditions: dict[tuple[str, str], Condition] = {}
+    conditions: dict[tuple[str, str], Comorbidity] = {}
     prefixes = []
     for row in csv.DictReader(lines):
         key = row["index"], row["condition"]
-        condition = conditions.setdefault(key, Condition(*key, int(row["weight"]), 1 << len(conditions)))
+        condition = conditions.setdefault(key, Comorbidity(*key, int(row["weight"]), 1 << len(conditions)))
         prefixes.append((row["icd_version"], row["prefix"], condition.bit))
     return list(conditions.values()), pd.DataFrame(prefixes, columns=["icd", "prefix", "bit"])
 
@@ -126,7 +124,7 @@ def add_comorbidity(extract: Extract) -> None:
         extract.add(Variable(f"{each.index}_{each.name}", label, "triage", flag, ("conditions",)))
 
 
-def _link_diagnoses(extract: Extract, table: Diagnoses) -> bool:
+def _link_diagnoses(extract: Extract, table: DiagnosisFile) -> bool:
     database = extract.database
     fields: Fields = {
         "code": (table.code, "code"),

@@ -1,6 +1,6 @@
 """The layout file: what a hospital calls its tables, columns, values and units. It is data, never SQL."""
 
-import re
+from collections.abc import Iterable
 from datetime import date
 from importlib.resources import files
 from os import PathLike
@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from autoscore.card.cells import cell_text, level_key
+from autoscore.card.cells import cell_text, level_keys
 from autoscore.card.errors import InputError, listing
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 
@@ -21,9 +21,10 @@ Hours = Annotated[float, Field(ge=0, le=10_000)]
 Horizon = Annotated[int, Field(gt=0, le=10_000)]
 
 
-def choice_key(text: str) -> str:
-    """Return the form in which a cell is compared with the values that a layout lists."""
-    return re.sub(r"^(-?[0-9]+)[.]0+$", r"\1", level_key(text))
+def _overlap(lists: Iterable[tuple[str, ...]]) -> bool:
+    """Say whether one value is in two of the lists."""
+    keys = [key for values in lists for key in {level_keys([value])[0] for value in values}]
+    return len(set(keys)) < len(keys)
 
 
 def _as_texts(values: Any) -> Any:
@@ -41,7 +42,7 @@ class Table(Frozen):
     file: Name
 
 
-class Linked(Table):
+class LinkedFile(Table):
     """Rows that belong to a visit, a patient or an admission, tried in that order."""
 
     visit: Name | None = None
@@ -55,7 +56,7 @@ class Linked(Table):
         return self
 
 
-class Described(Table):
+class PatientDetails(Table):
     """What may be said of the patient at triage, in whichever table holds it."""
 
     birth_date: Name | None = None
@@ -69,7 +70,7 @@ class Described(Table):
     other: dict[Key, Name] = {}
 
 
-class Visits(Described):
+class VisitFile(PatientDetails):
     visit: Name
     patient: Name
     admission: Name | None = None
@@ -93,19 +94,19 @@ class Visits(Described):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        values = [key for each in self.dispositions.values() for key in set(map(choice_key, each))]
-        if (self.disposition or values) and not (self.disposition and self.admitted and self.discharged):
+        listed = any(self.dispositions.values())
+        if (self.disposition or listed) and not (self.disposition and self.admitted and self.discharged):
             raise ValueError("`disposition` goes with the values that mean `admitted` and `discharged`")
-        if len(set(values)) < len(values):
+        if _overlap(self.dispositions.values()):
             raise ValueError("a disposition is listed under two meanings")
         return self
 
 
-class Triage(Described):
+class TriageFile(PatientDetails):
     visit: Name
 
 
-class Patients(Described):
+class PatientFile(PatientDetails):
     patient: Name
     age_year: Name | None = None
 
@@ -116,7 +117,7 @@ class Patients(Described):
         return self
 
 
-class Admissions(Table):
+class AdmissionFile(Table):
     admission: Name
     patient: Name
     visit: Name | None = None
@@ -135,12 +136,12 @@ class Admissions(Table):
         return self
 
 
-class Deaths(Table):
+class DeathFile(Table):
     patient: Name
     time: Name
 
 
-class Moves(Linked):
+class MoveFile(LinkedFile):
     time: Name
     ward: Name | None = None
     icu: Values = ()
@@ -154,7 +155,7 @@ class Moves(Linked):
         return self
 
 
-class Measure(Frozen):
+class MeasureSource(Frozen):
     """Where a measurement is: the name of its column or, in a long table, its names in the `name` column."""
 
     name: Annotated[Values, Field(min_length=1)]
@@ -165,7 +166,7 @@ class Measure(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, given: Any) -> Any:
-        return given if isinstance(given, dict | Measure) else {"name": given}
+        return given if isinstance(given, dict | MeasureSource) else {"name": given}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -174,14 +175,14 @@ class Measure(Frozen):
         return self
 
 
-class Measurements(Linked):
+class MeasurementFile(LinkedFile):
     time: Name | None = None
     at_triage: bool = False
     available: Name | None = None
     name: Name | None = None
     value: Name | None = None
     unit: Name | None = None
-    measures: Annotated[dict[Key, Measure], Field(min_length=1, max_length=200)]
+    measures: Annotated[dict[Key, MeasureSource], Field(min_length=1, max_length=200)]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -191,13 +192,12 @@ class Measurements(Linked):
             raise ValueError("a long table needs both `name` and `value`; a wide one has neither, nor `unit`")
         if not self.name and any(len(measure.name) > 1 for measure in self.measures.values()):
             raise ValueError("in a wide table each measure is one column")
-        names = [key for each in self.measures.values() for key in set(map(choice_key, each.name))]
-        if self.name and len(set(names)) < len(names):
+        if self.name and _overlap(each.name for each in self.measures.values()):
             raise ValueError("a name is listed under two measures")
         return self
 
 
-class Treatments(Linked):
+class TreatmentFile(LinkedFile):
     """Things given or done. Each kind lists words, any of which is looked for in the `name` column."""
 
     time: Name
@@ -205,13 +205,13 @@ class Treatments(Linked):
     kinds: Annotated[dict[Key, Values], Field(min_length=1, max_length=60)]
 
 
-class Events(Treatments):
+class EventFile(TreatmentFile):
     """Things that happened. Each kind lists whole values of the `name` column."""
 
     hours_early: Hours = 0
 
 
-class Diagnoses(Linked):
+class DiagnosisFile(LinkedFile):
     code: Name
     icd: Literal[9, 10] | None = None
     version: Name | None = None
@@ -226,7 +226,7 @@ class Diagnoses(Linked):
         return self
 
 
-class Observations(Frozen):
+class ObservationRules(Frozen):
     events: Annotated[tuple[Key, ...], Field(min_length=1, max_length=10)] = ("icu", "inpatient_death")
     hours: Annotated[tuple[Horizon, ...], Field(min_length=1)] = (6, 12, 24, 36)
     carry_hours: Hours = 0
@@ -245,17 +245,17 @@ class Layout(Frozen):
     triage_minutes: Annotated[int, Field(ge=0, le=1440)] = 0
     outcomes: tuple[Key, ...] = ()
     keywords: Annotated[dict[Key, Values], Field(max_length=60)] | None = None
-    visits: Visits
-    triage: Triage | None = None
-    patients: Patients | None = None
-    admissions: Admissions | None = None
-    moves: Moves | None = None
-    deaths: Deaths | None = None
-    measurements: tuple[Measurements, ...] = ()
-    treatments: tuple[Treatments, ...] = ()
-    events: tuple[Events, ...] = ()
-    diagnoses: tuple[Diagnoses, ...] = ()
-    observations: Observations = Observations()
+    visits: VisitFile
+    triage: TriageFile | None = None
+    patients: PatientFile | None = None
+    admissions: AdmissionFile | None = None
+    moves: MoveFile | None = None
+    deaths: DeathFile | None = None
+    measurements: tuple[MeasurementFile, ...] = ()
+    treatments: tuple[TreatmentFile, ...] = ()
+    events: tuple[EventFile, ...] = ()
+    diagnoses: tuple[DiagnosisFile, ...] = ()
+    observations: ObservationRules = ObservationRules()
 
     @model_validator(mode="after")
     def _check(self) -> Self:

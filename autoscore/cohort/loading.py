@@ -1,4 +1,4 @@
-"""Reading a table's cells as identifiers, text, numbers and times.
+"""Reading a table's cells as identifiers, text, numbers and times, and linking its rows by their identifiers.
 
 DuckDB reads the plainest spellings itself. Every other distinct cell goes through the rules that all of
 autoscore follows, so a file means here what it means to `build` and `score`.
@@ -14,13 +14,24 @@ import pandas as pd
 
 from autoscore.card.cells import NOT_RECORDED, Floats, number_text, numbers_in, read_numbers
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import DAY, END_OF_DAY, HOUR, Database, listed, literal
+from autoscore.cohort.database import (
+    DAY,
+    END_OF_DAY,
+    HOUR,
+    UNPARSED,
+    Database,
+    OpenedFile,
+    find_file,
+    in_memory,
+    listed,
+    literal,
+    streamed,
+)
 from autoscore.cohort.extract import Extract
-from autoscore.cohort.files import UNPARSED, Source, find_file, in_memory, streamed
-from autoscore.cohort.layout import Table, choice_key
+from autoscore.cohort.layout import LinkedFile, Table
+from autoscore.data.columns import meaning_among
 from autoscore.data.dates import read_dates
-from autoscore.data.files.grid import Grid
-from autoscore.data.files.numerals import typed_columns
+from autoscore.data.files.grid import CellGrid, typed_columns
 
 # A "name" is left as written, for Python to interpret; a "code" keeps a final .0. A bare date stands for the
 # end of its day, when all of it is known, except in a "start" column.
@@ -32,6 +43,13 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE")
 _FIRST_SECOND, _LAST_SECOND = (int(pd.Timestamp(year).timestamp()) for year in ("1800", "2261"))
 _MOST_HOURS = 10**7
 _CLOCK = literal("([0-9]) +((?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?)$")
+
+# For each link: the table that knows the identifier, its column there, and the number that replaces it.
+_LINKS = {
+    "visit": ("visits", "visit_id", "visit"),
+    "patient": ("people", "patient_id", "rowid"),
+    "admission": ("stays", "admission_id", "rowid"),
+}
 
 
 def load(
@@ -93,7 +111,7 @@ def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
         extract.unnamed.append(lacking)
 
 
-def _read(extract: Extract, name: str, source: Source, fields: Fields, query: str) -> int:
+def _read(extract: Extract, name: str, source: OpenedFile, fields: Fields, query: str) -> int:
     """Make the table, with each number or time that is in doubt left as text in a column odd_<field>."""
     first, second = ["*"], []
     for field, (column, cell) in fields.items():
@@ -185,7 +203,7 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
 
 def _numbers(texts: list[str], delimiter: str) -> Floats:
     """Read a column's cells together, since 1,234 and 1.234 are settled by the cells around them."""
-    grid = Grid.of_rows(["row", "cell"], [["0", text] for text in texts], delimiter)
+    grid = CellGrid.of_rows(["row", "cell"], [["0", text] for text in texts], delimiter)
     return read_numbers(typed_columns(grid, [1])[0])
 
 
@@ -204,10 +222,10 @@ def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:
         problem = (
             re.sub(r" in row \d+", "", str(error), count=1)
             .replace("'The date'", "a date")
-            .replace("'the dates'", "it")
+            .replace("In 'the dates', ", "")
+            .replace("with `day_first`", "with day_first in the layout")
         )
-        hint = " Or set `day_first` in the layout." if "no other" in problem else ""
-        raise InputError(f"{place}: {problem}{hint}") from None
+        raise InputError(f"{place}: {problem}") from None
     return np.floor((moments - pd.Timestamp(0)).dt.total_seconds().to_numpy())
 
 
@@ -228,8 +246,8 @@ def _note_bare_dates(extract: Extract, name: str, field: str, cell: Cell, what: 
 
 def is_one_of(database: Database, rows: str, column: str, values: Iterable[str]) -> str:
     """Return SQL for whether a cell is among the values that a layout lists."""
-    wanted = set(map(choice_key, values))
-    return translated(database, rows, column, lambda text: choice_key(text) in wanted, "BOOLEAN")
+    listed_as = meaning_among(dict.fromkeys(values, "listed"))
+    return translated(database, rows, column, lambda text: bool(listed_as(text)), "BOOLEAN")
 
 
 def translated(
@@ -247,3 +265,91 @@ def translated(
         if value is not None
     )
     return f"CASE{cases} END" if cases else f"NULL::{kind}"
+
+
+def one_row_each(
+    extract: Extract, table: str, key: str, *, among: str = "", keep_earliest: bool = False
+) -> None:
+    """Leave one row for each key. Rows that share a key and disagree all go, since none can be trusted."""
+    database, file, what = extract.database, extract.flow[-1].table, key.removesuffix("_id")
+    blank = database.value(f"DELETE FROM {table} WHERE {key} IS NULL")
+    extract.remove(f"No {what} identifier", blank, concern_from=0.01)
+    database.create("repeated", f"SELECT {key} FROM {table} GROUP BY {key} HAVING count(*) > 1")
+    versions = database.create("versions", f"SELECT DISTINCT * FROM {table} WHERE {key} IN (FROM repeated)")
+    extract.remove(
+        "Repeated row", database.value(f"DELETE FROM {table} WHERE {key} IN (FROM repeated)") - versions
+    )
+    rank = f"count(*) OVER (PARTITION BY {key})"
+    if keep_earliest:
+        rank = f"row_number() OVER (PARTITION BY {key} ORDER BY earliest)"
+    clashes = versions - database.value(f"INSERT INTO {table} FROM versions QUALIFY {rank} = 1")
+    if clashes > max(10, extract.flow[-1].remaining / 2):
+        example = database.column(
+            f"SELECT {key} FROM versions GROUP BY 1 HAVING count(*) > 1 ORDER BY 1 LIMIT 3"
+        )
+        raise InputError(
+            f"{file} should have one row for each {what}, but {clashes:,} rows share theirs with a different row, "
+            f"such as {listing(example)}. Check `{what}` in the layout."
+        )
+    extract.remove(f"Same {what} as a row that says otherwise", clashes, concern_from=0)
+    if among:
+        orphans = database.value(f"DELETE FROM {table} WHERE {key} NOT IN (SELECT {key} FROM {among})")
+        _count_orphans(extract, orphans, by_visit=what == "visit")
+    database.drop("repeated", "versions")
+
+
+def _count_orphans(extract: Extract, orphans: int, *, by_visit: bool) -> None:
+    """Tables of patients and admissions often cover the whole hospital, so their orphans are less surprising."""
+    concern_from = 0.05 if by_visit else 0.9
+    last = extract.flow[-1]
+    if orphans == last.remaining > 10:
+        raise InputError(
+            f"No row of {last.table} belongs to a known visit, patient or admission. Check the layout, and that "
+            "identifiers are spelt the same in each file: a spreadsheet drops leading zeros."
+        )
+    extract.remove("No such visit, patient or admission", orphans, concern_from=concern_from)
+
+
+def load_linked(extract: Extract, name: str, table: LinkedFile, fields: Fields, lacking: str) -> bool:
+    """Load records with the numbers of their `visit`, `patient` and `admission`. Orphans go, and are counted."""
+    links = [link for link in _LINKS if getattr(table, link)]
+    identifiers: Fields = {f"{link}_text": (getattr(table, link), "text") for link in links}
+    numbers = [
+        f"{known}.{number}::INTEGER AS {link}" if link in links else f"NULL::INTEGER AS {link}"
+        for link, (known, _, number) in _LINKS.items()
+    ]
+    joins = [f"LEFT JOIN {_LINKS[link][0]} ON {link}_text = {'.'.join(_LINKS[link][:2])}" for link in links]
+    query = f"SELECT {', '.join(numbers)}, cells.* EXCLUDE ({', '.join(identifiers)}) FROM cells {' '.join(joins)}"
+    if not load(extract, name, table, {**identifiers, **fields}, lacking=lacking, query=query):
+        return False
+    orphans = extract.database.value(f"DELETE FROM {name} WHERE coalesce({', '.join(links)}) IS NULL")
+    _count_orphans(extract, orphans, by_visit=links == ["visit"])
+    return True
+
+
+def during_visits(name: str, table: LinkedFile, columns: str, more: str = "") -> str:
+    """Return a query that gives each record of `name` to its visit, `v`, and selects `columns` and `more`.
+
+    `{earliest}` in `columns` is the first moment at which the record may be used. A record that is found only
+    through an admission betrays that there was one, so it must wait until after that decision.
+    """
+    routes = {
+        "visit": "JOIN visits v ON v.visit = r.visit",
+        "patient": """ASOF JOIN visits v ON v.patient = r.patient AND r.time >= v.arrival
+            WHERE r.visit IS NULL
+            AND r.time <= coalesce(v.left_hospital, CASE WHEN v.ongoing THEN r.time END, v.ward, v.departed, r.time)""",
+        "admission": "JOIN visits v ON v.stay = r.admission WHERE r.visit IS NULL AND r.patient IS NULL",
+    }
+    return " UNION ALL ".join(
+        f"SELECT {columns.format(earliest='coalesce(v.ed, v.triage) + 1' if link == 'admission' else 'NULL')} "
+        f", {more} FROM {name} r {route}"
+        for link, route in routes.items()
+        if getattr(table, link)
+    )
+
+
+def with_owners(name: str) -> str:
+    """Return a query for the records of `name`, each with its patient, and its admission if it has one."""
+    return f"""SELECT r.* REPLACE (coalesce(v.patient, r.patient, s.patient) AS patient,
+                                   coalesce(r.admission, v.stay) AS admission)
+               FROM {name} r LEFT JOIN visits v ON v.visit = r.visit LEFT JOIN stays s ON s.rowid = r.admission"""

@@ -4,23 +4,142 @@ Each has a `visit`, the time a value was `taken`, the time it became `known`, an
 Values are held as whole ten-thousandths, so that means do not depend on the order in which threads add them.
 """
 
-from dataclasses import replace
+import math
+from dataclasses import dataclass, field, replace
 
-from autoscore.card.cells import NOT_RECORDED, level_key
+from autoscore.card.cells import NOT_RECORDED, level_key, number_text
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import MINUTE, Database, literal
-from autoscore.cohort.extract import Extract
-from autoscore.cohort.keys import during_visits, load_linked
-from autoscore.cohort.layout import Measurements, choice_key
-from autoscore.cohort.loading import Fields, can_wait, translated
-from autoscore.cohort.measures import SCALE, Quantity, quantities
+from autoscore.card.units import catalogue, convert, unit_key
+from autoscore.cohort.database import MINUTE, Database, listed, literal
+from autoscore.cohort.extract import Extract, sentence
+from autoscore.cohort.layout import Layout, MeasurementFile, MeasureSource
+from autoscore.cohort.loading import Fields, can_wait, during_visits, load_linked, translated
+from autoscore.data.columns import meaning_among
+from autoscore.data.vitals import candidates
+
+SCALE = 10_000
+LARGEST = 10**7
+_TEMPERATURE = ("temperature", "temperature_c")
 
 _JUST_AFTER = 15 * MINUTE
 
 
-def link_measurements(extract: Extract) -> list[Quantity]:
+@dataclass(frozen=True)
+class ChartedMeasure:
+    """A measurement. `decimals` is how finely it is charted; one with `levels` is held as their positions."""
+
+    name: str
+    label: str
+    unit: str = ""
+    accepted: tuple[float, float] = (-LARGEST, LARGEST)
+    decimals: int = 4
+    # Its key in the catalogue, if it is there.
+    measurement: str = ""
+    levels: dict[str, str] = field(default_factory=dict)
+    # Whether every value found was a whole number, and so is written without a decimal point.
+    whole: bool = False
+
+    @property
+    def column(self) -> str:
+        return f"m_{self.name}"
+
+    @property
+    def vital(self) -> str:
+        return self.measurement if self.measurement and catalogue()[self.measurement].vital else ""
+
+    @property
+    def family(self) -> str:
+        return "vitals" if self.vital else "results"
+
+    @property
+    def held_as(self) -> str:
+        return "INTEGER" if max(map(abs, self.accepted)) * SCALE < 2**31 else "BIGINT"
+
+    @property
+    def possible(self) -> str:
+        if self.levels:
+            return f"one of {listing(self._order)}"
+        low, high = map(number_text, self.accepted)
+        return f"from {low} to {high} {self.unit}".strip()
+
+    @property
+    def _order(self) -> list[str]:
+        return list(dict.fromkeys(self.levels.values()))
+
+    def read_level(self, text: str) -> float | None:
+        """Return a level's position: None for a gap, and infinity if it is not one of the levels."""
+        if level_key(text) in NOT_RECORDED:
+            return None
+        level = meaning_among(self.levels)(text)
+        return self._order.index(level) if level else math.inf
+
+    def accepts(self, value: str) -> str:
+        return f"({value}) BETWEEN {self.accepted[0]!r} AND {self.accepted[1]!r}"
+
+    def converted(self, value: str, unit: str) -> str:
+        """Return SQL for a value in the standard unit, rounded as it would be charted."""
+        if not unit and self.measurement and not self.vital and len(catalogue()[self.measurement].scales) > 1:
+            raise InputError(
+                f"{self.name} is recorded in more than one unit, so give its `unit` in the layout, "
+                f"such as {self.unit!r}."
+            )
+        if not unit or not self.unit or unit_key(unit) == unit_key(self.unit):
+            return value
+        try:
+            offset, far = convert([0, 1e9], unit[:40], self.unit, self.measurement).tolist()
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        factor = (far - offset) / 1e9
+        if (offset, factor) == (0, 1):
+            return value
+        exact = f"{value} * '{factor!r}'::DOUBLE + '{offset!r}'::DOUBLE"
+        return f"round(round({exact}, 7), {self.decimals})"
+
+    def shown(self, held: str) -> str:
+        """Return SQL for a held value as the user sees it."""
+        if self.vital == "acvpu":
+            return f"({listed(self._order)})[{held} // {SCALE} + 1]"
+        return f"({held} // {SCALE})::INTEGER" if self.whole else f"{held} / {SCALE}"
+
+
+def charted_measures(layout: Layout) -> dict[str, ChartedMeasure]:
+    """Describe every measure in a layout. One that we do not know keeps the unit in which it is first given."""
+    found: dict[str, ChartedMeasure] = {}
+    for table in layout.measurements:
+        for name, source in table.measures.items():
+            measure = found.get(name) or _standard(name, source)
+            low, high = source.accepted or measure.accepted
+            accepted = (max(low, -LARGEST), min(high, LARGEST))
+            found[name] = replace(measure, label=source.label or measure.label, accepted=accepted)
+            if source.unit or not table.unit:  # Refuse a wrong unit before any file is read.
+                found[name].converted("value", source.unit)
+    signs = [each.vital for each in found.values() if each.vital]
+    if len(set(signs)) < len(signs):
+        raise InputError("The layout gives temperature two names. Call it temperature_c in every table.")
+    return found
+
+
+def _standard(name: str, source: MeasureSource) -> ChartedMeasure:
+    key = "temp_c" if name in _TEMPERATURE else name
+    if key == "age":
+        raise InputError("Age is not a measurement. Give `age` or `birth_date` under [visits] or [patients].")
+    if (known := catalogue().get(key)) and known.levels:
+        return ChartedMeasure(name, known.label, "", (0, len(known.levels)), 0, key, known.levels)
+    if known and not known.keep_unit:
+        return ChartedMeasure(
+            name, known.label, known.unit, known.scales[0].accepted, known.scales[0].decimals, key
+        )
+    if not source.label and (alike := candidates(name)):
+        raise InputError(
+            f"In the layout, call the measure {name!r} {alike[0].sign.key!r} if it is that vital sign; "
+            "if it is something else, give it a `label`."
+        )
+    return ChartedMeasure(name, sentence(name), source.unit)
+
+
+def link_measurements(extract: Extract) -> list[ChartedMeasure]:
     """Make `vitals` and `results`, and return what they hold."""
-    database, described = extract.database, quantities(extract.layout)
+    database, described = extract.database, charted_measures(extract.layout)
     loaded: dict[str, list[str]] = {"vitals": [], "results": []}
     found: set[str] = set()
     if not extract.layout.measurements:
@@ -61,12 +180,12 @@ def _check_triage(extract: Extract) -> None:
         extract.note("doubtful", "triage_minutes", message, concern=True)
 
 
-def _with_precision(extract: Extract, quantity: Quantity) -> Quantity:
-    fractions = f"SELECT 1 FROM {quantity.family} WHERE {quantity.column} % {SCALE} != 0 LIMIT 1"
-    return replace(quantity, whole=not extract.database.rows(fractions))
+def _with_precision(extract: Extract, measure: ChartedMeasure) -> ChartedMeasure:
+    fractions = f"SELECT 1 FROM {measure.family} WHERE {measure.column} % {SCALE} != 0 LIMIT 1"
+    return replace(measure, whole=not extract.database.rows(fractions))
 
 
-def _load(extract: Extract, table: Measurements, wanted: list[Quantity]) -> bool:
+def _load(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure]) -> bool:
     fields: Fields = {
         "time": (table.time, "time"),
         "available": (table.available, "time"),
@@ -85,7 +204,7 @@ def _load(extract: Extract, table: Measurements, wanted: list[Quantity]) -> bool
     return load_linked(extract, "raw", table, fields, f"its values of {listing(table.measures)}")
 
 
-def _place(extract: Extract, table: Measurements, wanted: list[Quantity], name: str) -> None:
+def _place(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure], name: str) -> None:
     """Give each row of `raw` to its visit, in standard units and without impossible values."""
     database = extract.database
     values = _long_values(extract, table, wanted) if table.name else _wide_values(extract, table, wanted)
@@ -132,7 +251,7 @@ def _delete_repeats(database: Database, table: str, measures: list[str]) -> int:
     return int(database.value(f"DELETE FROM {table} WHERE rowid IN ({repeats})"))
 
 
-def _wide_values(extract: Extract, table: Measurements, wanted: list[Quantity]) -> dict[str, str]:
+def _wide_values(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure]) -> dict[str, str]:
     return {
         each.name: _levels(extract, each, each.column)
         if each.levels
@@ -141,15 +260,15 @@ def _wide_values(extract: Extract, table: Measurements, wanted: list[Quantity]) 
     }
 
 
-def _long_values(extract: Extract, table: Measurements, wanted: list[Quantity]) -> dict[str, str]:
+def _long_values(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure]) -> dict[str, str]:
     database = extract.database
-    listed = {choice_key(name): key for key, measure in table.measures.items() for name in measure.name}
+    measure_of = meaning_among({name: key for key, each in table.measures.items() for name in each.name})
     spellings: dict[str, dict[str, list[str | None]]] = {each.name: {} for each in wanted}
     for name, unit in database.rows(
         "SELECT DISTINCT name, unit FROM raw WHERE name IS NOT NULL ORDER BY ALL"
     ):
-        if choice_key(name) in listed:
-            spellings[listed[choice_key(name)]].setdefault(name, []).append(unit)
+        if key := measure_of(name):
+            spellings[key].setdefault(name, []).append(unit)
     used = ", ".join([literal(name) for each in spellings.values() for name in each] or ["''"])
     extract.remove(
         "Not a measure in the layout", database.value(f"DELETE FROM raw WHERE (name IN ({used})) IS NOT true")
@@ -178,21 +297,21 @@ def _long_values(extract: Extract, table: Measurements, wanted: list[Quantity]) 
     return values
 
 
-def _in_unit(extract: Extract, quantity: Quantity, unit: str, name: str) -> str:
-    if quantity.levels:
-        return _levels(extract, quantity, "word", f"(FROM raw WHERE name = {literal(name)})")
+def _in_unit(extract: Extract, measure: ChartedMeasure, unit: str, name: str) -> str:
+    if measure.levels:
+        return _levels(extract, measure, "word", f"(FROM raw WHERE name = {literal(name)})")
     try:
-        return quantity.converted("r.value", unit)
+        return measure.converted("r.value", unit)
     except InputError as error:
-        extract.note("unit", quantity.name, f"{error} Those values count as not recorded.", concern=True)
+        extract.note("unit", measure.name, f"{error} Those values count as not recorded.", concern=True)
         return "NULL::DOUBLE"
 
 
-def _levels(extract: Extract, quantity: Quantity, column: str, rows: str = "raw") -> str:
-    return translated(extract.database, rows, column, quantity.read_level, "DOUBLE")
+def _levels(extract: Extract, measure: ChartedMeasure, column: str, rows: str = "raw") -> str:
+    return translated(extract.database, rows, column, measure.read_level, "DOUBLE")
 
 
-def _count_impossible(extract: Extract, wanted: list[Quantity], values: dict[str, str]) -> None:
+def _count_impossible(extract: Extract, wanted: list[ChartedMeasure], values: dict[str, str]) -> None:
     """Report the values that cleaning empties; refuse a measure that is mostly so, since its unit is wrong."""
     counts = ", ".join(
         f"count({values[each.name]}), count(CASE WHEN {each.accepts(values[each.name])} THEN 1 END)"

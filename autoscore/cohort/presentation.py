@@ -1,9 +1,8 @@
 """Who the patient is, how they arrived, and how their time in the department went."""
 
-from autoscore.cohort.database import DAY, HOUR, LONGEST_ED_STAY, MINUTE, timestamp
-from autoscore.cohort.extract import Extract, Variable
-from autoscore.cohort.words import mentions, sentence, spaced
-from autoscore.data.headers import score_data
+from autoscore.card.units import score_data
+from autoscore.cohort.database import DAY, HOUR, LONGEST_ED_STAY, MINUTE, mentions, spaced, timestamp
+from autoscore.cohort.extract import Extract, Variable, sentence
 
 # A complaint is named once it has been seen this often, and in this share of all visits, on earlier days.
 COMMON_COUNT, COMMON_SHARE = 3, 0.005

@@ -127,8 +127,8 @@ def _day_comes_first(texts: Sequence[str], name: object) -> bool:
     if unclear and not day_first and not month_first:
         raise InputError(
             f"In {name or 'the dates'!r}, {unclear!r} could have the day or the month first, and no other "
-            "date settles it. Write the dates as year-month-day (2024-03-31), or give --day-first or "
-            "--month-first."
+            "date settles it. Write the dates as year-month-day (2024-03-31), or say which comes "
+            "first with `day_first`."
         )
     return not month_first
 

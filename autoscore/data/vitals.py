@@ -13,9 +13,8 @@ from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.units import KnownMeasurement, Range, catalogue, convert, known_unit
 from autoscore.card.units import Scale as Scale  # BRIDGE
-from autoscore.data.columns import Declared, LevelColumn
+from autoscore.data.columns import HIGH_SENTINELS, Declared, LevelColumn, meaning_among, sorted_sample
 from autoscore.data.headers import parse_header, qualified, qualifiers
-from autoscore.data.sampling import HIGH_SENTINELS, sorted_sample
 
 MIXED = "mixed"
 
@@ -122,8 +121,8 @@ def measurement_named(name: str, label: str = "") -> str:
 
 def standard_levels(column: LevelColumn) -> tuple[str | None, ...]:
     """Return each level as the catalogue has it: A, C, V, P or U, or for oxygen 0 or 1. None is no such level."""
-    words = catalogue()[column.measurement].levels
-    return tuple(words.get(level_key(column.level_labels.get(level, level))) for level in column.levels)
+    meaning = meaning_among(catalogue()[column.measurement].levels)
+    return tuple(meaning(column.level_labels.get(level, level)) for level in column.levels)
 
 
 def level_measurement(column: LevelColumn, declared: Declared) -> str:
@@ -226,9 +225,8 @@ def _match(
 def _standard(column: "pd.Series[Any]", sign: KnownMeasurement, found: FoundVital) -> Any:
     if sign.levels:
         codes, cells = distinct_cells(column)
-        meanings = {level_key(level): level_key(label) for level, label in found.level_labels.items()}
-        keys = (level_key(cell).removesuffix(".0") for cell in cells)
-        levels = [*(sign.levels.get(meanings.get(key, key), np.nan) for key in keys), np.nan]
+        label_of, meaning = meaning_among(found.level_labels), meaning_among(sign.levels)
+        levels = [*(meaning(label_of(cell) or cell) or np.nan for cell in cells), np.nan]
         return np.array(levels, float if sign.key == "on_oxygen" else object)[codes]
     values, standard = read_numbers(column), np.full(len(column), np.nan)
     ranges = {found.unit: found.accepted} if found.accepted else {s.unit: s.accepted for s in sign.scales}

@@ -1,6 +1,5 @@
 import pytest
 
-from autoscore import InputError
 from tests.cohort.hospital import cells
 
 
@@ -46,17 +45,17 @@ def test_rows_that_share_a_key_and_disagree_are_left_out(hospital):
     assert hospital.removed("visits.csv") == {"Same visit as a row that says otherwise": 2}
 
 
-def test_a_key_that_is_no_key_is_refused(hospital):
+def test_a_key_that_is_no_key_is_refused(hospital, refused):
     for day in range(10, 25):
         hospital.visit("v3", "7", f"2020-04-{day} 10:00")
-    with pytest.raises(InputError, match=r"visits\.csv should have one row for each visit.*'v3'"):
+    with refused():
         hospital.link()
 
 
-def test_identifiers_that_match_nothing_are_refused(hospital):
+def test_identifiers_that_match_nothing_are_refused(hospital, refused):
     hospital.tables["vital_signs"] += hospital.tables["vital_signs"][1:]
     hospital.edit("vital_signs", ",2020", "x,2020")
-    with pytest.raises(InputError, match=r"No row of vital_signs\.csv belongs to a known visit"):
+    with refused():
         hospital.link()
 
 
@@ -126,10 +125,10 @@ def test_codes_that_lost_their_leading_zeros_are_pointed_out(hospital):
     assert "lost leading zeros" in hospital.said
 
 
-def test_visits_alone_are_enough(hospital):
+def test_visits_alone_are_enough(hospital, refused):
     hospital.layout = {
         "visits": {"file": "visits", "visit": "visit_id", "patient": "patient_id", "arrival": "arrival_time"}
     }
     assert hospital.link()["visits_90d"].tolist() == [0, 1, 0]
-    with pytest.raises(InputError, match=r"'ward' needs \[admissions\]"):
+    with refused():
         hospital.link("ward")

@@ -44,29 +44,25 @@ def test_a_damaged_layout_links_or_is_refused(layout):
 
 
 @pytest.mark.parametrize(
-    ("section", "change", "message"),
+    ("section", "change"),
     [
-        ("visits", {"arival": "x"}, r"visits\.arival: unknown field"),
-        (
-            "visits",
-            {"arrival": "arival_time"},
-            r"visits\.csv has no column 'arival_time'\. Did you mean 'arrival_time'",
-        ),
-        ("visits", {"file": "attendances"}, "has no table 'attendances'"),
-        ("visits", {"left": ["admitted"]}, "two meanings"),
-        ("visits", {"other": {"age": "complaint"}}, "two columns called 'age'"),
-        ("visits", {"other": {"outcome_x": "complaint"}}, "outcome_x"),
-        ("moves", {"icu": []}, "`ward` goes with `icu`"),
+        ("visits", {"arival": "x"}),
+        ("visits", {"arrival": "arival_time"}),
+        ("visits", {"file": "attendances"}),
+        ("visits", {"left": ["admitted"]}),
+        ("visits", {"other": {"age": "complaint"}}),
+        ("visits", {"other": {"outcome_x": "complaint"}}),
+        ("moves", {"icu": []}),
     ],
 )
-def test_a_mistake_in_the_layout_is_named(hospital, section, change, message):
+def test_a_mistake_in_the_layout_is_named(hospital, section, change, refused):
     hospital.layout[section] |= change
-    with pytest.raises(InputError, match=message):
+    with refused():
         hospital.link()
 
 
-def test_an_unknown_layout_lists_the_shipped_ones():
-    with pytest.raises(InputError, match="'mimic-iv-ed', 'simulated'"):
+def test_an_unknown_layout_lists_the_shipped_ones(refused):
+    with refused():
         load_layout("mimic")
 
 

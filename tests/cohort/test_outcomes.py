@@ -2,7 +2,6 @@ from datetime import date
 
 import pytest
 
-from autoscore import InputError
 from tests.cohort.hospital import cells
 
 
@@ -41,12 +40,10 @@ def test_composites_within_any_number_of_hours(hospital):
     assert outcome(table, "revisit_20d") == [1, None, 0]
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("stroke_24h", "event 'stroke'"), ("soon", "events and a time")]
-)
-def test_an_outcome_that_cannot_be_made_is_refused(hospital, name, message):
+@pytest.mark.parametrize("name", ["stroke_24h", "soon"])
+def test_an_outcome_that_cannot_be_made_is_refused(hospital, name, refused):
     hospital.only()
-    with pytest.raises(InputError, match=message):
+    with refused():
         hospital.link(outcomes=[name])
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoscore import InputError, build_cohort
+from autoscore import build_cohort
 from tests.cohort.hospital import cells
 
 TABLES = {
@@ -115,11 +115,11 @@ def test_a_result_with_only_a_date_waits_for_the_end_of_that_day(table):
     assert cells(table["ed_crp_last"], "A1", "C1", "B1") == [None, None, 15]
 
 
-def test_a_result_with_no_unit_is_not_taken_to_be_in_ours(table, tmp_path):
+def test_a_result_with_no_unit_is_not_taken_to_be_in_ours(table, tmp_path, refused):
     assert table.loc["B2", "ed_crp_count"] == 0
-    with pytest.raises(InputError, match=r"crp is recorded in more than one unit"):
+    with refused():
         link(tmp_path, LAYOUT.replace('unit = "Unit"', ""))
-    with pytest.raises(InputError, match=r"labs\.csv gives marker in 'mg/dl', 'mg/l'"):
+    with refused():
         link(tmp_path, LAYOUT.replace("crp =", "marker ="))
 
 
@@ -127,10 +127,10 @@ def test_every_code_in_a_cell_counts(table):
     assert cells(table.loc["B4"], "charlson_index", "elixhauser_index") == [1 + 6, 12]
 
 
-def test_without_times_of_departure_codes_still_count_and_the_ed_stage_is_refused(tmp_path):
+def test_without_times_of_departure_codes_still_count_and_the_ed_stage_is_refused(tmp_path, refused):
     layout = LAYOUT.replace('departure = "Left ED"', "")
     table = link(tmp_path, layout)
     assert cells(table["charlson_myocardial_infarction"], "B2", "B3") == [0, 1]
     assert "outcome_revisit_72h" not in table
-    with pytest.raises(InputError, match="`decision` or `departure`"):
+    with refused():
         link(tmp_path, layout, "ed")

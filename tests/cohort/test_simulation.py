@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from autoscore import InputError, build_cohort, simulate_visits
+from autoscore import build_cohort, simulate_visits
 from autoscore.study.cohort import simulate_hospital
 
 
@@ -28,8 +28,8 @@ def test_any_size(size):
     assert len(simulate_visits(size)) == size
 
 
-def test_no_visits_is_refused():
-    with pytest.raises(InputError, match="1 or more"):
+def test_no_visits_is_refused(refused):
+    with refused():
         simulate_visits(0)
 
 

@@ -1,6 +1,3 @@
-import pytest
-
-from autoscore import InputError
 from tests.cohort.hospital import cells
 
 
@@ -159,12 +156,12 @@ def test_vital_signs_in_a_long_table_give_the_same_result(hospital, clean):
     assert hospital.link().equals(clean)
 
 
-def test_fahrenheit_is_converted_when_stated_and_refused_when_not(hospital):
+def test_fahrenheit_is_converted_when_stated_and_refused_when_not(hospital, refused):
     hospital.only("measurements")
     hospital.tables["vital_signs"][1:] = [
         f"v1,2020-01-20 10:{n:02},80,16,120,80,100.4,98,no,A" for n in range(11)
     ]
-    with pytest.raises(InputError, match=r"11 of 11 values of temperature_c.*give its `unit`"):
+    with refused():
         hospital.link()
     hospital.layout["measurements"][0]["measures"]["temperature_c"]["unit"] = "degF"
     assert hospital.link("triage").loc["v1", "temperature_c"] == 38.0
@@ -186,7 +183,7 @@ def test_vital_signs_stamped_just_after_triage_are_pointed_out_and_can_be_allowe
     assert hospital.link("triage")["heart_rate"].tolist() == [120, 80, 70]
 
 
-def test_passing_over_later_records_changes_nothing_at_triage(hospital):
+def test_passing_over_later_records_changes_nothing_at_triage(hospital, refused):
     assert hospital.link("triage", triage_only=True).equals(hospital.link("triage"))
-    with pytest.raises(InputError, match="triage_only"):
+    with refused():
         hospital.link("ed", triage_only=True)

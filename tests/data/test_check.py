@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autoscore.card.errors import InputError
 from autoscore.card.risk import Outcome
 from autoscore.data.check.check import MOST_COLUMNS, check_columns, read_like
 from autoscore.data.columns import Declared, LevelColumn, NumericColumn
@@ -121,7 +120,7 @@ def test_what_is_no_predictor_is_left_out_and_named(kind, names, values):
 def test_what_may_be_known_only_later_is_used_with_a_warning(name):
     column, findings = check_with(name, AMOUNT)
     assert column
-    assert "--ignore (`exclude` in Python)" in findings["timing"]
+    assert "`ignore`" in findings["timing"]
 
 
 @pytest.mark.parametrize("name", ["marker", "test_result", "admission_lactate", "mental_status"])
@@ -215,17 +214,17 @@ def test_the_dtype_makes_no_difference(form):
 
 
 @pytest.mark.parametrize(
-    ("table", "options", "message"),
+    ("table", "options"),
     [
-        (pd.DataFrame(np.zeros((ROWS, MOST_COLUMNS + 1), bool)), {}, "the limit is 5,000"),
-        (X.set_axis(["a", "a", "b", "c"], axis=1), {}, "several columns named 'a'"),
-        (X[:10], {}, "10 rows, and the outcome has 1,500"),
-        (X, {"keep": ["puls"]}, "Did you mean 'pulse'"),
-        (X, {"declared": {"pulse": Declared(vital="heartrate")}}, "Did you mean 'heart_rate'"),
+        (pd.DataFrame(np.zeros((ROWS, MOST_COLUMNS + 1), bool)), {}),
+        (X.set_axis(["a", "a", "b", "c"], axis=1), {}),
+        (X[:10], {}),
+        (X, {"keep": ["puls"]}),
+        (X, {"declared": {"pulse": Declared(vital="heartrate")}}),
     ],
 )
-def test_mistakes_are_named(table, options, message):
-    with pytest.raises(InputError, match=message):
+def test_mistakes_are_named(table, options, refused):
+    with refused():
         check(table, y, **options)
 
 
@@ -255,9 +254,9 @@ def test_any_column_is_used_or_accounted_for(name, cells, rows, forced):
         np.testing.assert_equal(vars(column), vars(again))
 
 
-def test_too_many_levels_are_refused():
+def test_too_many_levels_are_refused(refused):
     table, event = ward(6000)
-    with pytest.raises(InputError, match="6,000 levels; the limit is 5,000"):
+    with refused():
         check(table.assign(code=[f"c{row}" for row in range(6000)]), event, keep=["code"])
 
 

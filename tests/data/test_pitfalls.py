@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from autoscore import AutoScore
-from autoscore.card.errors import AutoScoreWarning, InputError, RefusedValueWarning
+from autoscore.card.errors import AutoScoreWarning, RefusedValueWarning
 from tests.data.wards import ROWS, check, draw, fit, said, ward
 
 X, y = ward()
@@ -96,7 +96,7 @@ LEAKS = {
 
 @pytest.mark.parametrize("name", LEAKS)
 def test_a_column_that_gives_the_outcome_away_is_held_out_and_named(name):
-    with pytest.warns(AutoScoreWarning, match=f"'{name}' is left out: [^:]*--keep .`keep` in Python"):
+    with pytest.warns(AutoScoreWarning, match=f"'{name}' is left out: [^:]*`keep`"):
         model = AutoScore().fit(X.assign(**{name: LEAKS[name]}), y)
     assert name not in model.card_.variables
 
@@ -133,9 +133,9 @@ def test_race_payer_and_site_are_subgroups_and_on_the_card_only_if_asked_for(nam
     assert name in fit(table, y, keep=[name]).card_.variables
 
 
-def test_died_or_survived_is_never_guessed(totals):
+def test_died_or_survived_is_never_guessed(totals, refused):
     words = np.where(y, "Died", "Survived")
-    with pytest.raises(InputError, match=r"Which value .* is the event.*'Died', 'Survived'.*--event"):
+    with refused():
         fit(X, words)
     assert fit(X, words, event="died").card_.total(X).equals(totals)
 

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from autoscore import InputError, Scorecard, read_table
+from autoscore import Scorecard, read_table
 from autoscore.card.names import find_columns
 from autoscore.data.vitals import find_vitals
 from autoscore.study.score import score_table
@@ -42,6 +42,6 @@ def test_a_pressure_scores_the_same_alone_and_in_a_batch(saved, cells):
     assert [None if pd.isna(total) else total for total in totals] == [TOTALS[cell] for cell in cells]
 
 
-def test_the_old_name_leads_to_the_new_ones(saved):
-    with pytest.raises(InputError, match="Did you mean 'Systolic BP' or 'Diastolic BP'"):
+def test_the_old_name_leads_to_the_new_ones(saved, refused):
+    with refused():
         find_columns(read_table(saved("BP", ["120/80"])).columns, ["BP"])

@@ -5,25 +5,23 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from autoscore.card.cells import distinct_cells, level_key, read_number, read_numbers
+from autoscore.card.cells import Mask, distinct_cells, match_levels, read_number, read_numbers
 from autoscore.card.errors import Finding, InputError, listing
-from autoscore.card.items import LevelItem
 from autoscore.card.names import find_columns
-from autoscore.card.tally import Mask
-from autoscore.data.check.kinds import Reading, read_column
-from autoscore.data.check.leaks import giveaway, targets_of
+from autoscore.data.check.kinds import ColumnReading, read_column
 from autoscore.data.check.ranges import within
-from autoscore.data.check.repeats import count_repeated_rows, repeated_columns
-from autoscore.data.check.roles import Direction, timing_of
-from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn
+from autoscore.data.check.roles import Direction, divisions_of, giveaway, timing_of
+from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn, stride
 from autoscore.data.endpoints import MOST_GRADES
 from autoscore.data.headers import parse_header
-from autoscore.data.outcomes import Observed, Ordinal
+from autoscore.data.outcomes import Observed
 from autoscore.data.vitals import declared_by_position
 
 MOST_COLUMNS = 5000
@@ -31,8 +29,8 @@ MOST_COLUMNS = 5000
 _FEW_GROUPS, _ROWS_PER_GROUP = 30, 20
 
 _UNDECLARED = Declared()
-_WAY_IN = "To use {} all the same, name it with --keep (`keep` in Python)."
-_WAY_OUT = "If it is not known at the time of scoring, leave it out with --ignore (`exclude` in Python)."
+_WAY_IN = "To use {} all the same, name it with `keep`."
+_WAY_OUT = "If it is not known at the time of scoring, leave it out with `ignore`."
 _REASONS = {
     "identifier": "it is an identifier",
     "date": "it is a date, or part of one",
@@ -44,6 +42,9 @@ _REASONS = {
     "empty": "it has no usable values",
     "constant": "it is the same for every patient",
 }
+
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_SCREENED_COLUMNS = 5
 
 
 class _Held(NamedTuple):
@@ -65,7 +66,7 @@ class DataCheck:
     subgroups: tuple[str, ...]
     left_out: dict[str, str]
     comparators: dict[str, Direction] = field(default_factory=dict)
-    _readings: tuple[Reading, ...] = field(default=(), repr=False)
+    _readings: tuple[ColumnReading, ...] = field(default=(), repr=False)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -128,18 +129,9 @@ def read_like(columns: Sequence[Column], table: pd.DataFrame) -> tuple[Column, .
 def _like(column: Column, cells: "pd.Series[Any]") -> Column:
     if isinstance(column, NumericColumn):
         return replace(column, values=within(read_numbers(cells), column.accepted))
-    count = len(column.levels)
-    # Spellings are matched as a card matches them. This item is past a card's limits, so it is not validated.
-    spellings = LevelItem.model_construct(
-        variable=column.name,
-        groups=tuple((level,) for level in column.levels),
-        points=(0,) * count,
-        level_labels=column.level_labels,
-    ).spellings
     codes, distinct = distinct_cells(cells)
-    found = np.array([*(spellings.get(level_key(cell), count) for cell in distinct), count], np.int16)
-    found[found == count] = -1
-    return replace(column, codes=found[codes])
+    positions = np.append(match_levels(distinct, column.levels, column.level_labels), np.nan)
+    return replace(column, codes=np.where(np.isfinite(positions), positions, -1).astype(np.int16)[codes])
 
 
 def _checked_names(table: pd.DataFrame, observed: Observed) -> list[str]:
@@ -155,7 +147,7 @@ def _checked_names(table: pd.DataFrame, observed: Observed) -> list[str]:
     return names
 
 
-def _unusable(reading: Reading, kept: bool) -> _Held | None:
+def _unusable(reading: ColumnReading, kept: bool) -> _Held | None:
     kind: str
     if reading.column is None:
         kind = reading.role or "empty"
@@ -191,11 +183,11 @@ def _gaps(column: Column) -> Mask:
 def _leaks_and_gaps(
     columns: Sequence[Column], observed: Observed, kept: set[str]
 ) -> tuple[dict[str, _Held], list[Finding]]:
-    targets, leaks, findings = targets_of(observed), {}, []
+    divisions, leaks, findings = divisions_of(observed), {}, []
     for column in columns:
         name, gaps = column.name, _gaps(column)
         share = np.count_nonzero(gaps) / len(gaps)
-        if found := giveaway(column, gaps if share else None, targets):
+        if found := giveaway(column, gaps if share else None, divisions):
             leaks[name] = found
             continue
         if timing_of(name) == "later" and name not in kept:
@@ -237,7 +229,7 @@ def _left_out(held: dict[str, _Held]) -> list[Finding]:
     return findings
 
 
-def _repeated_rows(readings: Sequence[Reading], cells: "Sequence[pd.Series[Any]]") -> list[Finding]:
+def _repeated_rows(readings: Sequence[ColumnReading], cells: "Sequence[pd.Series[Any]]") -> list[Finding]:
     """Count duplicates, where the columns are varied enough that two patients would not match by chance."""
     variety = sum(math.log(max(each.distinct / 2, 1)) for each in readings)
     if not cells or variety < math.log(100 * len(cells[0])):
@@ -252,18 +244,18 @@ def _repeated_rows(readings: Sequence[Reading], cells: "Sequence[pd.Series[Any]]
 
 def _non_events(observed: Observed) -> list[Finding]:
     """Name the values that count as no event, if there are several: "Deceased" may stand beside "Died"."""
-    if isinstance(observed, Ordinal) or len(others := observed.non_events) < 2:
+    if len(others := observed.non_events) < 2:
         return []
     values = listing(others, 12) if len(others) <= MOST_GRADES else f"{len(others):,} other values"
     message = (
         f"Only {listing(observed.outcome.events)} counts as the event, and {values} count as no event. If one "
-        "of those means the event too, add it with --event (`event` in Python)."
+        "of those means the event too, add it with `event`."
     )
     worded = any(math.isinf(read_number(other)) for other in others)
     return [Finding("non_events", observed.outcome.variable, message, concern=worded)]
 
 
-def _is_subgroup(reading: Reading, cells: "pd.Series[Any]") -> bool:
+def _is_subgroup(reading: ColumnReading, cells: "pd.Series[Any]") -> bool:
     sex = parse_header(reading.name).says_only("sex", ("patient", "at", "birth"))
     if not (sex or reading.role == "subgroup") or reading.column is None or reading.distinct < 2:
         return False
@@ -280,7 +272,7 @@ def _labelled_apart(columns: Sequence[Column]) -> tuple[Column, ...]:
     )
 
 
-def _row(reading: Reading, reason: str) -> dict[str, Any]:
+def _row(reading: ColumnReading, reason: str) -> dict[str, Any]:
     column = reading.column
     kind = "levels" if isinstance(column, LevelColumn) else "numeric" if column else "other"
     low, high = column.accepted if isinstance(column, NumericColumn) and not reason else (None, None)
@@ -298,3 +290,59 @@ def _row(reading: Reading, reason: str) -> dict[str, Any]:
         "unreadable": reading.unreadable,
         "left_out_because": reason,
     }
+
+
+def repeated_columns(columns: Sequence[Column]) -> dict[str, str]:
+    """Return, for each column that says exactly what an earlier one does, the name of that one."""
+    samples = [_signature(column, 200) for column in columns]
+    shared = Counter(samples)
+    first: dict[bytes, str] = {}
+    originals = {
+        column.name: first.setdefault(blake2b(_signature(column, None)).digest(), column.name)
+        for column, sample in zip(columns, samples, strict=True)
+        if shared[sample] > 1
+    }
+    return {name: original for name, original in originals.items() if name != original}
+
+
+def count_repeated_rows(columns: "Sequence[pd.Series[Any]]") -> int:
+    """Count the rows that equal an earlier one. Give the most varied columns first: they screen the rest."""
+    key = np.zeros(len(columns[0]), np.uint64)
+    for column in columns[:_SCREENED_COLUMNS]:
+        _mix(key, column)
+    ordered = np.sort(key)
+    shared = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(shared):
+        return 0
+    # A table of the keys' top bits finds the suspects several times faster than a search does.
+    marked = np.zeros(1 << 22, bool)
+    marked[shared >> np.uint64(42)] = True
+    suspects = np.flatnonzero(marked[key >> np.uint64(42)])
+    key = key[suspects]
+    for at, column in enumerate(columns[_SCREENED_COLUMNS:], 1):
+        _mix(key, column.array[suspects])
+        if at % 4 == 0:
+            still = pd.Index(key).duplicated(keep=False)
+            suspects, key = suspects[still], key[still]
+            if not len(key):
+                return 0
+    return len(key) - len(pd.unique(key))
+
+
+def _mix(key: NDArray[np.uint64], cells: Any) -> None:
+    column = cells if isinstance(cells, pd.Series) else pd.Series(cells, copy=False)
+    plain = read_numbers(column) if column.dtype.kind == "f" else distinct_cells(column)[0].astype(np.int64)
+    key ^= plain.view(np.uint64)
+    key ^= key >> np.uint64(32)
+    key *= _MIXER
+
+
+def _signature(column: Column, size: int | None) -> bytes:
+    """Return what a column says in about `size` of its rows, or in all."""
+    cells = column.values if isinstance(column, NumericColumn) else column.codes
+    if size:
+        cells = cells[stride(len(cells), size)]
+    if isinstance(column, NumericColumn):
+        return (np.fmax(cells, -1e300) + 0).tobytes()
+    # Levels are numbered as they appear, so that `sex` and `is_male` say the same.
+    return (pd.factorize(cells)[0].astype(np.int16) | -(cells < 0).astype(np.int16)).tobytes()

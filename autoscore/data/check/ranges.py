@@ -6,9 +6,8 @@ import numpy as np
 
 from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.data.columns import Declared
+from autoscore.data.columns import HIGH_SENTINELS, LOW_SENTINELS, Declared, Glance
 from autoscore.data.headers import Header, parse_header
-from autoscore.data.sampling import HIGH_SENTINELS, LOW_SENTINELS, Glance
 from autoscore.data.vitals import candidates, declared_scale, plausible_scale, second_scale
 
 Accepted = tuple[float | None, float | None]
@@ -16,7 +15,7 @@ _LARGEST = 1e15
 
 
 @dataclass(frozen=True)
-class Measure:
+class NumberFacts:
     """How a column of numbers is printed and checked. `vital` is its key, if it is a vital sign."""
 
     label: str
@@ -27,7 +26,7 @@ class Measure:
     measurement: str = ""
 
 
-def describe_measure(name: str, values: Floats, glance: Glance, declared: Declared) -> Measure:
+def number_facts(name: str, values: Floats, glance: Glance, declared: Declared) -> NumberFacts:
     """Describe a column by what was declared, or else by its name and values."""
     header = parse_header(name)
     if declared.accepted and declared.accepted[0] > declared.accepted[1]:
@@ -44,7 +43,7 @@ def describe_measure(name: str, values: Floats, glance: Glance, declared: Declar
             scale = declared_scale(sign, glance.sample, declared.unit, name) if declared.unit else found
         second = second_scale(sign, scale, glance.sample)
         label = declared.label or header.measurement_label or candidate.label
-        return Measure(
+        return NumberFacts(
             label,
             scale.unit,
             declared.accepted or scale.accepted,
@@ -54,7 +53,7 @@ def describe_measure(name: str, values: Floats, glance: Glance, declared: Declar
         )
     label = declared.label or header.measurement_label or header.label
     accepted = declared.accepted or _accepted(header, values, glance)
-    return Measure(label, declared.unit or header.unit, accepted, measurement=header.measurement)
+    return NumberFacts(label, declared.unit or header.unit, accepted, measurement=header.measurement)
 
 
 def within(values: Floats, accepted: Accepted, glance: Glance | None = None) -> Floats:

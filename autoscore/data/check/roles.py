@@ -1,15 +1,23 @@
-"""Columns that are not about the patient's condition: identifiers, dates, bookkeeping, subgroups, scores."""
+"""Columns that are no predictors: identifiers, dates, bookkeeping, subgroups, scores and outcomes.
+
+A column gives the outcome away in one of two ways. It may all but determine the outcome. Or one of its states
+(a flag, or merely being recorded) may never be wrong, over far more rows than chance or a strong predictor
+allows. A name that sounds like an outcome lowers the bar for both.
+"""
 
 import re
-from functools import lru_cache
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats
-from autoscore.data.columns import Column, LevelColumn
+from autoscore.card.cells import Floats, Mask
+from autoscore.data.columns import Column, Glance, LevelColumn
 from autoscore.data.headers import Header, parse_header, qualifiers, vocabulary
-from autoscore.data.sampling import Glance
+from autoscore.data.outcomes import Observed, Survival
 from autoscore.data.vitals import candidates
 
 # An "outcome" is known only afterwards, a "later" one often is, and an "outcome_like" one sometimes.
@@ -20,6 +28,12 @@ _FOLLOW_UP = re.compile(
     r"followup(time|hours|days|weeks|months|years)|(time|days|months|years)(toevent|offollowup)"
 )
 _DEATH = frozenset(["died", "death", "dead", "mortality", "survival"])
+
+_PAIRS = 96
+_SETTLES = "tells almost without fail who had the outcome"
+
+# Patients without the event, and with it.
+Counts = tuple[int, int]
 
 
 @lru_cache(maxsize=8192)
@@ -166,3 +180,133 @@ def _is_numbering(values: Floats, glance: Glance) -> bool:
     consecutive = np.count_nonzero(steps == 1) > 0.95 * different
     # Where patients come back, their numbers repeat.
     return bool(even and (long or (consecutive and different > 150 and (in_order or repeats < different))))
+
+
+@dataclass(frozen=True)
+class Bar:
+    """How much evidence holds a column out."""
+
+    # Sensitivity plus specificity, less 1.
+    separation: float
+    # A state is never wrong if chance would give at least `expected` exceptions and it has this share of them.
+    expected: float
+    exceptions: float
+
+
+_ANY_NAME = Bar(separation=0.95, expected=40, exceptions=0.015)
+_OUTCOME_NAME = Bar(separation=0.8, expected=8, exceptions=0.06)
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """A division of the patients in two by their outcome."""
+
+    event: Mask
+    # Whether states that are never wrong count against a column, as well as separation.
+    one_sided: bool = True
+
+    @cached_property
+    def sizes(self) -> Counts:
+        events = int(np.count_nonzero(self.event))
+        return len(self.event) - events, events
+
+    @cached_property
+    def pairs(self) -> NDArray[np.intp]:
+        """Some rows without the event, and as many with it."""
+        sides = (np.flatnonzero(~self.event), np.flatnonzero(self.event))
+        return np.array([rows[np.linspace(0, len(rows) - 1, _PAIRS).astype(np.intp)] for rows in sides])
+
+
+def divisions_of(observed: Observed) -> list[Division]:
+    """Return the divisions that a column might give away."""
+    *milder, gravest = observed.divisions
+    # Of many grades, six or so cuts are enough.
+    divisions = [Division(worse, one_sided=False) for worse in milder[:: (len(milder) + 1) // 6 + 1]]
+    divisions.append(Division(gravest))
+    if isinstance(observed, Survival):
+        divisions.append(Division(observed.time < np.median(observed.time), one_sided=False))
+    return [division for division in divisions if min(division.sizes) >= 5]
+
+
+class Giveaway(NamedTuple):
+    """How a column gives the outcome away. It is `excused` if it is plainly known beforehand."""
+
+    how: str
+    excused: bool = False
+
+
+def giveaway(column: Column, gaps: Mask | None, divisions: list[Division]) -> Giveaway | None:
+    """Say how a column gives the outcome away, if it does. `gaps` is None if it has none."""
+    timing = timing_of(column.name)
+    bar = _ANY_NAME if timing in ("beforehand", "unknown") else _OUTCOME_NAME
+    for division in divisions:
+        if gaps is not None and (how := _judge_flag(gaps, division, bar)):
+            return Giveaway(f"just whether it is recorded {how}")
+        if isinstance(column, LevelColumn):
+            flag = len(column.levels) <= 2 or timing in ("outcome", "later")
+            how = _judge(_level_counts(column, division), division, bar, flag=flag)
+            plausible = how != _SETTLES
+        else:
+            how, plausible = _judge_numbers(column.values, division, bar), True
+        if how:
+            return Giveaway(f"it {how}", plausible and timing == "beforehand")
+    return None
+
+
+def _judge_flag(rows: Mask, division: Division, bar: Bar) -> str:
+    marked = _split(rows, division)
+    return _judge(
+        [marked, (division.sizes[0] - marked[0], division.sizes[1] - marked[1])], division, bar, flag=True
+    )
+
+
+def _split(rows: Mask, division: Division) -> Counts:
+    events = int(np.count_nonzero(rows & division.event))
+    return int(np.count_nonzero(rows)) - events, events
+
+
+def _level_counts(column: LevelColumn, division: Division) -> Sequence[Counts]:
+    """Return the patients without and with the event at each level, the gaps first."""
+    count = len(column.levels)
+    if count <= 8:
+        return [_split(column.codes == code, division) for code in range(-1, count)]
+    counts = np.bincount((column.codes + 1) * 2 + division.event, minlength=2 * count + 2).tolist()
+    return list(zip(counts[::2], counts[1::2], strict=True))
+
+
+def _judge(states: Sequence[Counts], division: Division, bar: Bar, *, flag: bool) -> str:
+    """Judge a table of states by outcome. Only in a `flag` is one unerring state enough."""
+    sizes, total = division.sizes, len(division.event)
+    apart = sum(abs(state[1] / sizes[1] - state[0] / sizes[0]) for state in states if sum(state) >= 5) / 2
+    if total >= 50 and min(sizes) >= 10 and apart >= bar.separation:
+        return _SETTLES
+    for rare in (0, 1) if division.one_sided else ():
+        covered = 0
+        for state in states:
+            expected = sum(state) * sizes[rare] / total
+            covered += sum(state) * (expected >= bar.expected and state[rare] <= bar.exceptions * expected)
+        if covered and (flag or covered >= (0.5, 0.8)[rare] * sizes[1 - rare]):
+            share = ("all or nearly all", "none or hardly any")[rare]
+            return f"picks out {covered:,} patients, {share} of whom had the event"
+    return ""
+
+
+def _judge_numbers(values: Floats, division: Division, bar: Bar) -> str:
+    without, with_event = values[division.pairs]
+    # Such as days in intensive care, which are 0 unless the patient was admitted.
+    if np.count_nonzero(without) <= 1 and (how := _judge_flag(values > 0, division, bar)):
+        return how
+    above, below = np.count_nonzero(with_event > without), np.count_nonzero(with_event < without)
+    if min(above, below) > (1.1 - bar.separation) * 0.6 * (above + below) or above + below < _PAIRS / 10:
+        return ""
+    sides = [np.sort(values[rows & ~np.isnan(values)]) for rows in (~division.event, division.event)]
+    rarer, recorded = min(map(len, sides)), sum(map(len, sides))
+    if rarer < 10 or recorded < 50:
+        return ""
+    # A true measurement may part a few patients almost cleanly, so among few only a clean break counts.
+    if bar is _ANY_NAME and recorded < 400:
+        parted = sides[0][-1] < sides[1][0] or sides[1][-1] < sides[0][0]
+        return _SETTLES if parted and rarer >= 30 and recorded >= 100 else ""
+    cuts = np.concatenate([side[:: len(side) // 500 + 1] for side in sides])
+    under = [side.searchsorted(cuts, "right") / len(side) for side in sides]
+    return _SETTLES if np.abs(under[0] - under[1]).max() >= bar.separation else ""

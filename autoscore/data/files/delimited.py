@@ -11,7 +11,7 @@ from itertools import islice
 from charset_normalizer import from_bytes
 
 from autoscore.card.errors import InputError
-from autoscore.data.files.grid import Grid, IrregularError
+from autoscore.data.files.grid import CellGrid, IrregularError
 from autoscore.data.files.rows import (
     SAMPLE_ROWS,
     Row,
@@ -49,7 +49,7 @@ def text_start(raw: bytes, name: str) -> TextStart:
     return _start_of(*_decoded(whole, name), name)
 
 
-def delimited_grid(raw: bytes, name: str) -> Grid:
+def delimited_grid(raw: bytes, name: str) -> CellGrid:
     """Return the table in a text file. Rows of unequal length are refused, as their cells may have shifted."""
     text, encoding = _decoded(raw, name)
     start = _start_of(text, encoding, name)
@@ -58,7 +58,7 @@ def delimited_grid(raw: bytes, name: str) -> Grid:
     body = text[head:].rstrip("\n").encode(errors="replace")
     text_of_header = text[:head].rstrip("\n").rpartition("\n")[2]
     del text
-    grid = Grid(start.header, body + b"\n" if body else b"", start.delimiter)
+    grid = CellGrid(start.header, body + b"\n" if body else b"", start.delimiter)
     with suppress(IrregularError, csv.Error):
         if text_of_header.encode() not in body:
             return _without_notes(grid)
@@ -104,7 +104,7 @@ def _start_of(text: str, encoding: str, name: str) -> TextStart:
     return max(options, key=lambda option: option[0])[1]
 
 
-def _without_notes(grid: Grid) -> Grid:
+def _without_notes(grid: CellGrid) -> CellGrid:
     """Take any notes off the end. Raises `IrregularError` if the rest needs mending."""
     lines = grid.body[-START_BYTES:].split(b"\n")[-SAMPLE_ROWS:-1]
     rows = [next(csv.reader([line.decode(errors="ignore")], delimiter=grid.delimiter)) for line in lines]
@@ -115,7 +115,7 @@ def _without_notes(grid: Grid) -> Grid:
     return grid
 
 
-def _mended(grid: Grid, above: int, name: str) -> Grid:
+def _mended(grid: CellGrid, above: int, name: str) -> CellGrid:
     """Go through a file row by row, to drop what is not part of the table or to say where it is broken."""
     header, width = list(grid.header), len(grid.header)
     numbered = [each for each in _numbered_rows(grid, above, name) if not _repeats(each[1], header)]
@@ -132,7 +132,7 @@ def _mended(grid: Grid, above: int, name: str) -> Grid:
     for (line, _), row in zip(table, rows, strict=True):
         if len(row) != len(header):
             raise InputError(_ragged(name, line, len(row), len(header), last=line == table[-1][0]))
-    return replace(Grid.of_rows(header, rows, grid.delimiter), notes=notes)
+    return replace(CellGrid.of_rows(header, rows, grid.delimiter), notes=notes)
 
 
 def _repeats(row: Row, header: Row) -> bool:
@@ -140,7 +140,7 @@ def _repeats(row: Row, header: Row) -> bool:
     return len(row) == len(header) > 1 and row[1:] == header[1:] and header[0] in row[0]
 
 
-def _numbered_rows(grid: Grid, above: int, name: str) -> Iterator[tuple[int, list[str]]]:
+def _numbered_rows(grid: CellGrid, above: int, name: str) -> Iterator[tuple[int, list[str]]]:
     # The mark shows whether a quotation was left open, and swallowed the rest of the file.
     lines = io.StringIO(grid.body.decode() + "\1")
     reader = csv.reader(lines, delimiter=grid.delimiter, skipinitialspace=True)

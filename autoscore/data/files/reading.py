@@ -1,28 +1,39 @@
-"""Reading a table from a file as people save it."""
+"""Reading a table from a file as people save it, with blood pressure charted as 120/80 in two columns."""
 
 import gzip
+import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import cell_text, distinct_cells, numbers_in, read_number
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
+from autoscore.data.columns import stride
 from autoscore.data.files.delimited import START_BYTES, TextStart, delimited_grid, text_start
-from autoscore.data.files.grid import Grid
-from autoscore.data.files.numerals import typed_columns
-from autoscore.data.files.pressures import paired_columns, split_pressures
+from autoscore.data.files.grid import CellGrid, typed_columns
 from autoscore.data.files.rows import column_names, mostly_figures
-from autoscore.data.files.typed_files import STATISTICS_READERS, read_parquet, read_statistics_file
+from autoscore.data.files.typed_files import (
+    STATISTICS_READERS,
+    read_parquet,
+    read_statistics_file,
+    workbook_grid,
+)
 
 Source = str | PathLike[str] | pd.DataFrame
 
 _OTHER_KINDS = (".json", ".toml", ".html", ".pdf", ".doc", ".docx", ".zip", ".rds", ".rdata", ".numbers")
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+_NAME = re.compile(r"(?<![a-z])(?:(?:ni|a)?bp|blood[ _]?pressure)(?![a-z])", re.I)
+_ONE_PRESSURE = re.compile("sys|dia|mean", re.I).search
+_PAIR = re.compile(r"(\d{1,3})\s*/\s*(\d{1,3}|p|palp)(?:\s*mm ?hg)?", re.I).fullmatch
 
 
 def read_table(source: Source, *, sheet: str | None = None, text_columns: Sequence[str] = ()) -> pd.DataFrame:
@@ -34,17 +45,17 @@ def read_table(source: Source, *, sheet: str | None = None, text_columns: Sequen
     if not isinstance(source, str | PathLike):
         return _as_frame(source)
     opened = open_table(source, sheet=sheet)
-    table = _whole_table(opened, text_columns) if isinstance(opened, Grid) else opened
+    table = _whole_table(opened, text_columns) if isinstance(opened, CellGrid) else opened
     return split_pressures(table, paired_columns(table))
 
 
-def _whole_table(grid: Grid, text_columns: Sequence[str]) -> pd.DataFrame:
+def _whole_table(grid: CellGrid, text_columns: Sequence[str]) -> pd.DataFrame:
     table = grid_table(grid.without_blank_rows(), text_columns=text_columns)
     needed = [at for at, header in enumerate(grid.header) if not _is_needless(table, at, header)]
     return table.iloc[:, needed] if len(needed) < table.shape[1] else table
 
 
-def open_table(source: Source, *, sheet: str | None = None) -> Grid | pd.DataFrame:
+def open_table(source: Source, *, sheet: str | None = None) -> CellGrid | pd.DataFrame:
     """Return the cells of a text file or workbook as they were typed, and any other table as a DataFrame."""
     if not isinstance(source, str | PathLike):
         return _as_frame(source)
@@ -57,11 +68,9 @@ def open_table(source: Source, *, sheet: str | None = None) -> Grid | pd.DataFra
     typed = suffix in (".parquet", *STATISTICS_READERS)
     raw = _read_bytes(path, len(_PARQUET) if typed else -1)
     if raw.startswith(_WORKBOOKS):
-        from autoscore.data.files.workbooks import workbook_grid
-
         return _with_header(workbook_grid(raw, str(path), sheet), path)
     if sheet is not None:
-        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave out --sheet.")
+        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave out `sheet`.")
     if suffix in STATISTICS_READERS:
         return read_statistics_file(path)
     if typed or (raw.startswith(_PARQUET) and raw.endswith(_PARQUET)):
@@ -70,7 +79,7 @@ def open_table(source: Source, *, sheet: str | None = None) -> Grid | pd.DataFra
 
 
 def grid_table(
-    grid: Grid, positions: Sequence[int] | None = None, *, text_columns: Sequence[str] = ()
+    grid: CellGrid, positions: Sequence[int] | None = None, *, text_columns: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Read a grid's columns, or those at `positions`, as numbers or text."""
     names, wanted = column_names(grid.header), set(map(name_key, text_columns))
@@ -123,7 +132,7 @@ def _way_to(absent: Path) -> str:
     return f"Did you mean {' or '.join(map(repr, alike[:3]))}?" if alike else "Check its name and folder."
 
 
-def _with_header(grid: Grid, path: Path) -> Grid:
+def _with_header(grid: CellGrid, path: Path) -> CellGrid:
     """Refuse a file that starts with a patient. Columns numbered 0, 1, 2 are a header."""
     names = [cell.strip() for cell in grid.header if cell.strip()]
     figures = [name for name in names if mostly_figures([name])]
@@ -143,3 +152,69 @@ def _is_needless(table: pd.DataFrame, at: int, header: str) -> bool:
         return False
     first = list(table.columns).index(table.columns[at])
     return first < at and table.iloc[:, first].equals(table.iloc[:, at])
+
+
+def part_names(name: str) -> list[str]:
+    """Return the names of the two pressures, if this is a name for blood pressure.
+
+    >>> part_names("Triage BP (mmHg)"), part_names("sys_bp")
+    (['Triage Systolic BP (mmHg)', 'Triage Diastolic BP (mmHg)'], [])
+    """
+    found = _NAME.search(name)
+    if not found or _ONE_PRESSURE(name):
+        return []
+    return [f"{name[: found.start()]}{part} {name[found.start() :]}" for part in ("Systolic", "Diastolic")]
+
+
+def paired_columns(table: pd.DataFrame) -> list[str]:
+    """Name the columns of blood pressure in which most values are pairs."""
+
+    def mostly_pairs(column: "pd.Series[Any]") -> bool:
+        recorded = column.dropna()
+        texts = [cell_text(cell) for cell in recorded.iloc[stride(len(recorded))]]
+        figures = [text for text in texts if text[:1].isdigit()]
+        return 2 * sum(bool(_PAIR(text)) for text in figures) > len(figures)
+
+    named = ((at, str(name)) for at, name in enumerate(table.columns) if part_names(str(name)))
+    return [name for at, name in named if mostly_pairs(table.iloc[:, at])]
+
+
+def split_pressures(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Put a systolic and a diastolic column in the place of each named one, unless their names are taken."""
+    if not names:
+        return table
+    taken = set(map(name_key, table.columns))
+    columns = []
+    for name, column in table.items():
+        parts = part_names(str(name)) if name in names else []
+        if parts and taken.isdisjoint(map(name_key, parts)):
+            columns += [_part(column, side).rename(part) for side, part in enumerate(parts)]
+        else:
+            columns.append(column)
+    split = pd.concat(columns, axis=1)
+    split.attrs = table.attrs
+    return split
+
+
+def _part(column: "pd.Series[Any]", side: int) -> "pd.Series[Any]":
+    codes, cells = distinct_cells(column)
+    texts = [_pressures(cell_text(cell))[side] for cell in cells]
+    numbers = numbers_in(texts)
+    if np.isinf(numbers).any():
+        return pd.Series(np.array([*(text or np.nan for text in texts), np.nan], object)[codes], column.index)
+    return pd.Series(np.append(numbers, np.nan)[codes], column.index)
+
+
+def _pressures(text: str) -> tuple[str, str]:
+    """Part one cell. Whatever is in doubt is left as text, to be refused in its own words.
+
+    >>> [_pressures(text) for text in ("120/80", "90/P", "80/120", "120")]
+    [('120', '80'), ('90', ''), ('80/120', '80/120'), ('120/?', '120/?')]
+    """
+    pair = _PAIR(text)
+    if not pair:
+        doubtful = f"{text}/?" if np.isfinite(read_number(text)) else text
+        return doubtful, doubtful
+    if not pair[2].isdigit():  # Taken by palpation, which gives no diastolic pressure.
+        return pair[1], ""
+    return (pair[1], pair[2]) if int(pair[1]) >= int(pair[2]) else (text, text)

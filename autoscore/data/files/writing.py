@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.cells import NUMBER, distinct_cells
-from autoscore.data.files.grid import Grid
+from autoscore.data.files.grid import CellGrid
 
 _PIECE = 20_000
 
@@ -29,16 +29,16 @@ def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> Non
     safe.to_csv(target, header=header, index=False, lineterminator="\n")
 
 
-def as_grid(table: pd.DataFrame) -> Grid:
+def as_grid(table: pd.DataFrame) -> CellGrid:
     """Return a table's cells as `write_csv` writes them, whole numbers without ".0"."""
     text = io.StringIO()
     columns = (column.convert_dtypes() if column.dtype == float else column for _, column in table.items())
     write_csv(pd.DataFrame({at: column.array for at, column in enumerate(columns)}), text)
     body = text.getvalue().partition("\n")[2].replace("\r", " ")
-    return Grid(list(map(str, table.columns)), body.encode(errors="replace"))
+    return CellGrid(list(map(str, table.columns)), body.encode(errors="replace"))
 
 
-def side_by_side(grid: Grid, added: pd.DataFrame) -> Iterator[bytes]:
+def side_by_side(grid: CellGrid, added: pd.DataFrame) -> Iterator[bytes]:
     """Yield CSV in pieces: each of the grid's rows as it was typed, and then that row of `added`."""
     yield _lines([[*grid.header, *added.columns]])[0] + b"\n"
     codes = np.zeros(len(added), np.intp)
@@ -59,7 +59,7 @@ def side_by_side(grid: Grid, added: pd.DataFrame) -> Iterator[bytes]:
 def _lines(rows: list[list[str]]) -> list[bytes]:
     formulas = {cell for cell in set().union(*rows) if _FORMULA.match(cell)}
     safe = [[inert(cell) if cell in formulas else cell for cell in row] for row in rows] if formulas else rows
-    return Grid.of_rows(rows[0], safe).lines()
+    return CellGrid.of_rows(rows[0], safe).lines()
 
 
 def inert(text: str) -> str:
