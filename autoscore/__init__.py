@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from autoscore.card.errors import InputError as InputError
     from autoscore.card.scorecard import Scorecard as Scorecard
     from autoscore.data.files.reading import read_table as read_table
+    from autoscore.evaluate.results import Results as Results
     from autoscore.fit.estimators import AutoScore as AutoScore
     from autoscore.fit.estimators import OrdinalAutoScore as OrdinalAutoScore
     from autoscore.fit.estimators import SurvivalAutoScore as SurvivalAutoScore
@@ -23,8 +24,10 @@ if TYPE_CHECKING:
     from autoscore.study.export import export_card as export_card
     from autoscore.study.monitor import boosted_model as boosted_model
     from autoscore.study.monitor import monitor as monitor
+    from autoscore.study.progress import Cancelled as Cancelled
     from autoscore.study.recalibrate import recalibrate as recalibrate
     from autoscore.study.sert.run import sert as sert
+    from autoscore.study.steps import StepResult as StepResult
     from autoscore.study.steps import assign_points as assign_points
     from autoscore.study.steps import bin_variables as bin_variables
     from autoscore.study.steps import check_data as check_data
@@ -39,6 +42,9 @@ _MODULES = {
     "SurvivalAutoScore": "fit.estimators",
     "Scorecard": "card.scorecard",
     "InputError": "card.errors",
+    "Results": "evaluate.results",
+    "StepResult": "study.steps",
+    "Cancelled": "study.progress",
     "published": "baselines.published",
     "read_table": "data.files.reading",
     "check_data": "study.steps",

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from enum import StrEnum, auto
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -96,6 +97,13 @@ def suggestion(name: str, known: Iterable[object]) -> str:
     names = {str(candidate).lower(): candidate for candidate in known}
     close = get_close_matches(name.lower(), names, n=1, cutoff=0.7)
     return f"Did you mean {names[close[0]]!r}?" if close else f"There are: {listing(names.values(), 12)}."
+
+
+class FindingKind(StrEnum):
+    """The kinds of finding that other code acts on."""
+
+    CODES = auto()
+    UNKNOWN_OUTCOME = auto()
 
 
 @dataclass(frozen=True)

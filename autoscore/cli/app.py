@@ -65,7 +65,7 @@ def run(arguments: Sequence[str]) -> int:
 def options_of(command: App) -> dict[str, str]:
     """Return the option for each setting of a command. One that is repeated, --grade, also stands for `grades`."""
     options = {
-        argument.field_info.name: argument.name
+        argument.field_info.name: " or ".join(argument.names)
         for argument in command.assemble_argument_collection(parse_docstring=False)
         if argument.name.startswith("--")
     }

@@ -41,9 +41,13 @@ def progress() -> Iterator[Progress]:
     from rich.text import Text
 
     with Console(stderr=True).status("Starting") as status:
-        yield lambda step: status.update(
-            Text(f"{step} ({step.done} of {step.total} done)" if getattr(step, "total", 0) else step)
-        )  # BRIDGE: step.total
+
+        def show(update: Update) -> None:
+            status.update(
+                Text(f"{update} ({update.done} of {update.total} done)" if update.total else update)
+            )
+
+        yield show
 
 
 def say(*paragraphs: object) -> None:

@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from autoscore.card.cells import Floats, cell_text, read_numbers
-from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.errors import Finding, FindingKind, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
@@ -88,7 +88,7 @@ class VisitTable:
         if unknown := int((~known).sum()):
             message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
             concern = unknown > _TOLERABLE_LOSS * len(known)
-            visits = visits.noting(Finding("unknown_outcome", "", message, concern))
+            visits = visits.noting(Finding(FindingKind.UNKNOWN_OUTCOME, "", message, concern))
             if visits.patients is not None:
                 visits = replace(visits, patients=patient_codes(visits.patients))
         return Dataset((), observed, **{each.name: getattr(visits, each.name) for each in fields(VisitTable)})
@@ -203,7 +203,7 @@ def read_visits(
     if patients is None:
         usual = (name for name in usual_patient if isinstance(name, str) and name in table)
         if patients := next(usual, None) or repeating_patient(table):
-            message = f"{patients!r} is taken to identify patients: visits that share it are one patient's."
+            message = f"Visits with the same {patients!r} count as one patient's."
             findings.append(Finding("patient", patients, message))
     named = _spelled(table.columns, [each for each in (patients, dates, weights) if isinstance(each, str)])
     if dates is not None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from autoscore.card.cells import NO, YES, Floats, level_key
@@ -16,8 +15,9 @@ from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.columns import Column, LevelColumn, Rows
 from autoscore.data.outcomes import Binary, Observed
+from autoscore.data.privacy import can_show, patients_by_group
 from autoscore.evaluate.names import counted
-from autoscore.evaluate.thresholds import Rule, choose_threshold
+from autoscore.evaluate.ranks import Rule, choose_threshold
 from autoscore.fit.items import (
     column_named,
     item_bands,
@@ -30,8 +30,6 @@ from autoscore.regression.design import Codes, Positions
 from autoscore.regression.likelihood import likelihood_of
 from autoscore.regression.solver import fit_bands
 
-# A level or a measurement held by fewer patients is not described, as that could point to one of them.
-_FEWEST_DESCRIBED = 10
 # Above this many rows, a column's mean, spread and percentiles come from a sample.
 _MOST_DESCRIBED = 100_000
 _LEAST_RISK = 1e-6
@@ -156,13 +154,13 @@ def _summary(
 def _levels(column: LevelColumn) -> dict[str, Any]:
     counts = per_level(column).astype(int).tolist()
     pairs = zip(column.levels, counts, strict=True)
-    return {"levels": {level: count for level, count in pairs if count >= _FEWEST_DESCRIBED}}
+    return {"levels": {level: count for level, count in pairs if can_show(count)}}
 
 
 def _spread(values: Floats) -> dict[str, Any]:
     ordered = np.sort(values)
     ordered = ordered[: np.searchsorted(ordered, np.nan)]
-    if len(ordered) < _FEWEST_DESCRIBED:
+    if not can_show(len(ordered)):
         return {}
     below, part = np.divmod(np.array(PERCENTILES) / 100 * (len(ordered) - 1), 1)
     lower, upper = ordered[below.astype(int)], ordered[below.astype(int) + 1]
@@ -178,9 +176,8 @@ def review_card(
     assert card.development
     counts: list[Sequence[int]] = [summary.patients for summary in card.development.items]
     if patients is not None:
-        people = pd.factorize(patients, use_na_sentinel=False)[0]
         counts = [
-            np.bincount(pd.unique(people * 256 + bands) % 256, minlength=item.n_bands + 1).tolist()
+            patients_by_group(bands, item.n_bands + 1, patients).tolist()
             for item, bands in zip(card.items, item_bands(card.items, columns), strict=True)
         ]
     findings: list[Finding] = []

@@ -30,6 +30,7 @@ def make_item(
         "variable": column.name,
         "label": column.label,
         "unit": column.unit,
+        "measurement": column.measurement,
         "points": tuple(map(int, points)),
         "missing": None if missing is None else int(missing),
         "missing_rule": missing_rule,

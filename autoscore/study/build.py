@@ -17,10 +17,7 @@ from autoscore.fit.settings import Method, Ranking, Shape
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, silent
 from autoscore.study.settings import KEYWORDS, Study
-from autoscore.study.stages import FILES, read_study, run_study, write_study
-
-__all__ = ["FILES", "build", "write_build"]  # BRIDGE: take FILES and write_study from stages.py.
-write_build = write_study  # BRIDGE
+from autoscore.study.stages import FILES, read_study, run_study
 
 Names = Sequence[str] | str
 Day = datetime.date | str | int
@@ -164,7 +161,7 @@ def build(
         Refit the black boxes with vital signs as NEWS2 points; and the first on growing sets of columns.
     progress
         Called as each step starts, with its words, which also carry `stage`, `done` and `total`. If it
-        raises an exception the build stops, and no file is written or replaced.
+        raises `Cancelled` the build stops, and no file is written or replaced.
     **keys
         The study file's own names for three of the above: `variable`, `label` and `events`.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 
 class StudyStage(StrEnum):
@@ -47,7 +47,7 @@ class Cancelled(Exception):
     """Raise this from a `progress` callback to stop the job. No file is then written or replaced."""
 
 
-Progress = Callable[[Any], None]  # BRIDGE: Callable[[Update], None], once every job uses `announcer`.
+Progress = Callable[[Update], None]
 
 
 def silent(update: str) -> None:

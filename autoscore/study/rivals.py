@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import product
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
 
@@ -18,7 +18,9 @@ from autoscore.card.schema import Name
 from autoscore.data.columns import Column, Declared
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
+from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import Prediction
+from autoscore.evaluate.results import Results
 from autoscore.fit.settings import NAMES_COLUMNS, Keyword, Settings, setting
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 
@@ -70,18 +72,11 @@ class Rivals(Settings):
             )
 
 
-@dataclass
-class RivalResults:
-    """Each rival's prediction of every row. `seconds` is the time spent fitting black boxes.
+class FittedRivals(NamedTuple):
+    """Each rival's prediction of every row, and what fitting them found."""
 
-    `cross_validated` gives, by label, the discrimination of black boxes on held-out development rows.
-    """
-
-    predictions: list[Prediction] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    seconds: float = 0.0
-    cross_validated: dict[str, float] = field(default_factory=dict)
+    predictions: list[Prediction]
+    results: Results
 
 
 def run_rivals(
@@ -97,24 +92,25 @@ def run_rivals(
     estimators: Sequence[Any] = (),
     seed: int = 0,
     progress: Progress = silent,
-) -> RivalResults:
+) -> FittedRivals:
     """Fit the rivals on development rows (`columns`, `observed`, `patients`, `weights`) and predict `table`.
 
     Published scores read `vitals`, if given: the rows of `table` as `standard_vitals` names them.
     `estimators` are further models, as scikit-learn classifiers.
     """
-    from autoscore.baselines.attribution import attribution_table
-    from autoscore.baselines.black_boxes import fit_black_box
+    from autoscore.baselines.black_boxes import attribution_table, fit_black_box
     from autoscore.baselines.training import TooFewPatients
     from autoscore.data.check.check import read_like
 
     rivals.check(observed.outcome)
     charted = (table, declared) if vitals is None else (vitals, {})
-    results = RivalResults(published_predictions(*charted, names=rivals.published))
+    predictions = published_predictions(*charted, names=rivals.published)
+    findings, cross_validated, seconds = [], {}, 0.0
+    tables: dict[str, pd.DataFrame] = {}
     table_columns: Sequence[Column] = ()
     for name, sicker in rivals.columns.items():
         label = declared[name].label if name in declared else ""
-        results.predictions.append(column_prediction(table, name, sicker, label=label or ""))
+        predictions.append(column_prediction(table, name, sicker, label=label or ""))
     plans = [(model, Variant()) for model in (*rivals.all_models, *estimators)]
     plans += [(rivals.models[0], variant) for variant in growing_sets(rivals.feature_sets, columns)]
     if rivals.news2_points:
@@ -130,19 +126,25 @@ def run_rivals(
                 model, variant.view(columns), observed, patients=patients, weights=weights, **options
             )
         except TooFewPatients as error:
-            results.findings.append(Finding("rival_skipped", "", f"The rival {title} was left out. {error}"))
+            findings.append(Finding("rival_skipped", "", f"The rival {title} was left out. {error}"))
             continue
         finally:
-            results.seconds += time.perf_counter() - start
+            seconds += time.perf_counter() - start
         box = replace(box, name=box.name + variant.name, label=box.label + variant.label)
         table_columns = table_columns or read_like(columns, table)
-        results.predictions.append(box.predict(variant.view(table_columns)))
+        predictions.append(box.predict(variant.view(table_columns)))
         if box.held_out is not None and not variant.name:
-            results.cross_validated[box.label] = discrimination(observed, box.held_out, weights)
-        if rivals.shap and box.name in _SHAP_MODELS and "attribution" not in results.tables:
-            results.tables["attribution"] = attribution_table(box, columns, seed=seed)
-    results.predictions = _named_apart(results.predictions)
-    return results
+            cross_validated[box.label] = discrimination(observed, box.held_out, weights)
+        if rivals.shap and box.name in _SHAP_MODELS and TableName.ATTRIBUTION not in tables:
+            tables[TableName.ATTRIBUTION] = attribution_table(box, columns, seed=seed)
+    results = Results(
+        observed.outcome,
+        tables=tables,
+        findings=tuple(findings),
+        cross_validated=cross_validated,
+        rival_seconds=seconds,
+    )
+    return FittedRivals(_named_apart(predictions), results)
 
 
 def _named_apart(predictions: Sequence[Prediction]) -> list[Prediction]:

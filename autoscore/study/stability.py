@@ -17,7 +17,8 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.dataset import Dataset
 from autoscore.data.splits import patient_codes
 from autoscore.evaluate import stability
-from autoscore.evaluate.evidence import METRIC_COLUMNS, Evidence
+from autoscore.evaluate.names import TableName
+from autoscore.evaluate.results import METRIC_COLUMNS, Results
 from autoscore.evaluate.stability import Rebuilt, Totals
 from autoscore.fit.derive import derive
 from autoscore.fit.items import column_totals
@@ -65,7 +66,7 @@ def bootstrap_derivation(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
-) -> Evidence:
+) -> Results:
     """Repeat `derive`, which gave `card` on these rows, in each resample of whole patients.
 
     The tables are `optimism`, `selection` and `instability`. Neither `workers` nor a Dask `scheduler`
@@ -128,19 +129,21 @@ def connect(scheduler: str) -> Iterator[Any]:
         yield client
 
 
-def _evidence(derivation: _Derivation, card: Scorecard, results: Sequence[Rebuilt | str]) -> Evidence:
+def _evidence(derivation: _Derivation, card: Scorecard, results: Sequence[Rebuilt | str]) -> Results:
     rebuilt = [each for each in results if isinstance(each, Rebuilt)]
     findings = list(_failures([each for each in results if isinstance(each, str)], len(results)))
     # With most resamples lost, those that are left are not a fair sample.
     rebuilt = rebuilt if 2 * len(rebuilt) >= len(results) else []
     optimism = stability.optimism_table(card, derivation.totals, derivation.dataset.observed, rebuilt)
-    tables = {"optimism": optimism.assign(failed=sum(isinstance(each, str) for each in results))}
+    tables: dict[str, pd.DataFrame] = {
+        TableName.OPTIMISM: optimism.assign(failed=sum(isinstance(each, str) for each in results))
+    }
     if rebuilt:
         labels = {column.name: column.label or column.name for column in derivation.dataset.columns}
-        tables["selection"] = stability.selection_table(card, labels, rebuilt)
-        tables["instability"] = stability.instability_table(card, derivation.totals, rebuilt)
+        tables[TableName.SELECTION] = stability.selection_table(card, labels, rebuilt)
+        tables[TableName.INSTABILITY] = stability.instability_table(card, derivation.totals, rebuilt)
         findings += _instabilities(tables, len(rebuilt))
-    return Evidence(optimism[METRIC_COLUMNS], tables, tuple(findings))
+    return Results(card.outcome, metrics=optimism[METRIC_COLUMNS], tables=tables, findings=tuple(findings))
 
 
 def _failures(reasons: Sequence[str], resamples: int) -> Iterator[Finding]:
@@ -154,7 +157,7 @@ def _failures(reasons: Sequence[str], resamples: int) -> Iterator[Finding]:
 
 
 def _instabilities(tables: dict[str, pd.DataFrame], resamples: int) -> Iterator[Finding]:
-    optimism, chosen = tables["optimism"], tables["selection"]
+    optimism, chosen = tables[TableName.OPTIMISM], tables[TableName.SELECTION]
     if len(partly := optimism[optimism["resamples"] < resamples]):
         counts = ", ".join(f"{line.metric} in {line.resamples!s}" for line in partly.itertuples())
         yield Finding("gap", "", f"Of {resamples} bootstrap cards, not all could be measured: {counts}.")

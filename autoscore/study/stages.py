@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.errors import Finding, InputError
+from autoscore.card.errors import Finding, FindingKind, InputError
 from autoscore.card.scorecard import Scorecard
 from autoscore.cohort.dictionary import described
 from autoscore.data.check.check import read_like
@@ -23,9 +23,9 @@ from autoscore.data.dataset import Dataset, read_dataset
 from autoscore.data.files.reading import read_table
 from autoscore.data.splits import Split, split_rows
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
-from autoscore.evaluate.evidence import Evidence
-from autoscore.evaluate.prediction import card_prediction
-from autoscore.evaluate.results import Results
+from autoscore.evaluate.names import TableName
+from autoscore.evaluate.prediction import Prediction, card_prediction
+from autoscore.evaluate.results import Job, Results
 from autoscore.export.calculator import calculator
 from autoscore.export.paper import paper_card
 from autoscore.fit.derive import Derived, derive
@@ -33,17 +33,15 @@ from autoscore.fit.finish import describe_items, review_card
 from autoscore.fit.items import item_bands
 from autoscore.fit.settings import CardSettings
 from autoscore.fit.tuning.edits import edits_text
-from autoscore.study.appraisal import appraise, subgroup_columns
+from autoscore.report.page import write_report
 from autoscore.study.cohort import PERIOD, StudyTable, build_cohort
-from autoscore.study.description import describe_development, selection_tables
+from autoscore.study.comparison import measure, subgroup_columns
+from autoscore.study.description import describe_development, describe_methods, survey_candidates
 from autoscore.study.outputs import StrPath
-from autoscore.study.preparation import Prepared as _Old
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
-from autoscore.study.report import write_report
-from autoscore.study.rivals import RivalResults, run_rivals
+from autoscore.study.rivals import FittedRivals, run_rivals
 from autoscore.study.settings import Study
 from autoscore.study.stability import RESAMPLES, bootstrap_derivation
-from autoscore.study.statements import build_statements
 
 FILES = ("card.json", "card.pdf", "calculator.html", "report.html", "metrics.csv", "study.toml", "tune.toml")
 
@@ -215,21 +213,27 @@ def compare_card(
 ) -> Results:
     """Gather the evidence on a card: bootstraps, other sizes, and the test rows beside its rivals."""
     announce = announcer(progress, StudyStage.COMPARE)
-    study, split, development, card = prepared.study, prepared.split, prepared.development, derived.card
-    stability = Evidence(pd.DataFrame(), {}, ())
+    study, dataset, split, development = (
+        prepared.study,
+        prepared.dataset,
+        prepared.split,
+        prepared.development,
+    )
+    card = derived.card
+    stability = Results(card.outcome)
     if not derived.given and (resamples := _resamples(prepared)):
         stability = bootstrap_derivation(
             development, study.card, card, resamples=resamples, scheduler=scheduler, progress=progress
         )
     announce("Ranking variables, and cross-validating cards of each size")
-    tables, sampled = selection_tables(_Old(prepared))
+    survey = survey_candidates(study, development, derived.barred)
 
-    tested = prepared.dataset.take(np.concatenate(list(split.tests.values())))
+    tested = dataset.take(np.concatenate(list(split.tests.values())))
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
-    rivals = _rivals(prepared, tested, estimators, progress)
+    predictions, rivals = _rivals(prepared, tested, estimators, progress)
     announce("Measuring on the test rows")
-    evidence = appraise(
-        [card_prediction(card, tested.table), *rivals.predictions],
+    measured = measure(
+        [card_prediction(card, tested.table), *predictions],
         tested.table,
         tested.observed,
         card=card,
@@ -240,41 +244,32 @@ def compare_card(
         other_outcomes=study.report.other_outcomes,
         seed=study.card.seed,
     )
-    description, noticed = describe_development(_Old(prepared), card, tables["ranking"])
-    tables |= description | evidence.tables | stability.tables | rivals.tables
-    findings = (
-        *derived.findings,
-        *evidence.findings,
-        *stability.findings,
-        *noticed,
-        *_data_findings(development, card),
-    )
-    eligible = [each for each in development.columns if each.name not in derived.barred]
-    return Results(
-        card.title,
+    description = describe_development(dataset, split, development, card, survey.tables[TableName.RANKING])
+    results = Results(
         card.outcome,
         card,
-        pd.concat([each.metrics for each in (evidence, stability) if len(each.metrics)], ignore_index=True),
-        tables,
-        (*findings, *sampled, *rivals.findings),
-        build_statements(_Old(prepared), card, tables, eligible),
+        job=Job.BUILD,
+        findings=derived.findings,
         alternatives=derived.alternatives,
-        cross_validated=rivals.cross_validated,
-        rival_seconds=rivals.seconds,
+        methods=describe_methods(study, dataset, split, development, derived, stability),
     )
+    results = results.including(measured, stability, description)
+    return results.adding(findings=_data_findings(development, card)).including(survey, rivals)
 
 
 def _data_findings(development: Dataset, card: Scorecard) -> list[Finding]:
     """Return the data check's findings. Bare codes matter once they are printed on the card."""
     return [
-        replace(each, concern=True) if each.kind == "codes" and each.variable in card.variables else each
+        replace(each, concern=True)
+        if each.kind == FindingKind.CODES and each.variable in card.variables
+        else each
         for each in development.findings
     ]
 
 
 def _rivals(
     prepared: Prepared, tested: Dataset, estimators: Sequence[Any], progress: Progress
-) -> RivalResults:
+) -> FittedRivals:
     """Fit the rivals on the development rows, and predict the test rows."""
     study, development, vitals = prepared.study, prepared.development, prepared.source.vitals
     labelled = {
@@ -295,13 +290,16 @@ def _rivals(
         seed=study.card.seed,
         progress=progress,
     )
-    if study.lstm:
-        announcer(progress, StudyStage.COMPARE)("Training the LSTM")
-        _add_lstm(rivals, prepared, tested)
-    return rivals
+    if not study.lstm:
+        return rivals
+    announcer(progress, StudyStage.COMPARE)("Training the LSTM")
+    prediction, seconds = _lstm(prepared, tested)
+    results = replace(rivals.results, rival_seconds=rivals.results.rival_seconds + seconds)
+    return FittedRivals([*rivals.predictions, prediction], results)
 
 
-def _add_lstm(rivals: RivalResults, prepared: Prepared, tested: Dataset) -> None:
+def _lstm(prepared: Prepared, tested: Dataset) -> tuple[Prediction, float]:
+    """Return the LSTM's prediction of the test rows, and the seconds that it took to train."""
     from autoscore.baselines.lstm import fit_lstm
 
     development, observations = prepared.development, prepared.source.observations
@@ -313,9 +311,10 @@ def _add_lstm(rivals: RivalResults, prepared: Prepared, tested: Dataset) -> None
         patients=development.patients,
         seed=prepared.study.card.seed,
     )
-    rivals.seconds += time.perf_counter() - start
-    columns = read_like(development.columns, tested.table)
-    rivals.predictions.append(network.predict(columns, observations(tested.positions)))
+    seconds = time.perf_counter() - start
+    return network.predict(
+        read_like(development.columns, tested.table), observations(tested.positions)
+    ), seconds
 
 
 def _resamples(prepared: Prepared) -> int:
@@ -349,6 +348,6 @@ def write_study(
         (folder / "card.pdf").write_bytes(paper_card(card))
     except InputError as error:  # The card and its evidence stand, even if no page can hold it.
         unprinted = Finding("no_paper", "", f"card.pdf was not written. {error}", concern=True)
-        results = replace(results, findings=(*results.findings, unprinted))
+        results = results.adding(findings=[unprinted])
     write_report(folder, results)
     return results

@@ -53,7 +53,6 @@ def test_an_excluded_column_does_not_displace_its_duplicate(visits):
     assert "age_again" in card.variables
 
 
-@pytest.mark.xfail(reason="BRIDGE: until every owner has landed", strict=False)
 def test_bootstraps_and_folds_bar_for_themselves_what_would_reassure(visits):
     settings = QUICK | {"n_variables": 2, "parsimony": 2, "bootstraps": 10}
     barred, kept = (build(visits, **settings, keep=keep).tables for keep in ([], ["lactate"]))

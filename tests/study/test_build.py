@@ -227,6 +227,6 @@ def test_a_measurement_whose_omission_would_reassure_stays_off_the_card_unless_a
     results = build(table, outcome="admitted", **QUICK)
     assert "lactate" not in results.card.variables
     assert any("'lactate' was kept off the card" in concern for concern in results.concerns)
-    assert "We barred Lactate" in results.statements["method"]
+    assert "We barred Lactate" in results.methods["method"]
     asked = build(table, outcome="admitted", keep=["lactate"], **QUICK)
     assert any("of 'lactate' comes from whether it was recorded" in concern for concern in asked.concerns)

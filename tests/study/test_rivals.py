@@ -33,12 +33,14 @@ def run(rivals, table, event=None, **options):
 
 def test_the_default_rivals_predict_every_row_and_learn_only_from_development_rows(visits):
     steps = []
-    results = run(Rivals(), visits, progress=steps.append)
-    found = {each.name: each for each in results.predictions}
+    fitted = run(Rivals(), visits, progress=steps.append)
+    found = {each.name: each for each in fitted.predictions}
     assert {"news2", "mews", "gradient_boosting", "spline_logistic"} <= set(found)
     assert {len(each) for each in found.values()} == {900}
     assert steps == ["Fitting gradient boosting", "Fitting spline logistic"]
-    assert results.seconds > 0 and 0.55 < results.cross_validated["Gradient boosting"] < 0.95
+    assert (
+        fitted.results.rival_seconds > 0 and 0.55 < fitted.results.cross_validated["Gradient boosting"] < 0.95
+    )
     alone = run(Rivals(published=()), visits.iloc[DEVELOPMENT]).predictions
     for each in alone:
         np.testing.assert_array_equal(each.score, found[each.name].score[DEVELOPMENT])
@@ -84,7 +86,7 @@ def test_vital_signs_as_news2_points_lose_what_lies_within_a_band(visits):
 def test_shap_is_summarised_and_drawn_with_text_as_text(visits, needs):
     needs(find_spec("lightgbm"), "lightgbm")
     table = visits.assign(**{"cost $a$ <b>": visits["heart_rate"] * 2 + visits["age"]})
-    summary = run(Rivals(published=(), models=(), shap=True), table).tables["attribution"]
+    summary = run(Rivals(published=(), models=(), shap=True), table).results.tables["attribution"]
     assert summary["n"].min() >= FEWEST_IN_BAND and summary["importance"].is_monotonic_decreasing
     age = summary[summary["variable"] == "age"]
     assert age["mean"].iloc[0] < 0 < age["mean"].iloc[-1]
@@ -92,9 +94,9 @@ def test_shap_is_summarised_and_drawn_with_text_as_text(visits, needs):
 
 
 def test_a_model_that_cannot_be_fitted_is_named_and_left_out(visits):
-    results = run(Rivals(published=()), visits, event=np.arange(900) == 5)
-    assert [each.name for each in results.predictions] == ["spline_logistic"]
-    assert "gradient boosting was left out" in results.findings[0].message
+    fitted = run(Rivals(published=()), visits, event=np.arange(900) == 5)
+    assert [each.name for each in fitted.predictions] == ["spline_logistic"]
+    assert "gradient boosting was left out" in fitted.results.findings[0].message
 
 
 @pytest.mark.parametrize(

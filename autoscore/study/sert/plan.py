@@ -12,7 +12,7 @@ import pandas as pd
 from autoscore.card.errors import InputError
 from autoscore.card.schema import Frozen, parse
 from autoscore.card.tally import Mask
-from autoscore.data.headers import score_data
+from autoscore.card.units import score_data
 from autoscore.data.outcomes import Binary
 from autoscore.data.splits import Positions, split_rows
 from autoscore.evaluate.names import cohort_title

@@ -10,7 +10,7 @@ from autoscore.baselines.extras import need
 from autoscore.card.errors import Finding, InputError
 from autoscore.cohort.layout import SHIPPED
 from autoscore.data.files.writing import write_csv
-from autoscore.export.calculator import Stage, calculator
+from autoscore.export.calculator import StageCards, calculator
 from autoscore.export.paper import paper_card
 from autoscore.report.sert import SertResults, index_page
 from autoscore.study.cohort import ARRIVAL, PATIENT, build_cohort
@@ -120,7 +120,7 @@ def _write_set(folder: Path, results: SertResults) -> SertResults:
     """Write what shows the cards together. Returns the results as reported."""
     folder.mkdir(exist_ok=True)
     stages = [
-        Stage(title, cards)
+        StageCards(title, cards)
         for title, members in results.stages.items()
         if (cards := [each.card for each in members if each.card])
     ]
