@@ -81,10 +81,6 @@ class PublishedScore:
         return isinstance(_load(self.name).items[0], RatioItem)
 
     @property
-    def chart(self) -> Any:  # BRIDGE: use `is_ratio`
-        return type("Chart", (), {"ratio": self.is_ratio})
-
-    @property
     def card(self) -> Scorecard:
         """The score as a card, to print or export. It reads columns by their standard names and units."""
         if self.is_ratio:
