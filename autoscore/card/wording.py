@@ -8,7 +8,7 @@ from typing import NamedTuple
 from autoscore.card.cells import YES, level_key
 from autoscore.card.conditions import Condition
 from autoscore.card.inputs import Input, Inputs, LevelInput, NumberInput
-from autoscore.card.items import CountItem, HighestItem, Item, LevelItem, NumericItem, RatioItem
+from autoscore.card.items import ColumnItem, CountItem, HighestItem, Item, NumericItem, RatioItem
 from autoscore.card.risk import ActionBand
 from autoscore.card.scorecard import Scorecard
 
@@ -115,7 +115,7 @@ class Words:
     details: str = "Points and details"
     meanings: str = "What each total means"
     private: str = "Nothing that you enter is stored or sent anywhere."
-    taken_as: str = "Not recorded: taken as {level}"
+    taken_as: str = "Taken as {level}"
     out_of: str = "of {total}"
     one_point: str = "{points} pt"
     many_points: str = "{points} pts"
@@ -154,7 +154,6 @@ class Words:
 
 
 WORDS = Words()
-CAUTION = WORDS.caution  # BRIDGE
 
 
 class SignGroup(NamedTuple):
@@ -323,15 +322,25 @@ def instead_of_risk(card: Scorecard) -> str:
     )
 
 
+def asked_with(card: Scorecard) -> dict[str, list[str]]:
+    """Return the inputs that a form asks for under each item. One that is shared goes with the simplest."""
+    asked: dict[str, list[str]] = {}
+    for item in sorted(card.items, key=lambda item: (not isinstance(item, ColumnItem), len(item.inputs))):
+        new = [
+            each for name, each in item.inputs.items() if not any(name in names for names in asked.values())
+        ]
+        asked[item.variable] = [each.variable for each in sorted(new, key=lambda each: each.optional)]
+    return asked
+
+
 def optional_heading(card: Scorecard) -> str:
     """Head the inputs that no item reads."""
     scored = {name for item in card.items for name in item.inputs}
     return WORDS.for_signs if not card.scope or scored.issuperset(card.scope.variables) else WORDS.for_others
 
 
-def choices(inputs: Sequence[LevelInput | LevelItem]) -> list[tuple[str, str]]:
+def choices(inputs: Sequence[LevelInput]) -> list[tuple[str, str]]:
     """Return the value and the words of each entry in a drop-down list that serves all of `inputs`."""
-    inputs = [each.input if isinstance(each, LevelItem) else each for each in inputs]  # BRIDGE
     distinct = {level_key(level): (level, each.level_text(level)) for each in inputs for level in each.levels}
     listed = list(distinct.values())
     if all(level.isdecimal() for level, _ in listed) and len(listed) <= 8:
@@ -343,7 +352,7 @@ def choices(inputs: Sequence[LevelInput | LevelItem]) -> list[tuple[str, str]]:
     return listed
 
 
-def unlisted_level(inputs: Sequence[LevelInput | LevelItem]) -> str:
+def unlisted_level(inputs: Sequence[LevelInput]) -> str:
     """Return a value that counts as "any other", even where a level has that very name."""
     text = WORDS.any_other
     while any(text in each.spellings for each in inputs):

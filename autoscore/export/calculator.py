@@ -9,7 +9,6 @@ from autoscore.card import wording
 from autoscore.card.display import risk_lines
 from autoscore.card.errors import InputError
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import ColumnItem, Item
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.wording import WORDS
@@ -82,7 +81,8 @@ def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "") -> s
         title=title or (only.title if only else WORDS.calculator),
         sections=[_section(stage, questions) for stage in stages],
         only=only,
-        rows=_item_rows(only, questions) if only else [],
+        questions=questions,
+        asked_with=wording.asked_with(only) if only else {},
         hints={group.variable: group.signs for group in wording.sign_groups(only)} if only else {},
         lines=risk_lines(only, most=40) if only else [],
         data={"cards": [_card_data(card, questions) for card in every], "words": asdict(WORDS)},
@@ -113,17 +113,6 @@ def _section(stage: StageCards, questions: dict[str, _Question]) -> _Section:
         [questions[name] for name in new if name not in scored],
         WORDS.for_signs if only_signs else WORDS.for_others,
     )
-
-
-def _item_rows(card: Scorecard, questions: dict[str, _Question]) -> list[tuple[Item, list[_Question]]]:
-    """Put each question with the item that is its column, or else with the first item that reads it."""
-    placed = {item.variable for item in card.items if isinstance(item, ColumnItem)}
-    rows = []
-    for item in card.items:
-        names = [name for name in item.inputs if isinstance(item, ColumnItem) or name not in placed]
-        placed.update(names)
-        rows.append((item, [questions[name] for name in names]))
-    return rows
 
 
 def _card_data(card: Scorecard, questions: dict[str, _Question]) -> dict[str, Any]:

@@ -254,7 +254,7 @@ class _Builder:
         self._headings(sheet, self.row, [WORDS.item, WORDS.value, WORDS.points, WORDS.band], widths)
         self.row += 1
         sheet.raw.set_selection(self.row, 1, self.row, 1)
-        own = [item.variable for item in card.items if isinstance(item, ColumnItem)]
+        asked_with = wording.asked_with(card)
         cells: dict[str, str] = {}
         for item, scored, texts in zip(card.items, workings.items, self.band_texts, strict=True):
             band = workings.of_patient(scored.band)
@@ -266,9 +266,8 @@ class _Builder:
                 continue
             sheet.put(self.row, 1, wording.how_scored(item), styles["hint"])
             self._name(item.heading, "name")
-            for name in item.inputs:
-                if name not in own and name not in cells:
-                    cells[name] = self._ask(card.all_inputs[name], "part")
+            for name in asked_with[item.variable]:
+                cells[name] = self._ask(card.all_inputs[name], "part")
         others = [wanted for name, wanted in card.all_inputs.items() if name not in cells]
         if others:
             self._headings(sheet, self.row, [wording.optional_heading(card), WORDS.value, "", ""], widths)
