@@ -25,9 +25,6 @@ class StageCards:
     note: str = ""
 
 
-Stage = StageCards  # BRIDGE
-
-
 @dataclass
 class _Question:
     """One column, as each card reads it."""
