@@ -45,6 +45,18 @@ def test_tune_writes_a_build_that_can_be_repeated_and_tuned_again(folder, cli):
     assert Scorecard.load(folder / "third" / "card.json").version == second.version
 
 
+def test_a_danger_sign_on_another_column_is_added_and_outlasts_the_next_tuning(folder, cli):
+    path = folder / "first" / "tune.toml"
+    text = path.read_text(encoding="utf-8").removesuffix('[[item]]\nvariable = "Cancer"\n')
+    path.write_text(text + '[[danger_sign]]\nvariable = "cancer"\nlevels = ["yes"]\n', encoding="utf-8")
+    assert cli("tune", path, "--out", folder / "second")[0] == 0
+    assert cli("tune", folder / "second", "--out", folder / "third")[0] == 0
+    second, third = (Scorecard.load(folder / name / "card.json") for name in ("second", "third"))
+    assert second.version == third.version
+    patient = {"age": 20, "lactate": 1, "systolic": 130}
+    assert [third.explain(patient | {"cancer": flag})["alert"].item() for flag in (1, 0)] == [True, False]
+
+
 def test_test_rows_do_not_shape_the_tuned_card(folder, cli):
     cli("tune", folder / "first", "--out", folder / "plain")
     visits = pd.read_csv(folder / "visits.csv")

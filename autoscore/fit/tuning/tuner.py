@@ -321,7 +321,12 @@ class Tuner:
 
 def _new_input(column: Column, signs: Sequence[Condition]) -> Input:
     """Declare a column that the card has not read before. A rare level is listed only if a sign names it."""
-    fields = {"variable": column.name, "label": column.label, "unit": column.unit}
+    fields = {
+        "variable": column.name,
+        "label": column.label,
+        "unit": column.unit,
+        "measurement": column.measurement,
+    }
     if isinstance(column, NumericColumn):
         return parse(NumberInput, fields | {"decimals": column.decimals, "accepted": column.accepted})
     named = [level for sign in signs if sign.variable == column.name for level in sign.levels]
