@@ -1,4 +1,4 @@
-"""Testing a share or a mean against its reference in every period, and putting the alerts in words.
+"""How an alert is raised: visits are put in periods, and a share or a mean is tested in each.
 
 Each period is tested alone and pooled with the periods before it, so that small periods still add up to
 evidence. Arrays of results have a row for each of `WIDTHS` and a column for each period.
@@ -14,15 +14,99 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from autoscore.card.cells import Floats, Mask
-from autoscore.evaluate.periods import Calendar
+from autoscore.data.privacy import can_show
+from autoscore.evaluate.names import date_precision
 from autoscore.evaluate.ranks import Codes, ratio
 
+Unit = Literal["day", "week", "month", "year"]
+Kind = Literal["patients", "outcomes", "recording"]
+KINDS: dict[Kind, str] = {
+    "recording": "The recording changed",
+    "patients": "The patients changed",
+    "outcomes": "The same patients now fare differently",
+}
+
+_FEWEST_EARLY = 500
+_LONGEST_SPAN_IN_DAYS: dict[Unit, int] = {"day": 35, "week": 550, "month": 2200}
+_CODES = {"day": "D", "month": "M", "year": "Y"}
 WIDTHS = (1, 2, 4, 8)
 # The least shift worth an alert, in standard deviations of the reference or, for a share, as Cohen's h.
 LEAST_SHIFT = 0.15
 # The chance that a steady stream passes any test of one family, before sizes are looked at.
 FALSE_ALARM = 0.01
 FEWEST_TESTED = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    """The periods in order, and each visit's position among them. A week is labelled by its Monday.
+
+    `covered` is the share of each period that lies between the first visit and the last.
+    """
+
+    unit: Unit
+    labels: tuple[str, ...]
+    period: Codes
+    covered: Floats
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def whole(self) -> NDArray[np.bool_]:
+        return self.covered >= 0.9
+
+    def sums(self, values: NDArray[Any] | None = None) -> Floats:
+        """Add up a value of each visit by period, or count the visits."""
+        return np.bincount(self.period, values, len(self)).astype(np.float64)
+
+    def means(self, values: NDArray[Any], counted: NDArray[Any] | None = None) -> Floats:
+        """Average a value by period, leaving out NaN. `counted` is a mask or weights."""
+        known = ~np.isnan(values)
+        weights = known if counted is None else known * counted
+        means = ratio(self.sums(np.where(known, values, 0) * weights), self.sums(weights))
+        return np.where(can_show(self.sums(weights > 0)), means, np.nan)
+
+    def early(self) -> int:
+        """Return how many periods make the start of the stream: a sixth, or up to half if they are small."""
+        enough = int(np.searchsorted(self.sums().cumsum(), _FEWEST_EARLY)) + 1
+        return max(1, len(self) // 6, min(enough, len(self) // 2))
+
+    def span(self, first: int, last: int) -> str:
+        """Name a run of periods, both ends included."""
+        prefix = "" if self.unit != "week" else "the week of " if first == last else "the weeks of "
+        return prefix + " to ".join(dict.fromkeys((self.labels[first], self.labels[last])))
+
+
+def calendar_of(dates: NDArray[np.datetime64], unit: Unit | None = None) -> Calendar:
+    """Put dates, which have no gaps, into periods. Without a unit, it is chosen from their span.
+
+    >>> calendar_of(np.array(["2024-01-07", "2024-01-08", "2024-01-28"], "M8[D]"), "week").labels
+    ('2024-01-01', '2024-01-08', '2024-01-15', '2024-01-22')
+    """
+    days = dates.astype("M8[D]")
+    unit = unit or _usual_unit(days)
+    # NumPy's weeks start on a Thursday.
+    code, day = "W" if unit == "week" else _CODES[unit], np.timedelta64(1, "D")
+    lead = 3 * day if unit == "week" else 0 * day
+    numbers = (days + lead).astype(f"M8[{code}]").astype(np.int64)
+    held = np.unique(numbers)
+    # Empty periods are shown, unless a stray date would make most of them so.
+    if held[-1] - held[0] < 3 * len(held):
+        held = np.arange(held[0], held[-1] + 1)
+    starts, stops = ((held + step).astype(f"M8[{code}]").astype("M8[D]") - lead for step in (0, 1))
+    covered = (np.minimum(stops, days.max() + day) - np.maximum(starts, days.min())) / (stops - starts)
+    if (days == starts[period := np.searchsorted(held, numbers)]).all():
+        covered = np.ones(len(held))  # The dates only name their periods, as bare years do.
+    labels = starts if unit == "week" else starts.astype(f"M8[{code}]")
+    return Calendar(unit, tuple(map(str, labels)), period, covered)
+
+
+def _usual_unit(days: NDArray[np.datetime64]) -> Unit:
+    if (given := date_precision(days)) != "D":
+        return "year" if given == "Y" else "month"
+    first, last = np.percentile(days.astype(np.int64), [0.5, 99.5])
+    return next((unit for unit, most in _LONGEST_SPAN_IN_DAYS.items() if last - first <= most), "year")
 
 
 class Reference(NamedTuple):
@@ -170,14 +254,6 @@ def _other_visits_by_window(calendar: Calendar, patients: Codes) -> Floats:
     return others
 
 
-Kind = Literal["patients", "outcomes", "recording"]
-KINDS: dict[Kind, str] = {
-    "recording": "The recording changed",
-    "patients": "The patients changed",
-    "outcomes": "The same patients now fare differently",
-}
-
-
 class Alert(NamedTuple):
     """A row of alerts.csv, but that `period` is a position in the calendar."""
 
@@ -249,62 +325,3 @@ def mean_from_to(reading: Departure) -> str:
     """
     places = min(max(1 - floor(log10(abs(reading.observed - reading.expected) or 1)), 0), 8)
     return from_to(reading, f"{{:,.{places}f}}".format)
-
-
-_STEADY: dict[Kind, str] = {
-    "recording": "No change in the recording",
-    "patients": "No change in the patients",
-    "outcomes": "No change in how the same patients fare",
-}
-_ADVICE: dict[Kind, str] = {
-    "recording": "Look at the data feed first: the scores of these visits may be wrong or absent.",
-    "patients": "This alone does not make the risks wrong, but it can change the number of alerts.",
-    "outcomes": "The stated risks no longer hold. If the change lasts, recalibrate on the recent visits.",
-}
-
-
-class Answer(NamedTuple):
-    """Whether one kind of change took place, and in which variables. None is "cannot be told"."""
-
-    kind: Kind
-    changed: bool | None
-    heading: str
-    variables: tuple[str, ...] = ()
-    lines: tuple[str, ...] = ()
-    advice: str = ""
-
-    @property
-    def sentence(self) -> str:
-        return self.heading + (f": {', '.join(self.variables)}." if self.variables else ".")
-
-
-def answer(kind: Kind, alerts: Sequence[Alert], calendar: Calendar) -> Answer:
-    own = [alert for alert in alerts if alert.kind == kind]
-    if not own:
-        return Answer(kind, False, _STEADY[kind])
-    variables = tuple(dict.fromkeys(alert.variable for alert in own))
-    return Answer(kind, True, KINDS[kind], variables, tuple(lines(own, calendar)), _ADVICE[kind])
-
-
-def lines(alerts: Sequence[Alert], calendar: Calendar) -> list[str]:
-    """Give each change one line: its latest figures, and the periods in which it showed."""
-    changes: dict[tuple[str, str, str, bool], list[Alert]] = {}
-    for alert in sorted(alerts):
-        # Which band of a variable moved most varies by chance, so those are one change.
-        what = ("", False) if alert.kind == "patients" else (alert.signal, alert.z > 0)
-        changes.setdefault((alert.variable, alert.level, *what), []).append(alert)
-    return [_line(change, calendar) for change in changes.values()]
-
-
-def _line(change: list[Alert], calendar: Calendar) -> str:
-    first, last = change[0].period, change[-1].period
-    shown = max(change, key=lambda alert: (calendar.whole[alert.period], alert.period))
-    when = calendar.span(first, last)
-    if len(change) <= last - first:
-        when = f"{len(change)} {calendar.unit}s between {calendar.labels[first]} and {calendar.labels[last]}"
-    figures = f"; figures for {calendar.labels[shown.period]}" if first < last else ""
-    if shown.periods_pooled > 1:
-        figures = (
-            f"; figures for the {shown.periods_pooled} {calendar.unit}s to {calendar.labels[shown.period]}"
-        )
-    return f"{shown.detail.removesuffix('.')} (in {when}{figures})."

@@ -12,6 +12,7 @@ from autoscore.data.outcomes import Observed
 from autoscore.drift.alerts import (
     FEWEST_TESTED,
     Alert,
+    Calendar,
     Departure,
     Shift,
     Signal,
@@ -20,7 +21,6 @@ from autoscore.drift.alerts import (
     z_limit,
 )
 from autoscore.drift.stream import Stream
-from autoscore.evaluate.periods import Calendar
 from autoscore.evaluate.ranks import Codes, ratio
 from autoscore.evaluate.targets import ranking_targets
 

@@ -11,6 +11,7 @@ from autoscore.card.errors import Finding, listing
 from autoscore.card.items import LevelItem, NumericItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.units import convert
+from autoscore.data.privacy import FEWEST_PATIENTS, can_show
 from autoscore.drift.alerts import (
     Alert,
     Departure,
@@ -22,7 +23,6 @@ from autoscore.drift.alerts import (
     z_limit,
 )
 from autoscore.drift.stream import ItemValues, Stream, level_counts
-from autoscore.evaluate.periods import FEWEST_DESCRIBED
 
 MOST_LEVELS = 30
 # A column of which this share cannot be read is wrong as a whole.
@@ -176,9 +176,10 @@ def _level_signals(stream: Stream, variable: ItemValues, summary: ItemSummary) -
     codes, title, visits = np.asarray(variable.codes), variable.item.title, max(sum(summary.patients[:-1]), 1)
     counted = stream.judged & (codes >= 0)
     seen = np.bincount(codes[counted], minlength=len(variable.levels)) * _new_levels(variable, summary)
+    seen *= variable.nameable
     # A level that the reference does not list may still have been there, but rare.
-    rare = min(FEWEST_DESCRIBED - 1, max(visits - sum(summary.levels.values()), 0))
-    for code in np.argsort(-seen, kind="stable")[: min(MOST_LEVELS, (seen >= FEWEST_DESCRIBED).sum())]:
+    rare = min(FEWEST_PATIENTS - 1, max(visits - sum(summary.levels.values()), 0))
+    for code in np.argsort(-seen, kind="stable")[: min(MOST_LEVELS, can_show(seen).sum())]:
         shift = stream.windows.share(codes == code, counted, Reference(rare / visits, visits))
 
         def new(reading: Departure, level: str = variable.levels[code]) -> str:
@@ -238,7 +239,9 @@ def _why_refused(variable: ItemValues) -> str:
         return f"the card takes {item.accepted_text or 'plain numbers'}. If the unit differs, name it with `units`"
     assert isinstance(item, LevelItem)
     counts = np.bincount(np.asarray(variable.codes)[variable.refused])
-    common = [variable.levels[code] for code in np.argsort(-counts)[:5] if counts[code] >= FEWEST_DESCRIBED]
+    common = [
+        variable.levels[code] for code in np.argsort(-counts)[:5] if counts[code] and variable.nameable[code]
+    ]
     return f"the card knows {listing(item.levels)}" + (f", but not {listing(common)}" if common else "")
 
 

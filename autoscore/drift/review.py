@@ -1,26 +1,51 @@
 """Every check of a stream in turn, its verdict, and its tables by period."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from autoscore.card.cells import Mask
 from autoscore.card.errors import Finding, listing
-from autoscore.drift.alerts import FEWEST_TESTED, KINDS, WIDTHS, Alert, Answer, answer, lines
+from autoscore.data.privacy import can_show
+from autoscore.drift.alerts import FEWEST_TESTED, KINDS, WIDTHS, Alert, Calendar, Kind
 from autoscore.drift.outcomes import OutcomeCheck, VisitOutcomes, check_outcomes, rows_by_period
 from autoscore.drift.patients import check_patients
 from autoscore.drift.recording import Recording, check_recording
 from autoscore.drift.stream import Stream
 from autoscore.evaluate.calibration import observed_expected
 from autoscore.evaluate.intervals import Estimate, Sample
-from autoscore.evaluate.periods import FEWEST_DESCRIBED
 from autoscore.evaluate.ranks import ratio
 from autoscore.evaluate.scored import Cohort, Scored
 
 _NOTABLE_VOLUME = 1 / 3
+_STEADY: dict[Kind, str] = {
+    "recording": "No change in the recording",
+    "patients": "No change in the patients",
+    "outcomes": "No change in how the same patients fare",
+}
+_ADVICE: dict[Kind, str] = {
+    "recording": "Look at the data feed first: the scores of these visits may be wrong or absent.",
+    "patients": "This alone does not make the risks wrong, but it can change the number of alerts.",
+    "outcomes": "The stated risks no longer hold. If the change lasts, recalibrate on the recent visits.",
+}
+
+
+class Answer(NamedTuple):
+    """Whether one kind of change took place, and in which variables. None is "cannot be told"."""
+
+    kind: Kind
+    changed: bool | None
+    heading: str
+    variables: tuple[str, ...] = ()
+    lines: tuple[str, ...] = ()
+    advice: str = ""
+
+    @property
+    def sentence(self) -> str:
+        return self.heading + (f": {', '.join(self.variables)}." if self.variables else ".")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +92,7 @@ def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
     in_patients, smaller = check_patients(stream, recording)
     fared = check_outcomes(stream, events, recording.misscored, in_patients) if events else None
     alerts = sorted([*recording.alerts, *in_patients, *(fared.alerts if fared else [])])
-    verdict = {kind: answer(kind, alerts, calendar) for kind in KINDS}
+    verdict = {kind: _answer(kind, alerts, calendar) for kind in KINDS}
     if fared is None:
         why = "too few visits have both a score and an outcome" if events else "there are no outcomes"
         verdict["outcomes"] = Answer("outcomes", None, f"How patients fare cannot be told, as {why}")
@@ -94,10 +119,42 @@ def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
         _reference_text(stream),
         tuple(sorted(verdict.values(), key=lambda each: not each.changed)),
         table.assign(period=[calendar.labels[alert.period] for alert in alerts]),
-        tuple(lines(smaller, calendar)),
+        tuple(_lines(smaller, calendar)),
         tuple(findings),
         _tables(stream, events),
     )
+
+
+def _answer(kind: Kind, alerts: Sequence[Alert], calendar: Calendar) -> Answer:
+    own = [alert for alert in alerts if alert.kind == kind]
+    if not own:
+        return Answer(kind, False, _STEADY[kind])
+    variables = tuple(dict.fromkeys(alert.variable for alert in own))
+    return Answer(kind, True, KINDS[kind], variables, tuple(_lines(own, calendar)), _ADVICE[kind])
+
+
+def _lines(alerts: Sequence[Alert], calendar: Calendar) -> list[str]:
+    """Give each change one line: its latest figures, and the periods in which it showed."""
+    changes: dict[tuple[str, str, str, bool], list[Alert]] = {}
+    for alert in sorted(alerts):
+        # Which band of a variable moved most varies by chance, so those are one change.
+        what = ("", False) if alert.kind == "patients" else (alert.signal, alert.z > 0)
+        changes.setdefault((alert.variable, alert.level, *what), []).append(alert)
+    return [_line(change, calendar) for change in changes.values()]
+
+
+def _line(change: list[Alert], calendar: Calendar) -> str:
+    first, last = change[0].period, change[-1].period
+    shown = max(change, key=lambda alert: (calendar.whole[alert.period], alert.period))
+    when = calendar.span(first, last)
+    if len(change) <= last - first:
+        when = f"{len(change)} {calendar.unit}s between {calendar.labels[first]} and {calendar.labels[last]}"
+    figures = f"; figures for {calendar.labels[shown.period]}" if first < last else ""
+    if shown.periods_pooled > 1:
+        figures = (
+            f"; figures for the {shown.periods_pooled} {calendar.unit}s to {calendar.labels[shown.period]}"
+        )
+    return f"{shown.detail.removesuffix('.')} (in {when}{figures})."
 
 
 def _spoilt(stream: Stream, recording: Recording) -> Mask:
@@ -205,7 +262,7 @@ def _measures(stream: Stream, events: VisitOutcomes) -> Iterator[tuple[float, ..
     for rows in rows_by_period(stream.calendar.period[known], len(stream.calendar)):
         rows = rows[~np.isnan(prediction.score[rows])]
         ranking = calibration = Estimate()
-        if len(rows) >= FEWEST_DESCRIBED:
+        if can_show(len(rows)):
             sample = Sample(len(rows), None if patients is None else patients[rows])
             scored = Scored.on(prediction.take(rows), Cohort("", events.observed.take(rows), sample))
             ranking = sample.interval(scored.discrimination, "share")
@@ -230,7 +287,7 @@ def _attribution(stream: Stream) -> dict[str, pd.DataFrame]:
     found = {"attribution": pd.concat(by_period, ignore_index=True)}
     latest = calendar.period >= max(len(calendar) - stream.n_early, stream.n_early)
     ends = [shares[rows & ~np.isnan(shares[:, 0])] for rows in (stream.early, latest)]
-    if min(map(len, ends)) >= FEWEST_DESCRIBED:
+    if can_show(min(map(len, ends))):
         first, last = (end.mean(axis=0) for end in ends)
         changes = pd.DataFrame({"variable": names, "at_start": first, "at_end": last, "change": last - first})
         found["attribution_change"] = changes.sort_values(

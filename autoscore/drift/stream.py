@@ -16,8 +16,8 @@ from autoscore.card.items import ColumnItem, Item, LevelItem, NumericItem
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.mapping import OtherUnit, level_codes, other_unit
-from autoscore.drift.alerts import Windows
-from autoscore.evaluate.periods import FEWEST_DESCRIBED, Calendar
+from autoscore.data.privacy import can_show, patients_by_group
+from autoscore.drift.alerts import Calendar, Windows
 from autoscore.evaluate.prediction import Prediction, card_prediction
 from autoscore.evaluate.ranks import Codes
 
@@ -27,7 +27,8 @@ class ItemValues:
     """Each visit's band on an item, and the values of its `column` unless it has an expression.
 
     In `bands` and `values`, numbers that came in another unit are converted back. `values` are NaN, and
-    `codes` -1, where nothing usable was recorded. `codes` index `levels`.
+    `codes` -1, where nothing usable was recorded. `codes` index `levels`, of which only the `nameable` have
+    enough patients to be printed.
     """
 
     item: Item
@@ -39,6 +40,7 @@ class ItemValues:
     other_unit: OtherUnit | None = None
     codes: Codes | None = None
     levels: list[str] = field(default_factory=list)
+    nameable: Mask = field(default_factory=lambda: np.zeros(0, bool))
 
     @property
     def name(self) -> str:
@@ -57,26 +59,26 @@ class ItemValues:
         counts = np.bincount(np.minimum(self.bands[rows], self.item.n_bands), minlength=self.item.n_bands + 1)
         fields: dict[str, Any] = {}
         if self.codes is not None:
-            seen = np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:].tolist()
-            pairs = zip(self.levels, seen, strict=True)
-            fields["levels"] = {level: count for level, count in pairs if count >= FEWEST_DESCRIBED}
-        elif self.values is not None and len(values := self.values[rows & self.recorded]) >= FEWEST_DESCRIBED:
+            seen = np.bincount(self.codes[rows] + 1, minlength=len(self.levels) + 1)[1:]
+            shown = np.flatnonzero(self.nameable & can_show(seen))
+            fields["levels"] = {self.levels[code]: int(seen[code]) for code in shown}
+        elif self.values is not None and can_show(len(values := self.values[rows & self.recorded])):
             values = values.clip(-1e100, 1e100)
             percentiles = np.percentile(values, PERCENTILES).tolist()
             fields |= {"mean": values.mean(), "sd": values.std(ddof=1), "percentiles": percentiles}
         return ItemSummary(variable=self.name, patients=counts.tolist(), events=[0] * len(counts), **fields)
 
 
-def read_variables(card: Scorecard, table: pd.DataFrame) -> list[ItemValues]:
+def read_variables(card: Scorecard, table: pd.DataFrame, patients: Codes | None) -> list[ItemValues]:
     """Return the card's items in order, and then the other inputs that a mapped table has."""
     summaries = {each.variable: each for each in card.development.items} if card.development else {}
     own_items = {item.variable: item for item in card.items if isinstance(item, ColumnItem)}
     inputs = {}
     for name, wanted in card.all_inputs.items():
         if name in own_items:
-            inputs[name] = _read(card, own_items[name], table[name], summaries.get(name))
+            inputs[name] = _read(card, own_items[name], table[name], patients, summaries.get(name))
         elif name in table:
-            inputs[name] = _read(card, _one_band(wanted), table[name], None)
+            inputs[name] = _read(card, _one_band(wanted), table[name], patients, None)
     expressions = {}
     if len(own_items) < len(card.items):
         as_recorded = card.tally(table).bands
@@ -99,13 +101,20 @@ def _one_band(wanted: Input) -> ColumnItem:
 
 
 def _read(
-    card: Scorecard, item: ColumnItem, cells: "pd.Series[Any]", development: ItemSummary | None
+    card: Scorecard,
+    item: ColumnItem,
+    cells: "pd.Series[Any]",
+    patients: Codes | None,
+    development: ItemSummary | None,
 ) -> ItemValues:
     column = card.all_inputs[item.variable]
     if isinstance(item, LevelItem):
         codes, levels = level_codes(item.input, cells)
         bands = item.locate_levels(levels)[codes]
-        return ItemValues(item, bands, bands, development, column, codes=codes, levels=levels)
+        nameable = can_show(patients_by_group(codes, len(levels), patients))
+        return ItemValues(
+            item, bands, bands, development, column, codes=codes, levels=levels, nameable=nameable
+        )
     values = read_numbers(cells)
     as_recorded = bands = item.locate_numbers(values)
     if other := other_unit(card, item.input, values):
@@ -164,7 +173,7 @@ class Stream:
 
     @cached_property
     def variables(self) -> list[ItemValues]:
-        return read_variables(self.watched.card, self.table)
+        return read_variables(self.watched.card, self.table, self.patients)
 
     @property
     def items(self) -> list[ItemValues]:

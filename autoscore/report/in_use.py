@@ -9,9 +9,9 @@ from autoscore.card.display import risk_lines
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
 from autoscore.drift.alerts import share_text
-from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS
-from autoscore.evaluate.results import Results
-from autoscore.report.blocks import GAP, Cell, Exhibit, grid, interval
+from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS, TableName
+from autoscore.evaluate.results import Results, Topic
+from autoscore.report.blocks import GAP, Cell, Panel, grid, interval
 
 _CALIBRATION = {
     "observed_expected": "Observed / expected",
@@ -20,8 +20,8 @@ _CALIBRATION = {
 }
 
 
-def population_exhibit(tables: Mapping[str, pd.DataFrame]) -> list[Exhibit]:
-    if (table := tables.get("population")) is None:
+def population_panels(tables: Mapping[str, pd.DataFrame]) -> list[Panel]:
+    if (table := tables.get(TableName.POPULATION)) is None:
         return []
 
     def cells(column: str) -> list[Cell]:
@@ -42,7 +42,7 @@ def population_exhibit(tables: Mapping[str, pd.DataFrame]) -> list[Exhibit]:
     if table["development"].isna().all():
         note = "The card holds no summary of its development data to compare with."
         return [
-            Exhibit(
+            Panel(
                 "population_table", "These patients", note, grid(shown.drop(columns="Development")), wide=True
             )
         ]
@@ -55,7 +55,7 @@ def population_exhibit(tables: Mapping[str, pd.DataFrame]) -> list[Exhibit]:
         "and 0.1 or more (for the event rate, a quarter)."
     )
     return [
-        Exhibit("population_table", "These patients and the development data", note, grid(shown), wide=True)
+        Panel("population_table", "These patients and the development data", note, grid(shown), wide=True)
     ]
 
 
@@ -72,13 +72,13 @@ def change_tables(parent: Scorecard, card: Scorecard) -> dict[str, pd.DataFrame]
                 strict=True,
             )
         ]
-        return {"points_change": pd.DataFrame(lines, columns=["variable", "band", "before", "after"])}
+        return {TableName.POINTS_CHANGE: pd.DataFrame(lines, columns=["variable", "band", "before", "after"])}
     totals = card.possible_totals
     table = pd.DataFrame({"total": totals})
     for at, name in enumerate(card.outcome.risk_columns):
         table[f"{name}_before"] = parent.risk_of(totals)[:, at] if parent.risk_table else float("nan")
         table[f"{name}_after"] = card.risk_of(totals)[:, at]
-    return {"risk_change": table}
+    return {TableName.RISK_CHANGE: table}
 
 
 class PairedMeasure(NamedTuple):
@@ -117,27 +117,27 @@ def observed_expected_line(results: Results) -> str:
     return str(before_and_after(results)["_".join(["observed_expected", *results.outcome.risk_keys[-1:]])])
 
 
-def change_exhibits(results: Results) -> Iterator[Exhibit]:
+def change_panels(results: Results) -> Iterator[Panel]:
     card, tables = results.card, results.tables
     assert card
-    note = f"{results.statements['updating']} Both are measured on rows that the new one was not fitted to."
+    note = f"{results.methods[Topic.UPDATING]} Both are measured on rows that the new one was not fitted to."
     paired = pd.DataFrame(before_and_after(results).values(), columns=PairedMeasure._fields)
-    yield Exhibit(
+    yield Panel(
         "before_after_table",
         "Before and after",
         note,
         grid(paired.set_axis(["Measure", "Before", "After"], axis=1)),
     )
-    if (points := tables.get("points_change")) is not None:
+    if (points := tables.get(TableName.POINTS_CHANGE)) is not None:
         shown = points.assign(variable=[card.item(name).heading for name in points["variable"]])
-        yield Exhibit(
+        yield Panel(
             "points_change_table", "Points, before and after", grid=grid(shown.rename(columns=str.capitalize))
         )
         return
-    risks = tables["risk_change"]
+    risks = tables[TableName.RISK_CHANGE]
     risks = risks[risks["total"].isin([line.lowest for line in risk_lines(card, most=12)])]
     names = [f"{heading} {when}" for heading in card.outcome.risk_headings for when in ("before", "after")]
     shown = risks.set_axis(["Total", *names], axis=1).dropna(axis=1)
-    yield Exhibit(
+    yield Panel(
         "risk_change_table", "Risks, before and after", grid=grid(shown, dict.fromkeys(names, percent))
     )

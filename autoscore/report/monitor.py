@@ -9,7 +9,7 @@ from autoscore.drift.outcomes import LEAST_ODDS_RATIO
 from autoscore.drift.review import Drift
 from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS
 from autoscore.export.templates import render
-from autoscore.report.blocks import Exhibit, Format, Grid, grid, interval
+from autoscore.report.blocks import Format, Panel, TextTable, grid, interval
 
 _MOST_ROWS = 60
 _CAPTIONS = {
@@ -40,24 +40,24 @@ _SHARES = {
 def monitor_report(drift: Drift, figures: Mapping[str, str], headings: Mapping[str, str], source: str) -> str:
     """Return the page. `figures` are SVG, and `headings` the printed names of the variables."""
     periods = drift.tables["periods"]
-    exhibits = {name: Exhibit(name, *_CAPTIONS[name], svg=svg) for name, svg in figures.items()}
+    panels = {name: Panel(name, *_CAPTIONS[name], svg=svg) for name, svg in figures.items()}
     return render(
         "monitor/report.html.j2",
         drift=drift,
         source=source,
         labels=periods["period"].tolist(),
         visits=int(periods["visits"].sum()),
-        exhibits=exhibits | {each.name: each for each in _tables(drift, headings)},
+        panels=panels | {each.name: each for each in _tables(drift, headings)},
         least_shift=LEAST_SHIFT,
         least_odds_ratio=LEAST_ODDS_RATIO,
         widest=WIDTHS[-1],
     )
 
 
-def _tables(drift: Drift, headings: Mapping[str, str]) -> Iterator[Exhibit]:
+def _tables(drift: Drift, headings: Mapping[str, str]) -> Iterator[Panel]:
     periods = drift.tables["periods"]
     note = f"The last {_MOST_ROWS}; tables/periods.csv has them all." if len(periods) > _MOST_ROWS else ""
-    yield Exhibit("periods", f"By {drift.unit}", note, _periods(periods.tail(_MOST_ROWS), drift.unit))
+    yield Panel("periods", f"By {drift.unit}", note, _periods(periods.tail(_MOST_ROWS), drift.unit))
     if (changes := drift.tables.get("attribution_change")) is not None:
         shown = pd.DataFrame(
             {
@@ -69,10 +69,10 @@ def _tables(drift: Drift, headings: Mapping[str, str]) -> Iterator[Exhibit]:
         )
         formats: dict[str, Format] = dict.fromkeys(shown.columns[1:3], "{:.1%}".format)
         formats[shown.columns[3]] = lambda change: f"{round(change, 1) + 0:+.1f}"
-        yield Exhibit("attribution_change", "Which shares rose and fell", grid=grid(shown, formats))
+        yield Panel("attribution_change", "Which shares rose and fell", grid=grid(shown, formats))
 
 
-def _periods(periods: pd.DataFrame, unit: str) -> Grid:
+def _periods(periods: pd.DataFrame, unit: str) -> TextTable:
     labels = periods["period"] + periods["partial"].map({True: " (partial)", False: ""})
     shown = pd.DataFrame(
         {unit.capitalize(): labels, "Visits": periods["visits"], "Mean score": periods["mean_score"]}

@@ -11,8 +11,7 @@ from autoscore.export.code import javascript, python, typescript_declarations
 from autoscore.export.edge_cases import edge_cases
 from autoscore.export.excel.workbook import workbook
 from autoscore.export.fhir import questionnaire
-from autoscore.export.markdown import markdown
-from autoscore.export.paper import paper_card
+from autoscore.export.paper import markdown, paper_card
 from autoscore.export.sql import sql
 from autoscore.study.in_use import CardSource, load_card
 from autoscore.study.outputs import StrPath, output_file

@@ -197,19 +197,22 @@ def _within_scope(card: Scorecard, visits: VisitTable) -> VisitTable:
 
 
 def absent_inputs(card: Scorecard, table: pd.DataFrame) -> Iterator[Finding]:
-    """Say what could not be checked for want of an optional column."""
-    uses = {
-        "the danger signs that read it were not checked": variables_of(card.danger_signs),
-        "no row was left out on account of it": card.scope.variables if card.scope else (),
-    }
-    for consequence, names in uses.items():
-        for name in names:
-            if name not in table:
-                message = (
-                    f"The table has no column {name!r}, so {consequence}. If it has another name, give "
-                    f"`columns` {name}=COLUMN."
-                )
-                yield Finding("absent_input", name, message, concern=True)
+    """Say what follows from each optional column that the table lacks."""
+    scoring, in_signs = {name for item in card.items for name in item.inputs}, variables_of(card.danger_signs)
+    for name in card.all_inputs:
+        if name in table:
+            continue
+        if name in scoring:
+            consequence = "the card did without it"
+        elif name in in_signs:
+            consequence = "the danger signs that read it were not checked"
+        else:
+            consequence = "no row was left out on account of it"
+        message = (
+            f"The table has no column {name!r}, so {consequence}. If it has another name, give `columns` "
+            f"{name}=COLUMN."
+        )
+        yield Finding("absent_input", name, message, concern=name not in scoring)
 
 
 def declared_vitals(columns: Mapping[str, str], units: Mapping[str, str]) -> dict[str, Declared]:

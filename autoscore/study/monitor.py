@@ -21,11 +21,11 @@ from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.dataset import column_in
 from autoscore.data.endpoints import UNKNOWN
 from autoscore.data.files.writing import write_csv
+from autoscore.drift.alerts import Calendar, Unit, calendar_of
 from autoscore.drift.outcomes import events_of
 from autoscore.drift.recording import MOST_LEVELS
 from autoscore.drift.review import Drift, review
 from autoscore.drift.stream import Stream, Watched, read_variables, watch_card
-from autoscore.evaluate.periods import Calendar, Unit, calendar_of
 from autoscore.fit.items import make_item
 from autoscore.study.in_use import (
     CardSource,
@@ -243,7 +243,9 @@ def boosted_model(
     box = fit_black_box(model, columns, observed, patients=dataset.patients, seed=seed)
     reader = parse(Scorecard, {"items": list(map(_reader, columns)), "outcome": observed.outcome})
     everyone = np.ones(len(table), bool)
-    summaries = tuple(variable.summary(everyone) for variable in read_variables(reader, table))
+    summaries = tuple(
+        variable.summary(everyone) for variable in read_variables(reader, table, dataset.patients)
+    )
     development = Development(
         patients=len(table), events=int(observed.event.sum()), totals=(), items=summaries
     )

@@ -25,9 +25,10 @@ from autoscore.drift.patients import population_findings, population_table
 from autoscore.drift.recording import SPOILT, refusal_findings, unreadable_share
 from autoscore.drift.stream import read_variables
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
+from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import card_prediction
 from autoscore.evaluate.ranks import choose_threshold
-from autoscore.evaluate.results import Results
+from autoscore.evaluate.results import Job, Results
 from autoscore.fit.tuning.refitting import (
     recalibrated_items,
     recalibrated_risks,
@@ -35,11 +36,13 @@ from autoscore.fit.tuning.refitting import (
     scored_rows,
 )
 from autoscore.report.in_use import (
-    change_exhibits,
+    change_panels,
     change_tables,
     observed_expected_line,
-    population_exhibit,
+    population_panels,
 )
+from autoscore.report.methods import recalibration_methods
+from autoscore.report.page import write_report
 from autoscore.study.in_use import (
     CardSource,
     Day,
@@ -52,7 +55,6 @@ from autoscore.study.in_use import (
 )
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
-from autoscore.study.report import write_report
 from autoscore.study.validate import measured, require_scores
 
 Depth = Literal["intercept", "slope", "points"]
@@ -138,7 +140,7 @@ def recalibrate(
     if depth == "intercept" and not parent.risk_table:
         raise InputError("This card has no risks to shift. Set `depth` to slope, which fits them.")
     dataset = with_outcome(visits, parent.outcome, outcome, settings, has_risks=bool(parent.risk_table))
-    variables = read_variables(parent, dataset.table)
+    variables = read_variables(parent, dataset.table, dataset.patients)
     refusals = list(refusal_findings(variables))
     before = card_prediction(parent, dataset.table, "before", label="Old card")
     require_scores(before, refusals)
@@ -163,26 +165,19 @@ def recalibrate(
     predictions = [card_prediction(new, held.table, label="New card"), before.take(tested)]
     results = measured(new.title, new, predictions, held, source)
     population = population_table(parent, variables, dataset.observed)
-    findings = (*noticed, *refusals, *population_findings(population), *results.findings)
-    statements = {
-        "objective": "We updated an existing point score, and tested it on rows that took no part in that.",
-        "split": split.description,
-        "counts": f"The update used {len(fitted):,} rows of {source}, "
-        f"with {fitted.observed.event.sum():,} events.",
-        "updating": f"Card {new.version} was made from card {parent.version} by refitting {CHANGES[depth]}.",
-    }
-    results = replace(
-        results,
-        job="Recalibration",
-        tables=results.tables | {"population": population} | change_tables(parent, new),
-        findings=(_headline(results, parent, depth), *findings),
-        statements=results.statements | statements,
+    methods = recalibration_methods(
+        parent, new, refitted=CHANGES[depth], source=source, split=split.description, fitted=fitted.observed
     )
+    results = results.adding(
+        tables={TableName.POPULATION: population, **change_tables(parent, new)}, methods=methods
+    )
+    foremost = (_headline(results, parent, depth), *noticed, *refusals, *population_findings(population))
+    results = replace(results, job=Job.RECALIBRATION, findings=(*foremost, *results.findings))
     if out is not None:
         announcer(progress, StudyStage.REPORT)("Writing the card and the report")
         with output_folder(out, "recalibrate") as folder:
             (folder / "card.json").write_bytes(new.to_json().encode())
-            write_report(folder, results, [*change_exhibits(results), *population_exhibit(results.tables)])
+            write_report(folder, results, [*change_panels(results), *population_panels(results.tables)])
     return results
 
 

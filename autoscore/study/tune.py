@@ -1,7 +1,8 @@
 """Tuning a card: from Python, or from an edited tune.toml to a whole new build, with what each edit cost."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from autoscore.data.dataset import Dataset, Declarations, as_frame, column_in, l
 from autoscore.data.mapping import card_columns
 from autoscore.evaluate.calibration import equal_groups
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.evaluate.names import MAIN_LABEL
+from autoscore.evaluate.names import MAIN_LABEL, TableName
 from autoscore.evaluate.ranks import rank
 from autoscore.evaluate.results import Results
 from autoscore.evaluate.targets import ranking_targets
@@ -31,18 +32,12 @@ from autoscore.fit.settings import CardSettings
 from autoscore.fit.tuning.edits import Edits, ItemEdits
 from autoscore.fit.tuning.refitting import scored_rows
 from autoscore.fit.tuning.tuner import Tuner
+from autoscore.report.plots.selection import costs_figure
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.settings import Study
 from autoscore.study.stages import FILES, check_study, compare_card, given_card, read_study, write_study
-from autoscore.study.steps import Result
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Tuned(Result):
-    """The new `card`. `table` judges it, its parent and each edit alone, on the development rows."""
-
-    card: Scorecard
+from autoscore.study.steps import StepResult
 
 
 def fine_tune(
@@ -61,7 +56,7 @@ def fine_tune(
     columns: Declarations | None = None,
     sample_weight: Any = None,
     patients: Any = None,
-) -> Tuned:
+) -> StepResult:
     """Edit a card, and refit what was left free.
 
     Parameters
@@ -88,7 +83,7 @@ def fine_tune(
 
     Returns
     -------
-    Tuned
+    StepResult
         The new `card`, a `table` of what each edit cost, and the `findings`.
     """
     headers = as_frame(X).columns
@@ -113,7 +108,7 @@ def fine_tune(
     return tuned
 
 
-def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> Tuned:
+def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> StepResult:
     """Refit `parent` under the edits, on checked development rows."""
     needed = _needed_columns(parent, edits)
     columns = CardSettings(variables=tuple(needed)).candidates(dataset.columns)
@@ -138,8 +133,8 @@ def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> Tuned:
         *_sign_cautions(parent, card, tuner.dataset),
         *review_card(card, tuner.dataset.columns, patients=tuner.dataset.patients),
     )
-    options = {"measure": MAIN_LABEL[card.outcome.kind]}
-    return Tuned(_edit_costs(tuner, edits, card), findings, "costs_figure", card, _options=options)
+    draw = partial(costs_figure, measure=MAIN_LABEL[card.outcome.kind])
+    return StepResult(_edit_costs(tuner, edits, card), findings, draw, made=card)
 
 
 def _sign_cautions(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Iterator[Finding]:
@@ -282,8 +277,7 @@ def tune(
         tuned = _apply(parent, edits, prepared.development)
         card = tuned.card
         results = compare_card(prepared, Derived(card, tuned.findings, given=True), progress=progress)
-        findings = (*results.findings, _TESTED_AGAIN)
-        results = replace(results, tables=results.tables | {"tuning": tuned.table}, findings=findings)
+        results = results.adding(tables={TableName.TUNING: tuned.table}, findings=[_TESTED_AGAIN])
         study = prepared.study.replace(name=card.name, population=card.population, actions=card.actions)
         return write_study(draft, study, results, destination=out, progress=progress)
 

@@ -19,11 +19,13 @@ from autoscore.drift.patients import population_findings, population_table
 from autoscore.drift.recording import refusal_findings
 from autoscore.drift.stream import read_variables
 from autoscore.evaluate.characteristics import characteristics
-from autoscore.evaluate.periods import precision
+from autoscore.evaluate.names import TableName, date_precision
 from autoscore.evaluate.prediction import Prediction, card_prediction
-from autoscore.evaluate.results import Results
-from autoscore.report.in_use import population_exhibit
-from autoscore.study.appraisal import appraise, subgroup_columns
+from autoscore.evaluate.results import Job, Results, Topic
+from autoscore.report.in_use import population_panels
+from autoscore.report.methods import validation_methods
+from autoscore.report.page import write_report
+from autoscore.study.comparison import measure, subgroup_columns
 from autoscore.study.in_use import (
     CardSource,
     Day,
@@ -38,7 +40,6 @@ from autoscore.study.in_use import (
 )
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
-from autoscore.study.report import write_report
 from autoscore.study.rivals import Rivals, run_rivals
 
 if TYPE_CHECKING:
@@ -129,27 +130,25 @@ def validate(
     if out is not None:
         announcer(progress, StudyStage.REPORT)("Writing the report")
         with output_folder(out, "validate") as folder:
-            write_report(folder, results, population_exhibit(results.tables))
+            write_report(folder, results, population_panels(results.tables))
     return results
 
 
 def _validate_card(card: Scorecard, dataset: Dataset, source: str) -> Results:
-    variables = read_variables(card, dataset.table)
+    variables = read_variables(card, dataset.table, dataset.patients)
     refusals = list(refusal_findings(variables))
     prediction = card_prediction(card, dataset.table)
     require_scores(prediction, refusals)
     results = measured(card.title, card, [prediction], dataset, source)
     population = population_table(card, variables, dataset.observed)
-    differences = list(population_findings(population))
-    compared = (
-        "Its variables are compared with the development data's, which the card summarises, under Data."
-    )
-    return replace(
-        results,
-        tables=results.tables | {"population": population},
-        findings=(*refusals, *differences, *_danger_findings(card, dataset), *results.findings),
-        statements=results.statements | ({"differences": compared} if card.development else {}),
-    )
+    foremost = (*refusals, *population_findings(population), *_danger_findings(card, dataset))
+    methods = {}
+    if card.development:
+        methods[Topic.DIFFERENCES] = (
+            "Its variables are compared with the development data's, which the card summarises, under Data."
+        )
+    results = results.adding(tables={TableName.POPULATION: population}, methods=methods)
+    return replace(results, findings=(*foremost, *results.findings))
 
 
 def _danger_findings(card: Scorecard, dataset: Dataset) -> Iterator[Finding]:
@@ -214,42 +213,27 @@ def measured(
             plain, check.columns, observed, table, declared=labels | (declared or {})
         ).predictions
         predictions = [*predictions, *(each for each in rivals if each.name != predictions[0].name)]
-    days = _known_days(dataset)
-    evidence = appraise(
+    results = measure(
         predictions,
         table,
         observed,
         card=card,
         patients=dataset.patients,
-        dates=days_of(dataset) if len(days) and precision(days) == "D" else None,
+        dates=_exact_days(dataset),
         subgroups=subgroup_columns(table, None, check.subgroups),
     )
-    tables = dict(evidence.tables)
-    if on_card := [column for column in check.columns if card and column.name in card.variables]:
-        tables["characteristics"] = characteristics(on_card, observed, patients=dataset.patients)
-    findings = (*evidence.findings, *dataset.findings)
-    return Results(
-        title, outcome, card, evidence.metrics, tables, findings, _statements(dataset, source), "Validation"
-    )
+    tables: dict[str, pd.DataFrame] = {}
+    if on_card := [column for column in check.columns if card and column.name in card.all_inputs]:
+        tables[TableName.CHARACTERISTICS] = characteristics(on_card, observed, patients=dataset.patients)
+    methods = validation_methods(source, patients=dataset.patients, dates=dataset.dates)
+    results = results.adding(tables=tables, findings=dataset.findings, methods=methods)
+    return replace(results, job=Job.VALIDATION, title=title)
 
 
-def _known_days(dataset: Dataset) -> NDArray[np.datetime64]:
-    days = np.array([], "M8[D]") if dataset.dates is None else days_of(dataset)
-    return days[~np.isnat(days)]
-
-
-def _statements(dataset: Dataset, source: str) -> dict[str, str]:
-    statements = {
-        "objective": "We tested an existing point score, unchanged.",
-        "preparation": "Impossible or unreadable values were counted, and treated as not recorded.",
-        "split": f"Every row with a known outcome in {source} was used for testing.",
-    }
-    if dataset.patients is not None:
-        count = len(np.unique(dataset.patients))
-        statements["clusters"] = (
-            f"The rows came from {count:,} patients, and intervals allow for repeated visits."
-        )
-    if len(days := _known_days(dataset)):
-        first, last = (end.astype(f"M8[{precision(days)}]") for end in (days.min(), days.max()))
-        statements["dates"] = f"The rows date from {first}" + (f" to {last}." if last > first else ".")
-    return statements
+def _exact_days(dataset: Dataset) -> NDArray[np.datetime64] | None:
+    """Return each visit's day, unless the dates give only a month or a year."""
+    if dataset.dates is None:
+        return None
+    days = days_of(dataset)
+    known = days[~np.isnat(days)]
+    return days if len(known) and date_precision(known) == "D" else None

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from autoscore.drift.alerts import WIDTHS, Reference, Windows, likelihood_ratio_z
-from autoscore.evaluate.periods import calendar_of
+from autoscore.drift.alerts import WIDTHS, Reference, Windows, calendar_of, likelihood_ratio_z
 
 
 def days(count, each):

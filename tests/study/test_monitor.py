@@ -113,6 +113,13 @@ def test_a_fault_in_the_recording_is_nothing_else(variable, change, signals):
     assert weeks(drift)[0] == 7
 
 
+def test_a_new_level_is_not_named_for_one_patients_many_visits():
+    visits = stream().assign(person=lambda table: table.index)
+    visits.loc[(visits["week"] > 10) & (visits.index % 10 == 0), ["mode", "person"]] = "Dr Rare's clinic", -1
+    assert "Dr Rare" in str(watch(visits))
+    assert "Dr Rare" not in str(watch(visits, patient="person"))
+
+
 def test_other_spellings_of_a_level_are_no_change():
     visits = stream()
     assert watch(

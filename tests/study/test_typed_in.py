@@ -93,7 +93,7 @@ def score(cli, tmp_path):
     def call(table, *options):
         table.to_csv(tmp_path / "table.csv", index=False)
         _, out, err = cli("score", tmp_path / "card.json", tmp_path / "table.csv", *options)
-        return pd.read_csv(io.StringIO(out)).fillna({"danger_signs": "", "unchecked_signs": ""}), err
+        return pd.read_csv(io.StringIO(out), converters={"danger_signs": str, "unchecked_signs": str}), err
 
     return call
 

@@ -12,9 +12,9 @@ from autoscore.card.bands import AnyPoints
 from autoscore.card.cells import Floats, number_text
 from autoscore.card.conditions import Condition
 from autoscore.card.errors import InputError, listing, suggestion
+from autoscore.card.expressions import NONE_OF_THESE
 from autoscore.card.inputs import Input, LevelInput, Measurement
 from autoscore.card.items import (
-    NONE_OF_THESE,
     ColumnItem,
     CountItem,
     ExpressionItem,

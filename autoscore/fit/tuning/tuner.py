@@ -27,10 +27,10 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Tally
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.data.dataset import Dataset
-from autoscore.evaluate.periods import FEWEST_DESCRIBED
+from autoscore.data.privacy import can_show, patients_by_group
 from autoscore.fit.classic.binning import Banding, band_column, null_derivatives, tie_bands
 from autoscore.fit.classic.points import MAX_SCORE, classic_points, steady_fit
-from autoscore.fit.items import blank_cuts, column_named, per_level
+from autoscore.fit.items import blank_cuts, column_named
 from autoscore.fit.settings import CardSettings, Shape
 from autoscore.fit.tuning.edits import (
     Edits,
@@ -173,7 +173,7 @@ class Tuner:
 
     def _input(self, name: str, signs: Sequence[Condition] = ()) -> Input:
         known = self.parent.all_inputs | {each.variable: each for each in self.parent.inputs}
-        return known.get(name) or _new_input(column_named(self.dataset.columns, name), signs)
+        return known.get(name) or _new_input(self.dataset, name, signs)
 
     def cautions(self, card: Scorecard) -> Iterator[Finding]:
         """Name what the edits may have upset without meaning to."""
@@ -240,13 +240,11 @@ class Tuner:
             if not self._classic:
                 settings = settings.replace(max_bands=settings.band_limit)
             return band_column(column, settings, null_derivatives(self._likelihood), weights).blank
-        from autoscore.fit.search.search import search
+        from autoscore.fit.search.search import search_items
 
         shapes = {name: shape for name, shape in settings.shapes.items() if name == column.name}
         alone = settings.replace(variables=[column.name], shapes=shapes, max_score=None)
-        return search(
-            [column], self.dataset.observed, alone.constraints, weights=weights, seed=settings.seed
-        ).items[0]
+        return search_items(self.dataset.with_columns([column]), alone).items[0]
 
     def _items(self, changes: Sequence[EditedItem]) -> list[Item]:
         if len(changes) == len(self.parent.items) and not any(change.edits for change in changes):
@@ -319,8 +317,9 @@ class Tuner:
         return earlier if unedited else Threshold(total=wanted, rule=_GIVEN_ALERT)
 
 
-def _new_input(column: Column, signs: Sequence[Condition]) -> Input:
+def _new_input(dataset: Dataset, name: str, signs: Sequence[Condition]) -> Input:
     """Declare a column that the card has not read before. A rare level is listed only if a sign names it."""
+    column = column_named(dataset.columns, name)
     fields = {
         "variable": column.name,
         "label": column.label,
@@ -331,7 +330,8 @@ def _new_input(column: Column, signs: Sequence[Condition]) -> Input:
         return parse(NumberInput, fields | {"decimals": column.decimals, "accepted": column.accepted})
     named = [level for sign in signs if sign.variable == column.name for level in sign.levels]
     matches = match_levels(named, column.levels, column.level_labels)
-    listed = (per_level(column) >= FEWEST_DESCRIBED) | np.isin(np.arange(len(column.levels)), matches)
+    listed = can_show(patients_by_group(column.codes, len(column.levels), dataset.patients))
+    listed |= np.isin(np.arange(len(listed)), matches)
     levels = [level for level, shown in zip(column.levels, listed, strict=True) if shown]
     labels = {level: text for level, text in column.level_labels.items() if level in levels}
     unseen = [level for level, at in zip(named, matches, strict=True) if not np.isfinite(at)]

@@ -1,5 +1,0 @@
-"""BRIDGE: import `markdown` from `autoscore.export.paper`."""
-
-from autoscore.export.paper import markdown
-
-__all__ = ["markdown"]
