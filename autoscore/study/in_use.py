@@ -18,7 +18,7 @@ from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import name_key
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
-from autoscore.cohort.dictionary import Described, described
+from autoscore.cohort.dictionary import Dictionary, described
 from autoscore.data.columns import Declared
 from autoscore.data.dataset import Dataset, VisitTable, column_in, level_texts, read_visits
 from autoscore.data.files.reading import read_table
@@ -91,7 +91,7 @@ def select_visits(data: pd.DataFrame | StrPath, card: object, settings: TableSet
     table = read_table(data, sheet=settings.sheet, text_columns=as_text)
     if not len(table):
         raise InputError("The table has no rows.")
-    dictionary = Described() if isinstance(data, pd.DataFrame) else described(data)
+    dictionary = Dictionary() if isinstance(data, pd.DataFrame) else described(data)
     if date and name_key(date) in map(name_key, dictionary.shifted):
         raise InputError(f"{date!r} is shifted for each patient, so it does not say when visits took place.")
     visits = read_visits(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.cells import distinct_cells, level_key
-from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.errors import Finding, FindingKind, InputError, listing
 from autoscore.card.items import Item
 from autoscore.card.names import find_columns
 from autoscore.card.origin import Development
@@ -121,7 +121,7 @@ def monitor(
         known = with_outcome(visits, scorecard.outcome, outcome, settings, has_risks=has_risks)
         events = events_of(known.observed, np.isin(visits.positions, known.positions), calendar)
         # Here a visit without an outcome is still watched.
-        findings = tuple(finding for finding in known.findings if finding.kind != "unknown_outcome")
+        findings = tuple(finding for finding in known.findings if finding.kind != FindingKind.UNKNOWN_OUTCOME)
     drift = review(stream, events)
     drift = replace(drift, findings=(*_unscored(stream), *drift.findings, *findings))
     if out is not None:

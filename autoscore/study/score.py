@@ -13,9 +13,8 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.inputs import NumberInput
 from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.files.grid import Grid
-from autoscore.data.files.pressures import part_names, split_pressures
-from autoscore.data.files.reading import Source, grid_table, open_table
+from autoscore.data.files.grid import CellGrid
+from autoscore.data.files.reading import Source, grid_table, open_table, part_names, split_pressures
 from autoscore.data.files.rows import column_names
 from autoscore.data.files.writing import as_grid, side_by_side
 from autoscore.data.mapping import coded_columns, map_columns, other_unit, source_columns
@@ -28,7 +27,7 @@ from autoscore.study.outputs import StrPath, output_file
 class ScoredTable:
     """A table's `rows`, what `explain` says of each, and `notes` on how the table was read."""
 
-    rows: Grid
+    rows: CellGrid
     explained: pd.DataFrame
     notes: tuple[str, ...]
 
@@ -118,9 +117,9 @@ class _Offered(NamedTuple):
     position: int
 
 
-def _offered(opened: Grid | pd.DataFrame) -> list[_Offered]:
+def _offered(opened: CellGrid | pd.DataFrame) -> list[_Offered]:
     """List the table's columns, and then the two pressures within any column such as BP."""
-    headers = column_names(opened.header) if isinstance(opened, Grid) else list(map(str, opened.columns))
+    headers = column_names(opened.header) if isinstance(opened, CellGrid) else list(map(str, opened.columns))
     taken = set(map(name_key, headers))
     return [_Offered(header, header, at) for at, header in enumerate(headers)] + [
         _Offered(part, header, at)
@@ -131,8 +130,8 @@ def _offered(opened: Grid | pd.DataFrame) -> list[_Offered]:
 
 
 def _patients(
-    opened: Grid | pd.DataFrame, wanted: Sequence[_Offered], text_columns: Sequence[str]
-) -> tuple[Grid, pd.DataFrame]:
+    opened: CellGrid | pd.DataFrame, wanted: Sequence[_Offered], text_columns: Sequence[str]
+) -> tuple[CellGrid, pd.DataFrame]:
     """Return the rows to write back, and the columns to score."""
     positions = {each.position for each in wanted}
     paired = {each.header for each in wanted if each.name != each.header}
