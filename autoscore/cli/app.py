@@ -26,6 +26,7 @@ COMMANDS = {
     "simulate": "build",
     "sert": "build",
 }
+_NO_NEGATIVES = Parameter(negative=())
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -35,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
         help="Derive, test and export clinical point scores.",
         version=__version__,
         help_format="markdown",
-        default_parameter=Parameter(negative=()),
+        default_parameter=_NO_NEGATIVES,
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
@@ -66,7 +67,7 @@ def options_of(command: App) -> dict[str, str]:
     """Return the option for each setting of a command. One that is repeated, --grade, also stands for `grades`."""
     options = {
         argument.field_info.name: " or ".join(argument.names)
-        for argument in command.assemble_argument_collection(parse_docstring=False)
+        for argument in command.assemble_argument_collection(default_parameter=_NO_NEGATIVES)
         if argument.name.startswith("--")
     }
     return {f"{name}s": option for name, option in options.items()} | options
