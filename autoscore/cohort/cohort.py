@@ -85,6 +85,7 @@ class Cohort:
         self.close()
 
     def close(self) -> None:
+        """Free the memory and temporary files. No table can be drawn afterwards."""
         self._extract.database.close()
 
     @property
@@ -103,23 +104,49 @@ class Cohort:
         return tuple(stage for stage in STAGES if stage in self._extract.stages)
 
     def variables(self, stage: str = "all") -> pd.DataFrame:
-        """Return the dictionary of a table: each column's label, unit and role, and when it becomes known."""
+        """Return the dictionary of a table: each column's label, unit and role, and when it becomes known.
+
+        Parameters
+        ----------
+        stage : str
+            "triage", "ed", "ward", "all" or "observations".
+        """
         rows = [(v.name, v.label, v.unit, v.known, v.role, v.vital) for v in self._variables(stage)]
         return pd.DataFrame(rows, columns=COLUMNS)
 
     def table(self, stage: str = "triage") -> pd.DataFrame:
-        """Return a stage's rows, with the predictors known by then and the outcomes still to come."""
+        """Return a stage's rows, with the predictors known by then and the outcomes still to come.
+
+        Parameters
+        ----------
+        stage : str
+            "triage", "ed", "ward", "all" or "observations".
+        """
         return self._frame(self._query(stage)).copy()
 
     def write(self, path: Path, stage: str = "triage") -> int:
-        """Write `table(stage)` as Parquet or CSV, by the path's ending, and return its number of rows."""
+        """Write `table(stage)` to a file, and return its number of rows.
+
+        Parameters
+        ----------
+        path : Path
+            The file: Parquet if it ends in .parquet, and otherwise CSV.
+        stage : str
+            "triage", "ed", "ward", "all" or "observations".
+        """
         database, query = self._extract.database, self._query(stage)
         if path.suffix.lower() == ".parquet":
             return database.copy(query, path.absolute(), "parquet")
         return database.copy(self._without_formulas(query, stage), path.absolute(), "csv")
 
     def stage(self, stage: str) -> StageRows:
-        """Return what is needed to build and test a card at one stage."""
+        """Return what is needed to build and test a card at one stage.
+
+        Parameters
+        ----------
+        stage : str
+            "triage", "ed" or "ward".
+        """
         self._check(stage, STAGES)
         variables, vitals = self._variables(stage), self._latest_vitals(stage)
         table = self._frame(select(self._extract, [*variables, *vitals], stage))
@@ -143,13 +170,29 @@ class Cohort:
         )
 
     def sequences(self, stage: str, *, steps: int = 12, rows: NDArray[np.intp] | None = None) -> Sequences:
-        """Return the last `steps` sets of vital signs known by a stage, for its rows or for some of their positions."""
+        """Return each row's latest sets of vital signs, as known by a stage.
+
+        Parameters
+        ----------
+        stage : str
+            "triage", "ed" or "ward".
+        steps : int
+            The most sets to keep for a row.
+        rows : array of int, optional
+            Positions among the stage's rows. By default, all of them.
+        """
         self._check(stage, STAGES)
         vitals = [each for each in self._measured if each.family == "vitals"]
         return observation_sequences(self._extract, vitals, stage, steps, rows)
 
     def counts(self, stage: str = "triage") -> pd.DataFrame:
-        """Return each outcome's number of `events`, and of rows in which it is `known`."""
+        """Return each outcome's number of `events`, and of rows in which it is `known`.
+
+        Parameters
+        ----------
+        stage : str
+            "triage", "ed", "ward", "all" or "observations".
+        """
         outcomes = [each for each in self._variables(stage) if each.role == "outcome"]
         if stage == "observations":
             rows, cells = f"({self._query(stage)})", [quoted(each.name) for each in outcomes]

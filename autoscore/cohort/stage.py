@@ -31,9 +31,20 @@ _LATEST = 2**62 // _HALF - 1
 class StageRows:
     """Four tables with the same rows, in order of arrival.
 
-    `visits` has `visit_id` and `patient_id` and, where known, `arrival`, `period` and `triage_level`. `vitals` has
-    age and the latest vital signs, as published scores read them. `outcomes` are 1, 0, or NaN where the outcome
-    is unknown or came before this moment.
+    Attributes
+    ----------
+    name : str
+        The stage.
+    visits : DataFrame
+        `visit_id` and `patient_id` and, where known, `arrival`, `period` and `triage_level`.
+    predictors : DataFrame
+        What is known by this moment.
+    vitals : DataFrame
+        Age and the latest vital signs, as published scores read them.
+    outcomes : DataFrame
+        1, 0, or NaN where the outcome is unknown or came before this moment.
+    declared : dict
+        What each predictor is, to give as an estimator's `columns`.
     """
 
     name: str
@@ -44,13 +55,29 @@ class StageRows:
     declared: dict[str, Declared]
 
     def eligible(self, outcome: str) -> NDArray[np.intp]:
-        """Return the positions of the rows on which an outcome can be predicted and checked."""
+        """Return the positions of the rows on which an outcome can be predicted and checked.
+
+        Parameters
+        ----------
+        outcome : str
+            A column of `outcomes`.
+        """
         return np.flatnonzero(self.outcomes[outcome].notna())
 
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """Each row's latest sets of observations, oldest first. `values` is rows × steps × `names`, padded with NaN."""
+    """Each row's latest sets of observations, oldest first.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The vital signs, and then `hours_before` the stage's moment.
+    values : ndarray
+        Rows × steps × `names`, padded with NaN.
+    lengths : ndarray
+        The number of sets in each row.
+    """
 
     names: tuple[str, ...]
     values: NDArray[np.float32]

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 
-from autoscore.card.units import catalogue, known_unit
-from autoscore.card.units import score_data as score_data  # BRIDGE
+from autoscore.card.units import catalogue, known_unit, score_data
 
 _BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")

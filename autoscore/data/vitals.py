@@ -11,8 +11,7 @@ import pandas as pd
 from autoscore.card.cells import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
-from autoscore.card.units import KnownMeasurement, Range, catalogue, convert, known_unit
-from autoscore.card.units import Scale as Scale  # BRIDGE
+from autoscore.card.units import KnownMeasurement, Range, Scale, catalogue, convert, known_unit
 from autoscore.data.columns import HIGH_SENTINELS, Declared, LevelColumn, meaning_among, sorted_sample
 from autoscore.data.headers import parse_header, qualified, qualifiers
 

@@ -58,7 +58,18 @@ class _Held(NamedTuple):
 class DataCheck:
     """The usable predictors, and an account of every input column.
 
-    `comparators` names the triage scales and published scores among `columns`, and which way is sicker.
+    Attributes
+    ----------
+    columns : tuple
+        The predictors, read and cleaned.
+    findings : tuple of Finding
+        What was noticed, the concerns first.
+    subgroups : tuple of str
+        The columns by which patients can be compared, such as sex and site.
+    left_out : dict
+        Why each other column is no predictor.
+    comparators : dict
+        The triage scales and published scores among `columns`, and whether "higher" or "lower" is sicker.
     """
 
     columns: tuple[Column, ...]

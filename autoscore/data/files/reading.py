@@ -39,8 +39,17 @@ _PAIR = re.compile(r"(\d{1,3})\s*/\s*(\d{1,3}|p|palp)(?:\s*mm ?hg)?", re.I).full
 def read_table(source: Source, *, sheet: str | None = None, text_columns: Sequence[str] = ()) -> pd.DataFrame:
     """Read CSV or TSV (gzipped too), Excel, Parquet, SPSS, Stata or SAS. A DataFrame is returned as it is.
 
-    Codes such as 007, long identifiers and the `text_columns` of a text file or workbook stay text. A file's
-    column `BP` of values such as 120/80 becomes `Systolic BP` and `Diastolic BP`.
+    Codes such as 007 and long identifiers stay text. A file's column `BP` of values such as 120/80 becomes
+    `Systolic BP` and `Diastolic BP`.
+
+    Parameters
+    ----------
+    source : path or DataFrame
+        The file, or a table that is already in memory.
+    sheet : str, optional
+        The sheet of a workbook, if several hold a table.
+    text_columns : sequence of str
+        Other columns of a text file or workbook that stay text.
     """
     if not isinstance(source, str | PathLike):
         return _as_frame(source)
