@@ -315,8 +315,9 @@ class _ScoredVitals:
     def prediction(self) -> Prediction:
         name = f"{self.name}_partial" if self.lacks else self.name
         refused = self.refused if self.refused.any() else None
+        danger = self.tally.danger if self.card.danger_signs else None
         return Prediction(
-            name, self.label, self.score, None, "published", self._note(), self.complete, refused
+            name, self.label, self.score, None, "published", self._note(), self.complete, refused, danger
         )
 
     def _note(self) -> str:

@@ -94,7 +94,7 @@ def _sign_rows(card: Printable) -> Rows:
     return [(heading,), *((sign.words,) for sign in card.signs)] if card.signs else []
 
 
-def _item_lines(item: Item) -> list[tuple[str, str]]:
+def item_lines(item: Item) -> list[tuple[str, str]]:
     lines = [(band.text, str(band.points)) for band in item.bands]
     if isinstance(item, RatioItem):
         lines.insert(0, (" / ".join(item.inputs[name].title for name in item.ratio) + ":", ""))
@@ -120,7 +120,7 @@ def _item_lines(item: Item) -> list[tuple[str, str]]:
 def _item_rows(card: Printable) -> Rows:
     rows: Rows = [("Item", "Band", "Points")]
     for item in card.items:
-        rows += [("" if at else item.heading, *line) for at, line in enumerate(_item_lines(item))]
+        rows += [("" if at else item.heading, *line) for at, line in enumerate(item_lines(item))]
     return rows
 
 

@@ -1,4 +1,4 @@
-"""What alerting at a threshold would do: who is caught, who is flagged, and at what cost in work."""
+"""What an alert would do: who is caught, who is flagged, at what cost in work, and how evenly."""
 
 import math
 from collections.abc import Iterator
@@ -6,14 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from autoscore.card.cells import Floats
-from autoscore.evaluate.fairness import generalised_entropy
-from autoscore.evaluate.intervals import Estimate
+from autoscore.evaluate.discrimination import block_counts
+from autoscore.evaluate.intervals import Estimate, percentile_interval
 from autoscore.evaluate.prediction import Prediction
-from autoscore.evaluate.ranks import Ranks, at_or_above, coarsened, ratio
-from autoscore.evaluate.resampling import block_counts
+from autoscore.evaluate.ranks import Ranks, at_or_above, choose_level, coarsened, ratio
 from autoscore.evaluate.scored import Record, Scored, paired
 from autoscore.evaluate.targets import Target
-from autoscore.evaluate.thresholds import choose_level
 
 NEWS2_TRIGGERS = (3, 5, 7)
 MOST_TOTALS = 250
@@ -63,13 +61,19 @@ def _columns(name: str, parts: Shares | Estimate) -> Record:
     return dict(zip((name, f"{name}_lower", f"{name}_upper"), parts, strict=True))
 
 
-def totals_records(card: Scored) -> Iterator[Record]:
-    """Yield, for each total, its risk and share of patients, and what an alert from there up would do."""
+def totals_records(card: Scored, alerting: Scored) -> Iterator[Record]:
+    """Yield, for each total, its risk and share of patients, and what an alert from there up would do.
+
+    `alerting` is the card with its danger signs, which alert whatever the threshold.
+    """
     cohort, risks = card.cohort, card.prediction.risk
     ranks = coarsened(card.ranks, cohort.target.event, MOST_TOTALS)
     rows = np.bincount(ranks.codes)
     whole = (ranks.levels % 1 == 0).all()
-    for target in cohort.targets:
+    passed = ranks
+    if alerting is not card:
+        passed = Ranks(ranks.levels, ranks.levels.searchsorted(alerting.prediction.score, side="right") - 1)
+    for target, alerted in zip(cohort.targets, alerting.cohort.targets, strict=True):
         by_block = block_counts(ranks, target.event, cohort.sample, target.weights)
         record = {
             **card.names,
@@ -81,7 +85,9 @@ def totals_records(card: Scored) -> Iterator[Record]:
             "risk": math.nan if risks is None else np.bincount(ranks.codes, target.risk(risks)) / rows,
             **_columns("observed", cohort.sample.share(by_block[:, 1], by_block.sum(axis=1))),
         }
-        for name, parts in _accuracy(card, by_block).items():
+        if alerting is not card:
+            by_block = block_counts(passed, alerted.event, alerting.cohort.sample, alerted.weights)
+        for name, parts in _accuracy(alerting, by_block).items():
             record |= _columns(name, parts)
         yield record
 
@@ -129,7 +135,8 @@ def matched_records(scored: Scored, news2: Scored) -> Iterator[Record]:
         if not (wanted := sensitivity_at(news2, trigger)):
             continue
         threshold = trigger if itself else threshold_for(scored, wanted)
-        shown = math.nan if scored.prediction.kind == "model" else threshold
+        # A model's threshold would be one patient's prediction. An infinite one is danger signs alone.
+        shown = math.nan if scored.prediction.kind == "model" or math.isinf(threshold) else threshold
         record = {**scored.names, "news2": trigger, "threshold": shown}
         for name, estimate in accuracy_at(scored, threshold).items():
             record |= _columns(name, estimate)
@@ -172,3 +179,49 @@ def net_benefit(risk: Floats, target: Target, thresholds: Floats) -> Floats:
     passed = Ranks(np.r_[0, thresholds], np.searchsorted(thresholds, risk, side="right"))
     false, found = at_or_above(passed.counts(target.event, target.weights))
     return ratio(found[1:] - false[1:] * thresholds / (1 - thresholds), false[0] + found[0])
+
+
+def generalised_entropy(false: Floats, missed: Floats, size: Floats | float) -> Floats:
+    """Return the index of order 2 from the numbers of false alerts, of misses and of patients.
+
+    A patient's benefit is alert - event + 1: 2 for a false alert, 0 for a miss, and otherwise 1.
+    """
+    return (ratio((size + 3 * false - missed) * size, (size + false - missed) ** 2) - 1) / 2
+
+
+def fairness_of(counts: Floats) -> dict[str, Floats]:
+    """Return the measures from counts by group, then event, then alert, or from a stack of such counts."""
+    false, missed, sizes = counts[..., 0, 1], counts[..., 1, 0], counts.sum(axis=(-2, -1))
+    size, benefit = sizes.sum(axis=-1), sizes + false - missed
+    between = ratio((benefit**2 / np.maximum(sizes, 1)).sum(axis=-1) * size, benefit.sum(axis=-1) ** 2)
+    return {
+        "entropy": generalised_entropy(false.sum(axis=-1), missed.sum(axis=-1), size),
+        "entropy_between_groups": np.maximum(between - 1, 0) / 2,
+        "bias_amplification": _epsilon(counts.sum(axis=-2)) - _epsilon(counts.sum(axis=-1)),
+    }
+
+
+def _epsilon(counts: Floats) -> Floats:
+    """Return the largest log ratio between two groups' rates, each smoothed by one yes and one no."""
+    sizes = counts.sum(axis=-1)
+    rates = (counts[..., 1] + 1) / (sizes + 2)
+    highest = rates.max(axis=-1, where=sizes > 0, initial=0)
+    return np.asarray(np.log(highest / rates.min(axis=-1, where=sizes > 0, initial=1)))
+
+
+def fairness_records(scored: Scored, threshold: float) -> Iterator[Record]:
+    """Yield the measures of an alert at `threshold` for each grouping, and for the first two crossed."""
+    cohort, sample = scored.cohort, scored.cohort.sample
+    cells = 2 * cohort.target.event + (scored.prediction.score >= threshold)
+    for grouping in cohort.fairness_groupings:
+        by_block = sample.counts(4 * grouping.codes + cells, 4 * len(grouping.groups))
+        by_block = by_block.reshape(len(by_block), -1, 2, 2)
+        resampled = fairness_of(sample.resampled(by_block))
+        for metric, value in fairness_of(by_block.sum(axis=0)).items():
+            # Noise alone inflates a spread between groups, so the resamples are centred on the estimate.
+            centred = resampled[metric] - np.median(resampled[metric]) + value
+            floor = -np.inf if metric == "bias_amplification" else 0
+            estimate = percentile_interval(float(value), np.maximum(centred, floor))
+            yield {**scored.names, "variable": grouping.variable} | scored.record(
+                metric, estimate, cohort.target
+            )

@@ -8,16 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from autoscore.card.cells import Floats
+from autoscore.card.cells import NO, YES, Floats, Mask, level_key
 from autoscore.data.columns import Column, LevelColumn, NumericColumn, Rows
-from autoscore.data.outcomes import Observed, Ordinal
-from autoscore.evaluate.groups import MOST_GROUPS, Grouping
+from autoscore.data.outcomes import Observed
+from autoscore.data.privacy import FEWEST_PATIENTS, can_show, patients_by_group
 from autoscore.evaluate.intervals import Sample
 from autoscore.evaluate.ranks import Codes, ratio
-from autoscore.evaluate.scored import Record
+from autoscore.evaluate.scored import MOST_GROUPS, POOLED, Grouping, Record
 
-# A mean or a median of fewer would come close to showing a patient's own value.
-FEWEST_DESCRIBED = 5
+_FEW = f"<{FEWEST_PATIENTS} patients"
 _OWN_COLUMNS = ("variable", "level", "all", "not_recorded", "smd", "p_value", "p_method")
 
 
@@ -31,15 +30,20 @@ def characteristics(
     """Describe columns by outcome, or by named sets of rows, with a test and a standardised difference.
 
     With more than two groups, `smd` is the mean over pairs. Percentages are of the recorded values.
+    A level or a cell that too few patients stand behind is not shown.
     """
-    named = groups if isinstance(groups, Mapping) else _by_outcome(groups)
+    named = groups if isinstance(groups, Mapping) else groups.classes
     members = {name: np.flatnonzero(rows) if rows.dtype == bool else rows for name, rows in named.items()}
     names = [f"{name} (group)" if name in _OWN_COLUMNS else name for name in members]
     rows = np.concatenate(list(members.values()))
     sizes = [len(each) for each in members.values()]
     group = np.repeat(np.arange(len(names)), sizes)
     sample = Sample(len(rows), None if patients is None else np.asarray(patients)[rows], seed)
-    counts = [f"{size:,}" for size in (len(rows), *sizes)]
+    shown = _shown(np.ones(len(rows), bool), group, len(names), sample)
+    counts = [
+        f"{size:,}" if show or not size else _FEW
+        for size, show in zip((len(rows), *sizes), shown, strict=True)
+    ]
     records: list[Record] = [
         {"variable": "Rows", "level": "n", **dict(zip(["all", *names], counts, strict=True))}
     ]
@@ -57,13 +61,14 @@ def characteristics(
     )
 
 
-def _by_outcome(observed: Observed) -> dict[str, Rows]:
-    if isinstance(observed, Ordinal):
-        return {name: observed.grade == at for at, name in enumerate(observed.outcome.risk_headings)}
-    return {"without the event": ~observed.event, "with the event": observed.event}
-
-
 Described = tuple[list[tuple[str, list[str]]], Record]
+
+
+def _shown(rows: Mask, group: Codes, n_groups: int, sample: Sample) -> list[bool]:
+    """Say whether enough patients stand behind some rows: in all, and then in each group."""
+    patients = None if sample.patients is None else sample.patients[rows]
+    in_all = patients_by_group(np.zeros(rows.sum(), np.intp), 1, patients)
+    return [*can_show(in_all), *can_show(patients_by_group(group[rows], n_groups, patients))]
 
 
 def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample) -> Described:
@@ -72,7 +77,11 @@ def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample)
     parts = np.split(values, np.searchsorted(group[known], np.arange(1, n_groups)))
     spread = values.std() if len(values) else 0
     places = int(np.clip(1 - math.floor(math.log10(spread)), 1, 6)) if spread > 1e-12 else 1
-    means, medians = zip(*(_summaries(part, places) for part in (values, *parts)), strict=True)
+    cells = [
+        _summaries(part, places) if show else ("too few", "too few")
+        for part, show in zip((values, *parts), _shown(known, group, n_groups, sample), strict=True)
+    ]
+    means, medians = zip(*cells, strict=True)
     summary: Record = {"not_recorded": len(known) - len(values)}
     usable = [at for at, part in enumerate(parts) if len(part) > 1]
     if len(usable) > 1:
@@ -95,8 +104,6 @@ def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample)
 
 
 def _summaries(values: Floats, places: int) -> tuple[str, str]:
-    if len(values) < FEWEST_DESCRIBED:
-        return "too few", "too few"
     low, median, high = (f"{each:z.{places}f}" for each in np.quantile(values, [0.25, 0.5, 0.75]))
     return f"{values.mean():z.{places}f} ({values.std(ddof=1):.{places}f})", f"{median} ({low} to {high})"
 
@@ -134,30 +141,54 @@ def _levels(column: LevelColumn, group: Codes, n_groups: int, sample: Sample) ->
     known = column.codes >= 0
     labels = tuple(column.level_labels.get(level, level) for level in column.levels)
     levels = Grouping(column.name, column.codes[known].astype(np.intp), labels)
-    levels = levels.pooled() if len(labels) > MOST_GROUPS else levels
+    if len(labels) > MOST_GROUPS:
+        levels = levels.pooled(None if sample.patients is None else sample.patients[known])
     size, cells = len(levels.groups), np.zeros(len(known), np.intp)
     cells[known] = group[known] * size + levels.codes
     by_block = sample.counts(cells, n_groups * max(size, 1), known.astype(float)).reshape(
         sample.n_blocks, n_groups, -1
     )
     counts = by_block.sum(axis=0)
-    with_all = np.vstack([counts.sum(axis=0), counts])
-    shares = ratio(with_all, with_all.sum(axis=1, keepdims=True))
-    lines = [
-        (
-            level,
-            [
-                f"{n:,.0f} ({share:.1%})" if n else "0"
-                for n, share in zip(with_all[:, at], shares[:, at], strict=True)
-            ],
-        )
-        for at, level in enumerate(levels.groups)
-    ]
+    lines = _level_lines(column, levels, group, n_groups, sample)
     summary: Record = {"not_recorded": int((~known).sum())}
     by_block = by_block[:, counts.any(axis=1)][:, :, counts.any(axis=0)]
     if min(by_block.shape[1:]) > 1:
         summary |= {"smd": np.mean(list(_distances(by_block.sum(axis=0)))), **_independence(by_block, sample)}
     return lines, summary
+
+
+def _level_lines(
+    column: LevelColumn, levels: Grouping, group: Codes, n_groups: int, sample: Sample
+) -> list[tuple[str, list[str]]]:
+    """Count each level in all and by group. `levels` has only the rows that were recorded.
+
+    Rare levels share a line, unless they are our own words or the user labelled them.
+    """
+    known = column.codes >= 0
+    group, patients = group[known], None if sample.patients is None else sample.patients[known]
+    size = len(levels.groups)
+    behind = patients_by_group(levels.codes, size, patients)
+    names = [
+        level if can_show(count) or _is_named(level, column) else POOLED
+        for level, count in zip(levels.groups, behind, strict=True)
+    ]
+    printed = sorted(dict.fromkeys(names), key=lambda name: name == POOLED)
+    line = np.array([printed.index(name) for name in names], np.intp)[levels.codes]
+    width, cells = len(printed), (1 + group) * len(printed) + line
+    # The first run of `width` cells is for all the groups together.
+    codes, n_cells = np.r_[line, cells], (1 + n_groups) * width
+    counts = np.bincount(codes, minlength=n_cells).reshape(1 + n_groups, width)
+    shown = can_show(patients_by_group(codes, n_cells, None if patients is None else np.tile(patients, 2)))
+    shares = ratio(counts, counts.sum(axis=1, keepdims=True))
+    texts = [
+        f"{count:,} ({share:.1%})" if show else _FEW if count else "0"
+        for count, share, show in zip(counts.ravel(), shares.ravel(), shown, strict=True)
+    ]
+    return [(name, texts[at::width]) for at, name in enumerate(printed)]
+
+
+def _is_named(level: str, column: LevelColumn) -> bool:
+    return level_key(level) in (*YES, *NO) or level in column.level_labels.values()
 
 
 def _distances(counts: Floats) -> Iterator[float]:

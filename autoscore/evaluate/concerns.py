@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import Finding, listing
-from autoscore.data.outcomes import Ordinal
 from autoscore.evaluate.intervals import Z
-from autoscore.evaluate.names import MAIN_METRIC, METRIC_LABELS, counted
-from autoscore.evaluate.scored import Cohort, Record, Scored
+from autoscore.evaluate.names import METRIC_LABELS, counted
+from autoscore.evaluate.scored import MeasuredCohort, Record, Scored
 
 ENOUGH_EVENTS = 100
 # A ratio or slope is a concern when it is outside this range and its interval excludes 1.
@@ -26,7 +25,7 @@ def counts_text(counts: Record) -> str:
     return f"{counted(counts['events'], 'event')} in {counted(counts['n'], 'row')}"
 
 
-def cohort_findings(cohort: Cohort) -> Iterator[Finding]:
+def cohort_findings(cohort: MeasuredCohort) -> Iterator[Finding]:
     """Yield what the outcomes alone rule out or leave uncertain."""
     observed, place = cohort.observed, cohort.place
     size, events = cohort.counts.values()
@@ -35,17 +34,15 @@ def cohort_findings(cohort: Cohort) -> Iterator[Finding]:
         message = f"Discrimination cannot be measured {place}, as outcomes do not differ ({counts})."
         yield Finding("one_class", "", message, True)
         return
-    if isinstance(observed, Ordinal):
-        sizes = np.bincount(observed.grade, minlength=len(observed.outcome.grades))
-        if empty := [grade for grade, rows in zip(observed.outcome.grades, sizes, strict=True) if not rows]:
-            message = f"Nobody {place} has grade {listing(empty)}, so the figures that need it are gaps."
-            yield Finding("empty_grade", "", message, True)
+    if empty := observed.absent_grades:
+        message = f"Nobody {place} has grade {listing(empty)}, so the figures that need it are gaps."
+        yield Finding("empty_grade", "", message, True)
     if late := [
         each.horizon for each in cohort.targets if each.weights is not None and not each.weights.any()
     ]:
         message = f"Nobody {place} is followed as far as {late[0]:g}, so the figures from then on are gaps."
         yield Finding("horizon_not_reached", "", message, True)
-    if (events := cohort.informative) < ENOUGH_EVENTS:
+    if (events := observed.n_informative) < ENOUGH_EVENTS:
         rare = counted(events, "event" if events == cohort.counts["events"] else "row")
         rare += "" if events == cohort.counts["events"] else " outside the commonest outcome"
         message = (
@@ -64,10 +61,11 @@ def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool)
         return Finding(kind, prediction.name, f"{prediction.label} {words}", is_card)
 
     if unscored := int((~scored.rows).sum()):
+        signs = "" if prediction.danger is None else " Those with a danger sign still count among its alerts."
         yield finding(
             "unscored",
             f"has no score for {unscored:,} of {len(scored.rows):,} rows {place}. "
-            "Its figures leave them out, as does each comparison with it.",
+            f"Its figures leave them out, as does each comparison with it.{signs}",
         )
     if prediction.refused is not None and prediction.refused.any():
         rows = counted(prediction.refused.sum(), "row")
@@ -95,7 +93,7 @@ def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool)
         yield Finding("gap", prediction.name, message)
 
 
-def _miscalibration(cohort: Cohort, records: list[Record]) -> Iterator[str]:
+def _miscalibration(cohort: MeasuredCohort, records: list[Record]) -> Iterator[str]:
     off = {each["metric"]: each for each in records if _is_off(each)}
     for target in cohort.risk_targets:
         about = f"the risk of {target.label} {cohort.place}"
@@ -124,7 +122,7 @@ def subgroup_findings(card: Scored, records: list[Record]) -> Iterator[Finding]:
     if not records or not card.cohort.target.two_classes:
         return
     table = pd.DataFrame([each for each in records if each["model"] == card.prediction.name])
-    main = MAIN_METRIC[card.cohort.observed.outcome.kind]
+    main = card.cohort.observed.main_metric
     label, place = card.prediction.label, card.cohort.place
     strict = NormalDist().inv_cdf(1 - 0.025 / (table["metric"] == main).sum())
     for variable, groups in table.groupby("variable", sort=False):

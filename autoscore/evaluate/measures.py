@@ -1,17 +1,22 @@
-"""The measures of one prediction, and its paired differences from the card."""
+"""The measures of one prediction, overall and in each subgroup, and its paired differences from the card."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from autoscore.data.outcomes import Binary, Ordinal, Survival
-from autoscore.evaluate import areas, calibration
+from autoscore.data.outcomes import Binary, Ordinal
+from autoscore.evaluate import calibration
+from autoscore.evaluate.alerts import accuracy_at
+from autoscore.evaluate.discrimination import MEASURES, average_precision, concordance, permutation_test
 from autoscore.evaluate.intervals import Estimate, percentile_interval, weighted_mean
-from autoscore.evaluate.names import MAIN_METRIC
+from autoscore.evaluate.prediction import Prediction
 from autoscore.evaluate.ranks import rank
-from autoscore.evaluate.resampling import MEASURES, permutation_test
-from autoscore.evaluate.scored import Record, Scored
+from autoscore.evaluate.scored import MeasuredCohort, Record, Scored
+
+# The spread of fewer events says little of the error, and their interval would look far too sure.
+FEWEST_EVENTS = 5
 
 
 def discrimination_records(scored: Scored) -> Iterator[Record]:
@@ -25,10 +30,10 @@ def discrimination_records(scored: Scored) -> Iterator[Record]:
             )
             yield scored.record(metric, estimate)
         return
-    yield scored.record(MAIN_METRIC[observed.outcome.kind], sample.interval(main, "share"))
+    yield scored.record(observed.main_metric, sample.interval(main, "share"))
     if isinstance(observed, Ordinal):
-        yield scored.record("c_index", sample.interval(areas.concordance(scored.ranks, observed), "share"))
-    stem = "auc" if isinstance(observed, Survival) else "auroc"
+        yield scored.record("c_index", sample.interval(concordance(scored.ranks, observed), "share"))
+    stem = "auc" if observed.censored else "auroc"
     for target, area in zip(cohort.targets, scored.aurocs, strict=True):
         yield scored.record(stem + target.suffix, sample.interval(area, "share"), target)
 
@@ -48,7 +53,7 @@ def _resampled(first: Scored, second: Scored | None = None) -> dict[str, Estimat
 def difference_records(card: Scored, rival: Scored) -> Iterator[Record]:
     """Yield the card's measures minus the rival's. The two must be `paired`."""
     cohort, sample = card.cohort, card.cohort.sample
-    main = MAIN_METRIC[cohort.observed.outcome.kind]
+    main = cohort.observed.main_metric
     difference = card.discrimination.minus(rival.discrimination)
     estimates = {main: sample.interval(difference)}
     values = {main: (card.discrimination.value, rival.discrimination.value)}
@@ -92,3 +97,47 @@ def calibration_records(scored: Scored) -> tuple[list[Record], list[Record]]:
         integrated = weighted_mean(briers, np.r_[steps, 0] + np.r_[0, steps])
         records.append(scored.record("integrated_brier", sample.interval(integrated, "logit")))
     return records, curves
+
+
+def subgroup_records(
+    predictions: list[Prediction], cohort: MeasuredCohort, threshold: float | None
+) -> Iterator[Record]:
+    """Yield each prediction's discrimination and, for the card, its calibration and alerts too."""
+    plain = replace(cohort, groupings=())
+    card, *rivals = (replace(each, complete=None, refused=None) for each in predictions)
+    rivals = [replace(each, risk=None) for each in rivals]
+    for grouping in cohort.groupings:
+        for code, group in enumerate(grouping.groups):
+            rows = np.flatnonzero(grouping.codes == code)
+            members = plain.take(rows)
+            for prediction in (card, *rivals):
+                own = prediction.take(rows)
+                scored = Scored.on(own, members)
+                found = _within_group(scored)
+                if prediction is card and members.target.label == cohort.target.label:
+                    alerting = scored if own.danger is None else Scored.on(own.alerting(), members)
+                    found |= _in_use(scored, alerting, threshold)
+                place = {**scored.names, "variable": grouping.variable, "group": group}
+                yield from (place | scored.record(metric, found[metric]) for metric in found)
+
+
+def _within_group(scored: Scored) -> dict[str, Estimate]:
+    observed, sample = scored.cohort.observed, scored.cohort.sample
+    found = {observed.main_metric: sample.interval(scored.discrimination, "share")}
+    if isinstance(observed, Binary):
+        precision = average_precision(scored.ranks, scored.cohort.target)
+        found["average_precision"] = sample.interval(precision, "logit")
+    if observed.n_informative < FEWEST_EVENTS:
+        return {metric: Estimate(each.estimate) for metric, each in found.items()}
+    return found
+
+
+def _in_use(card: Scored, alerting: Scored, threshold: float | None) -> dict[str, Estimate]:
+    found, target = {}, card.cohort.target
+    if card.prediction.risk is not None:
+        seen = calibration.observed_expected(target.risk(card.prediction.risk), target)
+        found["observed_expected"] = card.cohort.sample.interval(seen, "log")
+    if threshold is not None:
+        accuracy = accuracy_at(alerting, threshold)
+        found |= {name: accuracy[name] for name in ("sensitivity", "specificity", "ppv", "alerts_per_100")}
+    return found

@@ -5,9 +5,9 @@ from typing import Literal, Self
 
 import numpy as np
 
-from autoscore.card.cells import Floats
+from autoscore.card.cells import Floats, Mask
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Mask, Patients
+from autoscore.card.tally import Patients
 from autoscore.data.columns import Rows
 
 
@@ -16,7 +16,8 @@ class Prediction:
     """A score per row, where higher is sicker and NaN is none.
 
     `risk` has a column per `outcome.risk_columns`. `complete` marks the rows that had every input, and
-    `refused` those with a value that was refused and so counted as not recorded.
+    `refused` those with a value that was refused and so counted as not recorded. `danger` marks those with a
+    danger sign, if the card has any.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Prediction:
     note: str = ""
     complete: Mask | None = None
     refused: Mask | None = None
+    danger: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -38,7 +40,14 @@ class Prediction:
             risk=None if self.risk is None else self.risk[rows],
             complete=None if self.complete is None else self.complete[rows],
             refused=None if self.refused is None else self.refused[rows],
+            danger=None if self.danger is None else self.danger[rows],
         )
+
+    def alerting(self) -> Self:
+        """Return the score as alerts see it: a danger sign passes every threshold, even without a total."""
+        if self.danger is None:
+            return self
+        return replace(self, score=np.where(self.danger, np.inf, self.score), danger=None)
 
 
 def card_prediction(
@@ -57,4 +66,5 @@ def card_prediction(
         "scorecard",
         note,
         refused=np.any([tally.item_refused(at) for at in range(len(card.items))], axis=0) if counts else None,
+        danger=tally.danger if card.danger_signs else None,
     )

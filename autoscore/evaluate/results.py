@@ -111,7 +111,7 @@ class Results:
     @property
     def verdict(self) -> list[str]:
         """How the card did, and how it stands against each rival, in plain sentences."""
-        return verdict(self.tables, self.outcome)
+        return verdict(self.tables, self.outcome, signs=bool(self.card and self.card.danger_signs))
 
     @property
     def concerns(self) -> list[str]:

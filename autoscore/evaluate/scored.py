@@ -1,4 +1,4 @@
-"""A cohort, and one prediction on it: what every table of evidence is computed from."""
+"""The rows that are judged together, their subgroups, and one prediction on them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,25 +6,90 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from autoscore.card.cells import Floats
-from autoscore.card.tally import Mask
+from autoscore.card.cells import NOT_RECORDED, Floats, Mask, cell_text, distinct_cells, level_key, read_number
+from autoscore.card.items import NumericItem
+from autoscore.data.check.roles import role_by_name
 from autoscore.data.columns import Rows
 from autoscore.data.outcomes import Observed, Ordinal, Survival
-from autoscore.evaluate import areas, resampling
-from autoscore.evaluate.groups import Grouping
+from autoscore.data.privacy import can_show, patients_by_group
+from autoscore.evaluate.discrimination import auroc, bootstrap, concordance, percentile_counts
 from autoscore.evaluate.intervals import Estimate, Linear, Sample, weighted_mean
 from autoscore.evaluate.names import cohort_phrase
 from autoscore.evaluate.prediction import Prediction
-from autoscore.evaluate.ranks import Ranks, rank
+from autoscore.evaluate.ranks import Codes, Ranks, rank
 from autoscore.evaluate.targets import Target, grade_targets, ranking_targets
+
+MOST_GROUPS = 12
+UNRECORDED, POOLED = "not recorded", "all others"
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Each row's group, as a position in `groups`."""
+
+    variable: str
+    codes: Codes
+    groups: tuple[str, ...]
+
+    def take(self, rows: Rows) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def pooled(self, patients: Codes | None = None, most: int = MOST_GROUPS) -> Self:
+        """Keep the largest groups in their order, and pool the small ones and the rest."""
+        sizes = np.bincount(self.codes, minlength=len(self.groups))
+        largest = np.argsort(-sizes, kind="stable")[: most if np.count_nonzero(sizes) <= most else most - 1]
+        kept = np.sort(largest[can_show(patients_by_group(self.codes, len(sizes), patients))[largest]])
+        codes = np.full(len(sizes), len(kept))
+        codes[kept] = np.arange(len(kept))
+        rest = [POOLED] if sizes[kept].sum() < sizes.sum() else []
+        return replace(self, codes=codes[self.codes], groups=(*(self.groups[at] for at in kept), *rest))
+
+    def crossed(self, other: "Grouping", patients: Codes | None) -> "Grouping":
+        groups = tuple(f"{mine}, {theirs}" for mine in self.groups for theirs in other.groups)
+        codes = self.codes * len(other.groups) + other.codes
+        return Grouping(f"{self.variable} and {other.variable}", codes, groups).pooled(patients, len(groups))
+
+
+def read_grouping(variable: str, column: "pd.Series[Any]") -> Grouping:
+    """Read levels as a card does, whatever their case. Numbers with many values are cut at their quartiles.
+
+    A categorical column is always levels, in its own order. So are codes for a site, a payer or a race.
+    """
+    codes, cells = distinct_cells(column)
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    if column.dtype.kind in "iuf" and len(cells) > MOST_GROUPS and role_by_name(variable) != "subgroup":
+        return _quarters(variable, column)
+    texts: dict[str, str] = {}
+    for cell in cells:
+        if level_key(cell) not in NOT_RECORDED:
+            texts.setdefault(level_key(cell), cell_text(cell))
+    keys = list(texts) if categorical else sorted(texts, key=lambda key: (read_number(key), key))
+    places = {key: at for at, key in enumerate(keys)}
+    recoded = np.array([*(places.get(level_key(cell), len(keys)) for cell in cells), len(keys)])
+    return Grouping(variable, recoded[codes], (*(texts[key] for key in keys), UNRECORDED))
+
+
+def _quarters(variable: str, column: "pd.Series[Any]") -> Grouping:
+    values = column.to_numpy(np.float64, na_value=np.nan)
+    known = values[np.isfinite(values)]
+    whole = bool((known % 1 == 0).all())
+    quartiles = np.quantile(known, [0.25, 0.5, 0.75], method="higher")
+    cuts = sorted({float(cut if whole else f"{cut:.3g}") for cut in quartiles if abs(cut) < 1e15})
+    item = NumericItem(
+        variable="group", cuts=tuple(cuts), points=(0,) * (len(cuts) + 1), decimals=0 if whole else None
+    )
+    codes = np.minimum(item.locate_numbers(values), item.n_bands).astype(np.intp)
+    return Grouping(variable, codes, (*(band.text for band in item.bands), UNRECORDED))
+
 
 # One line of a table, or several if some of its values are arrays.
 Record = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Cohort:
+class MeasuredCohort:
     """Rows that are judged together. `per_day` is the number of rows a day, if dates are known."""
 
     name: str
@@ -48,13 +113,6 @@ class Cohort:
     def counts(self) -> dict[str, int]:
         return {"n": len(self.observed), "events": int(self.observed.event.sum())}
 
-    @property
-    def informative(self) -> int:
-        """The rows that set the precision: events under censoring, else those outside the commonest class."""
-        if isinstance(self.observed, Survival):
-            return self.counts["events"]
-        return len(self.observed) - int(np.bincount(self.observed.strata).max(initial=0))
-
     @cached_property
     def targets(self) -> list[Target]:
         return ranking_targets(self.observed)
@@ -74,7 +132,7 @@ class Cohort:
         """The groupings, and the first two crossed."""
         if len(self.groupings) < 2:
             return self.groupings
-        return (*self.groupings, self.groupings[0].crossed(self.groupings[1]))
+        return (*self.groupings, self.groupings[0].crossed(self.groupings[1], self.sample.patients))
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +140,16 @@ class Scored:
     """A prediction on rows that all have a score. `rows` marks them in the cohort they were taken from."""
 
     prediction: Prediction
-    cohort: Cohort
+    cohort: MeasuredCohort
     rows: Mask
 
     @staticmethod
-    def on(prediction: Prediction, cohort: Cohort) -> "Scored":
+    def on(prediction: Prediction, cohort: MeasuredCohort) -> "Scored":
         """Leave out the rows without a score."""
         everyone = Scored(prediction, cohort, np.ones(len(prediction), bool))
         return everyone.within(~np.isnan(prediction.score))
 
-    def within(self, rows: Mask, cohort: Cohort | None = None) -> "Scored":
+    def within(self, rows: Mask, cohort: MeasuredCohort | None = None) -> "Scored":
         """Narrow to some of `rows`; `cohort` is those rows, if they have been taken already."""
         kept = rows[self.rows]
         if kept.all():
@@ -108,13 +166,13 @@ class Scored:
     @cached_property
     def aurocs(self) -> list[Linear]:
         """The AUROC for each of the cohort's targets."""
-        return [areas.auroc(self.ranks, target) for target in self.cohort.targets]
+        return [auroc(self.ranks, target) for target in self.cohort.targets]
 
     @cached_property
     def discrimination(self) -> Linear:
         """The AUROC, the mean AUROC or Harrell's C."""
         if isinstance(self.cohort.observed, Survival):
-            return areas.concordance(self.ranks, self.cohort.observed)
+            return concordance(self.ranks, self.cohort.observed)
         defined = [area for area in self.aurocs if not math.isnan(area.value)]
         return (
             weighted_mean(defined, np.ones(len(defined))) if len(defined) > 1 else (defined or self.aurocs)[0]
@@ -122,11 +180,11 @@ class Scored:
 
     @cached_property
     def bootstrap(self) -> dict[str, tuple[float, Floats]]:
-        return resampling.bootstrap(self.ranks, self.cohort.observed.event, self.cohort.sample)
+        return bootstrap(self.ranks, self.cohort.observed.event, self.cohort.sample)
 
     @cached_property
     def percentile_counts(self) -> Floats:
-        return resampling.percentile_counts(self.ranks, self.cohort.observed.event, self.cohort.sample)
+        return percentile_counts(self.ranks, self.cohort.observed.event, self.cohort.sample)
 
     @property
     def names(self) -> Record:
@@ -145,3 +203,6 @@ def paired(first: Scored, second: Scored, rows: Mask | None = None, name: str = 
     if name:
         first = replace(first, cohort=replace(first.cohort, name=name))
     return first, second.within(shared, first.cohort)
+
+
+Cohort = MeasuredCohort  # BRIDGE

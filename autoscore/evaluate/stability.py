@@ -11,19 +11,17 @@ from numpy.typing import NDArray
 from autoscore.card.cells import Floats
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.outcomes import Observed
+from autoscore.data.privacy import can_show
 from autoscore.evaluate.calibration import calibration_line
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.intervals import Sample, Z
-from autoscore.evaluate.names import MAIN_METRIC
 from autoscore.evaluate.ranks import rank
-from autoscore.evaluate.scored import Cohort
+from autoscore.evaluate.scored import MeasuredCohort
 
 Totals = NDArray[np.int16]
 Positions = NDArray[np.intp]
 
 COHORT = "bootstrap"
-# A total held by fewer patients than this is left off the instability plot.
-FEWEST_AT_TOTAL = 5
 _BANDS = {"p2.5": 0.025, "p25": 0.25, "median": 0.5, "p75": 0.75, "p97.5": 0.975}
 
 
@@ -35,13 +33,13 @@ def resample(size: int, patients: Positions | None, seed: int, number: int) -> P
     return np.repeat(np.arange(size), times if patients is None else times[patients])
 
 
-def _cohort(observed: Observed) -> Cohort:
-    return Cohort(COHORT, observed, Sample(len(observed)))
+def _cohort(observed: Observed) -> MeasuredCohort:
+    return MeasuredCohort(COHORT, observed, Sample(len(observed)))
 
 
 def performance(card: Scorecard, totals: Totals, observed: Observed) -> dict[str, float]:
     """Return the discrimination, and the calibration slope of each risk that the card prints."""
-    found = {MAIN_METRIC[observed.outcome.kind]: discrimination(observed, totals)}
+    found = {observed.main_metric: discrimination(observed, totals)}
     risks = card.risk_of(totals)
     for target in _cohort(observed).risk_targets:
         _, slope = calibration_line(rank(target.risk(risks)), target)
@@ -146,10 +144,10 @@ def instability_table(card: Scorecard, totals: Totals, rebuilt: Sequence[Rebuilt
     for total, size, moved, risk, alert in zip(
         held, sizes, moves, card.risk_of(held)[:, -1], _alerts(card, held), strict=True
     ):
-        if size >= FEWEST_AT_TOTAL:
+        if can_show(size):
             passed = moved[order].cumsum() / moved.sum()
             bands = {name: risks[order][passed.searchsorted(share)] for name, share in _BANDS.items()}
             changed = np.average(alerts != alert, weights=moved) if card.threshold else np.nan
             change = np.average(np.abs(risks - risk), weights=moved)
-            lines.append((int(total), size, risk, *bands.values(), change, changed))
+            lines.append((total.item(), size, risk, *bands.values(), change, changed))
     return pd.DataFrame(lines, columns=["total", "n", "risk", *_BANDS, "mean_change", "reclassified"])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from autoscore.card.risk import Outcome, percent
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
+from autoscore.evaluate.measures import FEWEST_EVENTS
 from autoscore.evaluate.names import (
     COMPLETE,
     MAIN_LABEL,
@@ -18,14 +19,16 @@ from autoscore.evaluate.names import (
     in_words,
     whole_cohorts,
 )
-from autoscore.evaluate.subgroups import FEWEST_EVENTS
 
 _BEATS, _MATCHES, _TRAILS = "beats", "cannot be told apart from", "trails"
 _UNTESTED = "has too little evidence to be compared with"
 
 
-def verdict(tables: Mapping[str, pd.DataFrame], outcome: Outcome) -> list[str]:
-    """Say how well the first model did in each cohort and, in the first, how it stood against its rivals."""
+def verdict(tables: Mapping[str, pd.DataFrame], outcome: Outcome, *, signs: bool = False) -> list[str]:
+    """Say how well the first model did in each cohort and, in the first, how it stood against its rivals.
+
+    `signs` is whether its alerts count danger signs.
+    """
     measures, metric = tables[TableName.MEASURES], MAIN_METRIC[outcome.kind]
     ours = measures[measures["model"] == measures["model"].iloc[0]]
     cohorts = whole_cohorts(measures)
@@ -34,7 +37,7 @@ def verdict(tables: Mapping[str, pd.DataFrame], outcome: Outcome) -> list[str]:
     if (differences := tables.get(TableName.DIFFERENCES)) is not None:
         sentences += _standing(differences[differences["metric"] == metric], mains[0])
     first = ours[ours["cohort"] == cohorts[0]].set_index("metric")
-    return [*sentences, *_in_use(first, cohort_phrase(cohorts[0]), outcome)]
+    return [*sentences, *_in_use(first, cohort_phrase(cohorts[0]), outcome, signs)]
 
 
 def _figure(row: Any, places: int = 3) -> str:
@@ -101,11 +104,12 @@ def _clauses(rivals: pd.DataFrame, all_rows: int) -> list[str]:
     ]
 
 
-def _in_use(ours: pd.DataFrame, place: str, outcome: Outcome) -> Iterator[str]:
+def _in_use(ours: pd.DataFrame, place: str, outcome: Outcome, signs: bool) -> Iterator[str]:
     found = ours["estimate"].dropna()
     if {"sensitivity", "ppv", "alerts_per_100"} <= set(found.index):
+        rule = "Counting its danger signs," if signs else "At its threshold"
         yield (
-            f"At its threshold it alerts on {percent(found['alerts_per_100'] / 100)} of {place} and catches "
+            f"{rule} it alerts on {percent(found['alerts_per_100'] / 100)} of {place} and catches "
             f"{percent(found['sensitivity'])} of the events; {percent(found['ppv'])} of alerts are true."
         )
     # Of several risks, the last is the gravest grade or the longest horizon.

@@ -236,6 +236,11 @@ def _measures(results: Results) -> str:
         sentences.append(
             "Calibration was judged by its curve, slope and intercept, observed/expected and the Brier score."
         )
+    if results.card and results.card.signs:
+        sentences.append(
+            "A danger sign counted as an alert in sensitivity, predictive values, workload and fairness; "
+            "discrimination, calibration and the curves are those of the total alone."
+        )
     if TableName.DECISION in tables:
         sentences.append("Decision curves gave the net benefit.")
     return " ".join([*sentences, *_comparisons(results), _intervals(results)])
@@ -280,12 +285,19 @@ def _of_card(card: Scorecard) -> dict[Topic, str]:
     gaps = [f"{_RULES[rule]} for {in_words(titles)}" for rule, titles in ruled.items() if titles]
     if any(item.missing is None for item in card.items):
         gaps.append("no total for any other item")
-    output = f"The output is a total from 0 to {card.max_total}{', and its risk' if card.risk_table else ''}."
+    risk = ", and its risk" if card.risk_table else ""
+    output = f"The output is a total from {card.min_total} to {card.max_total}{risk}."
     if card.threshold:
         rule = card.threshold.rule and f" ({card.threshold.rule})"
         output += f" An alert is raised at a total of {card.threshold.total} or more{rule}."
+    if card.signs:
+        signs = "; ".join(sign.words for sign in card.signs)
+        output += f" Any one danger sign raises an alert, whatever the total: {signs}."
+    population = f"The score is meant for: {card.population}." if card.population else ""
+    if card.scope:
+        population = f"{population} It gives a total only for: {card.scope.words}.".strip()
     return {
-        Topic.POPULATION: card.population and f"The score is meant for: {card.population}.",
+        Topic.POPULATION: population,
         Topic.ITEMS: f"The card's items are {in_words([item.heading for item in card.items])}.",
         Topic.BANDING: "Measurements were cut into bands, and levels grouped, as the card shows.",
         Topic.GAPS: f"A value that was not recorded got {'; and '.join(gaps)}.",

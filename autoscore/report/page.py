@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from autoscore.card import wording
-from autoscore.card.display import risk_lines
+from autoscore.card.display import item_lines, risk_lines
 from autoscore.card.risk import Outcome
 from autoscore.data.files.writing import write_csv
 from autoscore.evaluate.names import TableName, cohort_phrase, whole_cohorts
@@ -24,6 +24,7 @@ from autoscore.report.tables import report_grids
 
 # A figure wider than this, in inches, takes both columns of the page.
 _COLUMN = 6.9
+_SIGNS = "Figures for an alert count danger signs. Discrimination, calibration and the curves are of the total alone."
 
 
 def write_report(folder: Path, results: Results, extra: Sequence[Panel] = ()) -> None:
@@ -60,8 +61,11 @@ def report_page(results: Results, panels: Sequence[Panel]) -> str:
         results=results,
         card=card,
         risk_lines=risk_lines(card, most=24) if card else [],
+        item_lines=item_lines,
         wording=wording,
-        scope=f"{_event(results.outcome)} {_cohort(results)}".strip(),
+        scope=wording.sentences(
+            _event(results.outcome), _cohort(results), _SIGNS if card and card.signs else ""
+        ),
         sections={title: members for title, members in sections.items() if members},
         notes=_notes(results),
         methods=methods,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from autoscore.card import wording
+from autoscore.card.display import item_lines
 from autoscore.card.errors import Finding
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
@@ -127,6 +128,7 @@ def index_page(results: SertResults, files: Collection[str]) -> str:
         at_threshold=_at_threshold,
         flow=grid(flow.rename(columns=lambda name: name.replace("_", " ").capitalize())),
         notes=list(dict.fromkeys(each.message for each in results.findings if not each.concern)),
+        item_lines=item_lines,
         wording=wording,
     )
 

@@ -64,6 +64,7 @@ def report_grids(results: Results) -> dict[str, TextTable]:
         else []
     )
     formats: dict[str, Format] = {"p": p_value, "p, permutation": p_value, "Change": _places(3, "+")}
+    formats |= dict.fromkeys(("Total", "Points", "Highest total"), "{:g}".format)
     grids = {}
     for name, (source, reshape) in _TABLES.items():
         table = results.tables.get(source)

@@ -1,8 +1,9 @@
-"""Judging a finished card, alone or against others, in a notebook."""
+"""Judging a finished card, alone or against others: in a job, or from a notebook."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,29 +18,20 @@ from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import as_table
 from autoscore.data.columns import Rows
-from autoscore.data.dataset import check_row_order
-from autoscore.data.dates import read_dates
-from autoscore.data.outcomes import Binary, Observed, Survival, outcome_in, read_outcome
+from autoscore.data.dataset import (
+    aligned,
+    column_in,
+    level_texts,
+    listed,
+    read_dataset,
+)
+from autoscore.data.outcomes import Binary, Observed, outcome_in, read_outcome
 from autoscore.data.vitals import find_vitals
 from autoscore.evaluate.evidence import across_outcomes, assess
 from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import Prediction, card_prediction
 from autoscore.evaluate.results import Results
-from autoscore.fit.inputs import level_texts, listed, unknown_outcomes
 from autoscore.report.plots.catalogue import draw_figure
-
-
-class Options(TypedDict, total=False):
-    """What `compare` and `evaluate_card` may be told."""
-
-    event: Any
-    grades: Sequence[Any]
-    horizons: Sequence[float]
-    patients: Any
-    dates: Any
-    subgroups: str | Sequence[str] | pd.DataFrame
-    threshold: float
-    seed: int
 
 
 def measure(
@@ -60,6 +52,9 @@ def measure(
 
     `other_outcomes` are columns of `table`, and `threshold` replaces the card's. The rest is as in `assess`.
     """
+    if card and threshold is None:
+        signs_alone = math.inf if card.danger_signs else None
+        threshold = card.threshold.total if card.threshold else signs_alone
     results = assess(
         predictions,
         observed,
@@ -67,7 +62,7 @@ def measure(
         patients=patients,
         dates=dates,
         subgroups=subgroups,
-        threshold=card.threshold if card and threshold is None else threshold,
+        threshold=threshold,
         band_cuts=[band.lowest for band in card.actions[1:]] if card else (),
         seed=seed,
     )
@@ -86,89 +81,143 @@ def subgroup_columns(table: pd.DataFrame, asked: Sequence[str] | None, found: Se
     return table.iloc[:, find_columns(table.columns, list(dict.fromkeys(asked)))]
 
 
-def evaluate_card(card: Any, X: pd.DataFrame, y: Any = None, **options: Unpack[Options]) -> Results:
-    """Measure a card, or a fitted `AutoScore`, on rows that it was not made from. See `compare`."""
-    return compare({"scorecard": card}, X, y, **options)
+def evaluate_card(
+    card: Any,
+    X: pd.DataFrame,
+    y: Any = None,
+    *,
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    horizons: Sequence[float] | None = None,
+    patients: Any = None,
+    dates: Any = None,
+    subgroups: str | Sequence[str] | pd.DataFrame = (),
+    threshold: float | None = None,
+    seed: int = 0,
+) -> Results:
+    """Measure a card on rows that it was not made from.
+
+    Parameters
+    ----------
+    card : Scorecard or fitted AutoScore
+    X, y, event, grades, horizons, patients, dates, subgroups, threshold, seed
+        As for `compare`.
+
+    Returns
+    -------
+    Results
+    """
+    return compare(
+        {"scorecard": card},
+        X,
+        y,
+        event=event,
+        grades=grades,
+        horizons=horizons,
+        patients=patients,
+        dates=dates,
+        subgroups=subgroups,
+        threshold=threshold,
+        seed=seed,
+    )
 
 
-def compare(models: Mapping[str, Any], X: pd.DataFrame, y: Any = None, **options: Unpack[Options]) -> Results:
+def compare(
+    models: Mapping[str, Any],
+    X: pd.DataFrame,
+    y: Any = None,
+    *,
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    horizons: Sequence[float] | None = None,
+    patients: Any = None,
+    dates: Any = None,
+    subgroups: str | Sequence[str] | pd.DataFrame = (),
+    threshold: float | None = None,
+    seed: int = 0,
+) -> Results:
     """Measure each model on the same rows, and compare the first with the others.
 
-    A model is a card, a published score, a fitted scikit-learn estimator, or a score per row where higher
-    is sicker (so give `-X["esi"]`). That, `y`, `patients` and `dates` may be values or the name of a column
-    of `X`; `subgroups` names columns. The outcome and `threshold` default to the first card's; `event`,
-    `grades` or `horizons` define another outcome. Rows whose outcome is unknown are left out.
+    Parameters
+    ----------
+    models : dict
+        By name: a card, a published score, a fitted scikit-learn estimator, or a score per row, as values or
+        a column's name. Higher must be sicker, so give `-X["esi"]`.
+    X : DataFrame
+        The rows to judge on. Those whose outcome is unknown are left out.
+    y : str or array-like, optional
+        The outcome, or the name of its column. By default, the first card's.
+    event, grades, horizons : optional
+        What counts as the event, the grades from best to worst, or the times to judge survival at, where
+        they are not the first card's.
+    patients : str or array-like, optional
+        Each row's patient, so that intervals allow for repeat visits. By default, the card's patient column,
+        or a column that is named like a patient's number and repeats.
+    dates : str or array-like, optional
+        Each row's date, for alerts per day.
+    subgroups : str, list of str or DataFrame, optional
+        The columns to compare groups by.
+    threshold : float, optional
+        The first model alerts at this score or more, or on a danger sign. By default, its card's.
+    seed : int, default 0
+        Fixes the bootstrap intervals and the permutation tests.
+
+    Returns
+    -------
+    Results
+        With `metrics`, `tables`, `findings`, `verdict` and `plot`.
     """
-    if unknown := set(options) - set(Options.__annotations__):
-        raise InputError(
-            f"There is no option {listing(unknown)}. There are: {listing(Options.__annotations__)}."
-        )
     if not isinstance(models, Mapping) or not models:
         raise InputError('Give the models by name, as in {"ours": card, "NEWS2": published("news2")}.')
     table = as_table(X)
     models = {str(name): getattr(model, "card_", model) for name, model in models.items()}
     cards = [model for model in models.values() if isinstance(model, Scorecard)]
-    observed, known = _outcome(table, y, cards[0].outcome if cards else Outcome(), options)
-    first = next(iter(models.values()))
-    card = first if isinstance(first, Scorecard) else None
-    patients, dates = (
-        None if options.get(key) is None else _column(table, options.get(key), key)[known]
-        for key in ("patients", "dates")
+    outcome = _restated(cards[0].outcome if cards else Outcome(), event, grades, horizons)
+    if y is None and not outcome.variable:
+        raise InputError("Give the outcome as `y`: its values, or the name of its column.")
+    dataset = read_dataset(
+        table,
+        y,
+        outcome,
+        kind="survival" if np.shape(y)[1:] == (2,) else None,
+        strict=False,
+        patients=patients,
+        usual_patient=[card.origin.settings.get("patient") for card in cards],
+        dates=dates,
     )
+    observed, known = dataset.observed, dataset.positions
+    first = next(iter(models.values()))
     results = measure(
         [_prediction(name, model, table, observed).take(known) for name, model in models.items()],
-        table[known],
+        dataset.table,
         observed,
-        card=card,
-        patients=patients,
-        dates=None if dates is None else read_dates(dates),
-        subgroups=_subgroups(table, options.get("subgroups", ()))[known],
-        threshold=options.get("threshold"),
-        seed=options.get("seed", 0),
+        card=first if isinstance(first, Scorecard) else None,
+        patients=dataset.patients,
+        dates=dataset.dates,
+        subgroups=_subgroups(table, subgroups).iloc[known],
+        threshold=threshold,
+        seed=seed,
     )
     notes = results.tables[TableName.MODELS].query("note != ''")[["model", "label", "note"]].to_numpy()
     noted = (Finding("note", name, f"{label}: {note}") for name, label, note in notes)
-    return results.adding(findings=(*noted, *unknown_outcomes(known)))
+    return results.adding(findings=(*noted, *dataset.findings))
 
 
-def _outcome(table: pd.DataFrame, y: Any, outcome: Outcome, options: Options) -> tuple[Observed, Any]:
+def _restated(outcome: Outcome, event: Any, grades: Any, horizons: Any) -> Outcome:
+    """Return a card's outcome, changed as the user asks."""
     fields = dict(outcome)
-    if events := level_texts(options.get("event")):
+    if events := level_texts(event):
         fields["events"] = events
-    if "grades" in options:
-        fields |= {"kind": "ordinal", "grades": level_texts(options["grades"])}
-    if "horizons" in options:
-        fields |= {"kind": "survival", "horizons": listed(options["horizons"])}
-    outcome = parse(Outcome, fields)
-    if y is None or isinstance(y, str):
-        if not (y or outcome.variable):
-            raise InputError("Give the outcome as `y`: its values, or the name of its column.")
-        return outcome_in(table, outcome.replace(variable=y or outcome.variable), strict=False)
-    timed = np.ndim(y) == 2 and np.shape(y)[1] == 2
-    return read_outcome(_aligned(table, y, "y"), outcome, kind="survival" if timed else None, strict=False)
-
-
-def _aligned(table: pd.DataFrame, values: Any, name: str) -> Any:
-    """Refuse values that are not one per row, or that hold the table's rows in another order."""
-    if not hasattr(values, "__len__") or len(values) != len(table):
-        raise InputError(
-            f"{name!r} must be the name of a column, or hold a value for each of {len(table):,} rows."
-        )
-    check_row_order(table, values, name)
-    return values
-
-
-def _column(table: pd.DataFrame, values: Any, name: str) -> "pd.Series[Any]":
-    if isinstance(values, str):
-        return table.iloc[:, find_columns(table.columns, [values], "X")[0]]
-    if np.ndim(_aligned(table, values, name)) != 1:
-        raise InputError(f"{name!r} must hold one value for each row, not several columns.")
-    return pd.Series(values)
+    if grades is not None:
+        fields |= {"kind": "ordinal", "grades": level_texts(grades)}
+    if horizons is not None:
+        fields |= {"kind": "survival", "horizons": listed(horizons)}
+    return parse(Outcome, fields)
 
 
 def _subgroups(table: pd.DataFrame, subgroups: str | Sequence[str] | pd.DataFrame) -> pd.DataFrame:
     if isinstance(subgroups, pd.DataFrame | pd.Series):
-        return pd.DataFrame(_aligned(table, subgroups, "subgroups"))
+        return pd.DataFrame(aligned(table, subgroups, "subgroups"))
     return table.iloc[:, find_columns(table.columns, listed(subgroups), "X")]
 
 
@@ -183,11 +232,11 @@ def _prediction(name: str, model: Any, table: pd.DataFrame, observed: Observed) 
         published = model.prediction(table)
         return replace(published, name=name + published.name.removeprefix(model.name))  # Keeps `_partial`.
     if isinstance(model, Prediction):
-        _aligned(table, model, name)
+        aligned(table, model, name)
         return replace(model, name=name)
     if hasattr(model, "fit"):
         return Prediction(name, name, *_estimator_output(name, model, table, observed))
-    column = _column(table, model, name)
+    column = column_in(table, model, name)
     score = read_numbers(column.astype("Float64") if column.dtype.kind == "b" else column)
     if np.isinf(score).any():
         cell = cell_text(column.iloc[int(np.isinf(score).argmax())])
@@ -214,7 +263,7 @@ def _estimator_output(
     if not hasattr(model, "classes_"):
         return np.asarray(model.predict(table), np.float64).ravel(), None
     # The classes are read as the outcome was, so the event is never taken to be whichever comes last.
-    plain = Outcome(events=observed.outcome.events) if isinstance(observed, Survival) else observed.outcome
+    plain = Outcome(events=observed.outcome.events) if observed.censored else observed.outcome
     classes, known = read_outcome(np.asarray(model.classes_), plain, strict=False)
     places = classes.strata
     if len(np.unique(places)) < 2 or not known.all():
@@ -230,6 +279,6 @@ def _estimator_output(
     count = len(classes.outcome.grades) or 2
     risks = np.asarray(model.predict_proba(table), np.float64) @ np.eye(count)[places]
     score = risks @ np.arange(count)
-    if isinstance(observed, Survival):
+    if observed.censored:
         return score, None
     return score, risks[:, 1:] if isinstance(observed, Binary) else risks

@@ -1,56 +1,35 @@
-"""The steps of AutoScore one at a time, for a notebook.
-
-Each takes X and y as the estimators do. A y of two columns is a survival outcome; `grades`, or an ordered
-category, makes it a graded one.
-"""
+"""The steps of AutoScore one at a time, for a notebook."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.errors import Finding, InputError, warn_of_concerns
 from autoscore.card.items import Item
 from autoscore.card.origin import ItemSummary
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.dataset import weighted_rows
+from autoscore.data.dataset import Dataset, Declarations, listed, stated_outcome
 from autoscore.data.outcomes import Kind
 from autoscore.data.splits import folds
 from autoscore.evaluate.names import MAIN_LABEL
 from autoscore.fit.classic.binning import band_column, null_derivatives
 from autoscore.fit.classic.ranking import rank
+from autoscore.fit.derive import checked_inputs, derive
 from autoscore.fit.finish import describe_items
-from autoscore.fit.inputs import (
-    Declarations,
-    Inputs,
-    listed,
-    outcome_from,
-    read_inputs,
-    recipe_from,
-    warn_of_concerns,
-)
 from autoscore.fit.items import item_bands, printed_lines
 from autoscore.fit.parsimony import parsimony_table
-from autoscore.fit.settings import Method, Ranking, fit_card
+from autoscore.fit.settings import CardSettings, Method, Ranking
 from autoscore.regression.likelihood import likelihood_of
 from autoscore.report.plots.selection import bands_figure, gaps_figure, parsimony_figure, ranking_figure
 
-
-class DataOptions(TypedDict, total=False):
-    """What every step may be told of the data; see `AutoScore`."""
-
-    event: Any
-    grades: Sequence[Any]
-    horizons: Sequence[float]
-    columns: Declarations
-    keep: Sequence[str]
-    sample_weight: Any
-    patients: Any
+# Banding and points are for every variable that is given, however many.
+_CLASSIC: dict[str, Any] = {"method": "classic", "n_variables": 100}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,21 +83,86 @@ class StepResult:
         return self.table.to_html(index=False)
 
 
-def check_data(X: Any, y: Any, **data: Unpack[DataOptions]) -> StepResult:
-    """Say how each column is read, and which are left out and why. The plot shows the gaps."""
-    inputs = _read(X, y, {}, data)
-    return StepResult(inputs.check.table, inputs.findings, gaps_figure)
+def check_data(
+    X: Any,
+    y: Any,
+    *,
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    horizons: Sequence[float] | None = None,
+    columns: Declarations | None = None,
+    keep: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    patients: Any = None,
+) -> StepResult:
+    """Say how each column is read, and which are left out and why.
+
+    Parameters
+    ----------
+    X : DataFrame or array-like
+        A row per visit, as it comes.
+    y : array-like
+        The outcome. Two columns are follow-up and event, and an ordered category is a graded outcome.
+    event : optional
+        The value of `y`, or a list of them, that counts as the event.
+    grades : list, optional
+        The grades of a graded outcome, from the best to the worst.
+    horizons : list of float, optional
+        The times at which a survival card gives a risk.
+    columns : dict, optional
+        What is known of a column, such as its kind, label or unit, by its name.
+    keep : list of str, optional
+        Columns to use although the check would leave them out.
+    sample_weight : array-like, optional
+        Each row's weight.
+    patients : array-like, optional
+        Each row's patient.
+
+    Returns
+    -------
+    StepResult
+        Its `table` has a row per column, and its plot shows the gaps.
+    """
+    dataset, _ = _read(X, y, CardSettings(), event, grades, horizons, columns, keep, sample_weight, patients)
+    return StepResult(dataset.check.table, dataset.findings, gaps_figure)
 
 
 def rank_variables(
-    X: Any, y: Any, *, method: Ranking = "forest", random_state: int = 0, **data: Unpack[DataOptions]
+    X: Any,
+    y: Any,
+    *,
+    method: Ranking = "forest",
+    random_state: int = 0,
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    horizons: Sequence[float] | None = None,
+    columns: Declarations | None = None,
+    keep: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    patients: Any = None,
 ) -> StepResult:
-    """Rank the usable columns by a random forest's impurity, by permutation, or by their own AUROC."""
-    inputs = _read(X, y, {"ranking": method, "seed": random_state}, data)
-    columns = inputs.recipe.candidates(inputs.check.columns)
-    table = rank(columns, inputs.observed, method=method, seed=random_state, weights=inputs.weights)
-    warn_of_concerns(inputs.findings)
-    return StepResult(table, inputs.findings, partial(ranking_figure, method=method))
+    """Rank the usable columns by their importance.
+
+    Parameters
+    ----------
+    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+        As for `check_data`.
+    method : {"forest", "permutation", "auroc"}, default "forest"
+        A random forest's impurity, its loss when a column is shuffled, or each column's own discrimination.
+    random_state : int, default 0
+        Fixes the forest.
+
+    Returns
+    -------
+    StepResult
+        Its `table` has a row per variable, the most important first.
+    """
+    settings = CardSettings.of(ranking=method, seed=random_state)
+    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
+    candidates = settings.candidates(dataset.columns)
+    table = rank(candidates, dataset.observed, method=method, seed=random_state, weights=dataset.weights)
+    warn_of_concerns(dataset.findings)
+    return StepResult(table, dataset.findings, partial(ranking_figure, method=method))
 
 
 def bin_variables(
@@ -130,27 +174,48 @@ def bin_variables(
     quantiles: Sequence[float] | None = None,
     max_bands: int | None = None,
     cuts: Mapping[str, Sequence[float]] | None = None,
-    **data: Unpack[DataOptions],
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    horizons: Sequence[float] | None = None,
+    columns: Declarations | None = None,
+    keep: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    patients: Any = None,
 ) -> StepResult:
-    """Band each column as the classic method does, and count the patients and events in each band."""
-    settings = {
-        "variables": variables,
-        "binning": binning,
-        "quantiles": quantiles,
-        "max_bands": max_bands,
-        "cuts": cuts,
-    }
-    inputs = _read(X, y, settings | {"method": "classic", "n_variables": 100}, data)
-    columns, observed, weights, _ = weighted_rows(
-        inputs.recipe.candidates(inputs.check.columns), inputs.observed, inputs.weights
+    """Band each column as the classic method does, and count the patients and events in each band.
+
+    Parameters
+    ----------
+    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+        As for `check_data`.
+    variables : list of str, optional
+        The columns to band. By default, every usable one.
+    binning : {"quantiles", "kmeans"}, default "quantiles"
+        How cut-offs are placed.
+    quantiles : list of float, optional
+        By default 0.05, 0.2, 0.8 and 0.95.
+    max_bands : int, optional
+        The most bands of one variable.
+    cuts : dict, optional
+        Your own cut-offs, by variable.
+
+    Returns
+    -------
+    StepResult
+        Its `table` has a row per band. `cuts` and `groups` can be edited, and given to `assign_points`.
+    """
+    settings = CardSettings.of(
+        **_CLASSIC, variables=variables, binning=binning, quantiles=quantiles, max_bands=max_bands, cuts=cuts
     )
-    null = null_derivatives(likelihood_of(observed, weights))
-    items = [band_column(column, inputs.recipe, null, weights).blank for column in columns]
-    table = band_table(items, describe_items(items, columns, item_bands(items, columns), observed))
-    warn_of_concerns(inputs.findings)
+    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
+    rows = dataset.with_columns(settings.candidates(dataset.columns)).weighted()
+    null = null_derivatives(likelihood_of(rows.observed, rows.weights))
+    items = [band_column(column, settings, null, rows.weights).blank for column in rows.columns]
+    summaries = describe_items(items, rows.columns, item_bands(items, rows.columns), rows.observed)
+    warn_of_concerns(dataset.findings)
     return StepResult(
-        table.drop(columns="points"),
-        inputs.findings,
+        _band_table(items, summaries).drop(columns="points"),
+        dataset.findings,
         partial(bands_figure, value="event_rate"),
         cuts={item.variable: list(item.cuts) for item in items if item.kind == "numeric"},
         groups={item.variable: list(map(list, item.groups)) for item in items if item.kind == "levels"},
@@ -165,25 +230,41 @@ def assign_points(
     cuts: Mapping[str, Sequence[float]] | None = None,
     groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
     max_score: int = 100,
-    **data: Unpack[DataOptions],
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    horizons: Sequence[float] | None = None,
+    columns: Declarations | None = None,
+    keep: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    patients: Any = None,
 ) -> StepResult:
-    """Give classic points to `variables`, or to every usable column. Quantiles band those without `cuts`."""
-    settings = {"variables": variables, "cuts": cuts, "groups": groups, "max_score": max_score}
-    inputs = _read(X, y, settings | {"method": "classic", "n_variables": 100}, data)
-    recipe = inputs.recipe.replace(
-        variables=[column.name for column in inputs.recipe.candidates(inputs.check.columns)]
-    )
-    card, findings, _ = fit_card(
-        inputs.check.columns, inputs.observed, recipe, weights=inputs.weights, patients=inputs.patients
-    )
+    """Give the classic method's points to each band, and finish the card.
+
+    Parameters
+    ----------
+    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+        As for `check_data`.
+    variables : list of str, optional
+        The card's items. By default, every usable column.
+    cuts, groups : dict, optional
+        Cut-offs, or groups of levels, by variable. The others are banded at their quantiles.
+    max_score : int, default 100
+        The highest total that the points are scaled to.
+
+    Returns
+    -------
+    StepResult
+        With the `card`, and a row of `table` for each of its bands.
+    """
+    settings = CardSettings.of(**_CLASSIC, variables=variables, cuts=cuts, groups=groups, max_score=max_score)
+    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
+    names = [column.name for column in settings.candidates(dataset.columns)]
+    derived = derive(dataset, settings.replace(variables=names))
+    card, findings = derived.card, (*dataset.findings, *derived.findings)
     assert card.development
-    warn_of_concerns(findings := (*inputs.findings, *findings))
-    return StepResult(
-        band_table(card.items, card.development.items),
-        findings,
-        partial(bands_figure, value="points"),
-        made=card,
-    )
+    warn_of_concerns(findings)
+    table = _band_table(card.items, card.development.items)
+    return StepResult(table, findings, partial(bands_figure, value="points"), made=card)
 
 
 def parsimony(
@@ -197,42 +278,63 @@ def parsimony(
     n_folds: int = 5,
     references: Mapping[str, float] | None = None,
     random_state: int = 0,
-    **data: Unpack[DataOptions],
+    event: Any = None,
+    grades: Sequence[Any] | None = None,
+    horizons: Sequence[float] | None = None,
+    columns: Declarations | None = None,
+    keep: Sequence[str] | None = None,
+    sample_weight: Any = None,
+    patients: Any = None,
 ) -> StepResult:
-    """Cross-validate cards of 1 to `max_variables` variables, choosing them anew in each fold.
+    """Cross-validate cards of each size, choosing their variables anew in each fold.
 
-    `variables` limits the choice, and fixes the classic method's order. `validation` marks the rows of one
-    held-out set, in place of folds. `references` are levels to draw, such as a boosted model's AUROC.
+    Parameters
+    ----------
+    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+        As for `check_data`.
+    methods : list of {"optimized", "classic"}
+        The methods to compare; by default both.
+    max_variables : int, default 20
+        The largest card to try.
+    variables : list of str, optional
+        Limits the choice, and fixes the classic method's order.
+    validation : array-like of bool, optional
+        Marks the rows of one held-out set, in place of folds.
+    n_folds : int, default 5
+        Each patient stays within one fold.
+    references : dict, optional
+        Levels to draw, by name, such as a boosted model's AUROC.
+    random_state : int, default 0
+        Fixes the folds and the fits.
+
+    Returns
+    -------
+    StepResult
+        Its `table` has a row per method and size.
     """
     if not (methods := listed(methods)) or max_variables < 1:
         raise InputError("Give one or more `methods`, and `max_variables` of 1 or more.")
-    inputs = _read(X, y, {"variables": variables, "seed": random_state}, data)
+    settings = CardSettings.of(variables=variables, seed=random_state)
+    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
     if validation is None:
-        parts = folds(inputs.observed, patients=inputs.patients, n_folds=n_folds, seed=random_state)
+        parts = folds(dataset.observed, patients=dataset.patients, n_folds=n_folds, seed=random_state)
     else:
         held = np.asarray(validation)
-        if held.dtype != bool or held.shape != inputs.known.shape or held.all() or not held.any():
+        if held.dtype != bool or held.shape != (len(X),) or held.all() or not held.any():
             raise InputError(
                 "`validation` must be true for each held-out row of X, and false for the others."
             )
-        parts = [(np.flatnonzero(~held[inputs.known]), np.flatnonzero(held[inputs.known]))]
-    table = parsimony_table(
-        inputs.check.columns,
-        inputs.observed,
-        inputs.recipe,
-        parts,
-        methods=methods,
-        max_variables=max_variables,
-        weights=inputs.weights,
-    )
-    warn_of_concerns(inputs.findings)
-    measure = MAIN_LABEL[inputs.observed.outcome.kind]
+        held = held[dataset.positions]
+        parts = [(np.flatnonzero(~held), np.flatnonzero(held))]
+    table = parsimony_table(dataset, settings, parts, methods=methods, max_variables=max_variables)
+    warn_of_concerns(dataset.findings)
+    measure = MAIN_LABEL[dataset.observed.outcome.kind]
     return StepResult(
-        table, inputs.findings, partial(parsimony_figure, references=references or {}, measure=measure)
+        table, dataset.findings, partial(parsimony_figure, references=references or {}, measure=measure)
     )
 
 
-def band_table(items: Sequence[Item], summaries: Sequence[ItemSummary]) -> pd.DataFrame:
+def _band_table(items: Sequence[Item], summaries: Sequence[ItemSummary]) -> pd.DataFrame:
     """Return each band's points, patients and events. Of grades, the worst is the event."""
     rows = [
         (item.variable, *band, patients, events)
@@ -243,22 +345,32 @@ def band_table(items: Sequence[Item], summaries: Sequence[ItemSummary]) -> pd.Da
     return table.assign(event_rate=table["events"] / table["patients"])
 
 
-def _read(X: Any, y: Any, settings: Mapping[str, Any], data: DataOptions) -> Inputs:
-    if unknown := sorted(set(data) - set(DataOptions.__annotations__)):
-        raise InputError(f"This step has no option {listing(unknown)}.")
-    outcome = outcome_from(event=data.get("event"), grades=data.get("grades"), horizons=data.get("horizons"))
-    ordered = getattr(getattr(y, "dtype", None), "ordered", False) and "event" not in data
+def _read(
+    X: Any,
+    y: Any,
+    settings: CardSettings,
+    event: Any,
+    grades: Any,
+    horizons: Any,
+    columns: Declarations | None,
+    keep: Sequence[str] | None,
+    sample_weight: Any,
+    patients: Any,
+) -> tuple[Dataset, CardSettings]:
+    """Check the rows as an estimator does. With no estimator to say the kind of outcome, `y` says it."""
+    outcome = stated_outcome(event=event, grades=grades, horizons=horizons)
+    ordered = getattr(getattr(y, "dtype", None), "ordered", False) and event is None
     kind: Kind = "survival" if np.shape(y)[1:] == (2,) else "ordinal" if ordered else outcome.kind
-    return read_inputs(
+    return checked_inputs(
         X,
         y,
-        recipe_from(settings),
+        settings,
         outcome,
         kind=kind,
-        columns=data.get("columns"),
-        keep=data.get("keep"),
-        sample_weight=data.get("sample_weight"),
-        patients=data.get("patients"),
+        columns=columns,
+        keep=keep,
+        sample_weight=sample_weight,
+        patients=patients,
     )
 
 

@@ -70,7 +70,7 @@ def test_constant_and_empty_columns_and_lone_patients_get_no_figures(patients, e
             list(columns_of(table, *table)), Binary(np.arange(12) < events), patients=patients
         )
     assert found.query("variable != 'age'")["p_value"].isna().all()
-    assert (found.query("variable == 'age'")["with the event"] == "too few").all() == (events < 5)
+    assert (found.query("variable == 'age'")["with the event"] == "too few").all() == (events < 10)
 
 
 def test_named_cohorts_can_be_set_side_by_side():
@@ -79,3 +79,17 @@ def test_named_cohorts_can_be_set_side_by_side():
     assert table.loc[0, ["all", "development", "test"]].tolist() == ["3,500", "3,000", "500"]
     low, median, high = COHORT["age"][3000:3500].quantile([0.25, 0.5, 0.75])
     assert table["test"][2] == f"{median:.1f} ({low:.1f} to {high:.1f})"
+
+
+def test_no_level_or_cell_is_shown_that_under_ten_patients_stand_behind():
+    illness = np.repeat(["common", "frequent attender", "rare"], [80, 15, 5])
+    table = pd.DataFrame({"illness": illness, "flag": np.where(np.arange(100) < 3, "yes", "no")})
+    patients = np.where(illness == "frequent attender", -1, np.arange(100))
+    found = characteristics(list(columns_of(table, *table)), Binary(np.arange(100) < 12), patients=patients)
+    assert found[["level", "all", "with the event"]].to_numpy().tolist() == [
+        ["n", "100", "12"],
+        ["common", "80 (80.0%)", "12 (100.0%)"],
+        ["all others", "<10 patients", "0"],
+        ["no", "97 (97.0%)", "<10 patients"],
+        ["yes", "<10 patients", "<10 patients"],
+    ]

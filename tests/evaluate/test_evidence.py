@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from pytest import approx
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from autoscore import InputError, Scorecard
+from autoscore import Scorecard
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.evidence import across_outcomes, assess
-from autoscore.evaluate.groups import read_grouping
 from autoscore.evaluate.prediction import card_prediction
+from autoscore.evaluate.scored import read_grouping
 from tests.evaluate.simulated import figure_of, kinds, scores, study
 
 (CARD, NEWS2, BOOSTING), OBSERVED = study(3000)
@@ -137,15 +137,12 @@ def test_refused_values_count_as_not_recorded_and_their_number_is_reported():
 
 
 @pytest.mark.parametrize(
-    ("predictions", "message"),
-    [
-        ([CARD, CARD], "a name of its own"),
-        ([CARD.take(np.arange(5))], "has 5 rows"),
-        ([replace(CARD, risk=100 * CARD.risk)], "between 0 and 1"),
-    ],
+    "predictions",
+    [[CARD, CARD], [CARD.take(np.arange(5))], [replace(CARD, risk=100 * CARD.risk)]],
+    ids=["same name", "too few rows", "percentages"],
 )
-def test_predictions_that_do_not_fit_are_refused(predictions, message):
-    with pytest.raises(InputError, match=message):
+def test_predictions_that_do_not_fit_are_refused(predictions, refused):
+    with refused():
         assess(predictions, OBSERVED)
 
 

@@ -6,7 +6,7 @@ from pytest import approx
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from autoscore import AutoScore, InputError, compare, evaluate_card, published
+from autoscore import AutoScore, compare, evaluate_card, published
 from tests.evaluate.simulated import COHORT, figure_of, kinds
 
 X = COHORT.rename(columns={"breaths": "resp_rate", "systolic": "sbp"}).assign(temp_c=37.0, spo2=97)
@@ -43,11 +43,11 @@ def test_cards_published_scores_estimators_and_columns_are_compared(model):
 
 
 @pytest.mark.parametrize("estimator", [LogisticRegression(), RidgeClassifier()])
-def test_an_estimators_event_is_not_taken_from_the_alphabet(estimator):
+def test_an_estimators_event_is_not_taken_from_the_alphabet(estimator, refused):
     status = X["died"].map({1: "Died", 0: "Survived"})
     models = {"rival": estimator.fit(X[INPUTS], status)}
     assert figure_of(compare(models, X, status, event="Died"), "auroc")[0] > 0.65
-    with pytest.raises(InputError, match="is the event"):
+    with refused():
         compare(models, X, status)
 
 
@@ -70,16 +70,10 @@ def test_rows_without_an_outcome_are_left_out_and_counted(model):
 
 
 @pytest.mark.parametrize(
-    ("rival", "options", "message"),
-    [
-        (X["age"].sort_values(), {}, "another order"),
-        (X["age"][:10], {}, "each of 4,000 rows"),
-        ("arrival", {}, "not a number"),
-        ("agee", {}, "Did you mean 'age'"),
-        (LogisticRegression(), {}, "not fitted"),
-        ("age", {"patient": "id"}, "no option 'patient'"),
-    ],
+    "rival",
+    [X["age"].sort_values(), X["age"][:10], "arrival", "agee", LogisticRegression()],
+    ids=["another order", "too few rows", "words", "no such column", "not fitted"],
 )
-def test_mistakes_are_named(model, rival, options, message):
-    with pytest.raises(InputError, match=message):
-        compare({"ours": model, "rival": rival}, X, **options)
+def test_mistakes_are_named(model, rival, refused):
+    with refused():
+        compare({"ours": model, "rival": rival}, X)

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from sklearn.metrics import roc_auc_score
 
-from autoscore import InputError, assign_points, bin_variables, check_data, parsimony, rank_variables
+from autoscore import assign_points, bin_variables, check_data, parsimony, rank_variables
 from autoscore.report.plots.style import to_svg
 from tests.fit.reference import COHORT, RESULTS, TRAIN
 
@@ -95,5 +95,5 @@ def test_each_step_draws_on_given_axes_and_names_stay_text(step):
 
 
 def test_a_mistyped_option_is_refused():
-    with pytest.raises(InputError, match="no option 'evnt'"):
+    with pytest.raises(TypeError, match="evnt"):
         rank_variables(X, DIED, evnt=1)
