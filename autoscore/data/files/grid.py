@@ -304,6 +304,3 @@ def _settled(cell: str, mark: str, column: _ColumnMarks, file: _FileMarks) -> st
         return decimal
     # As text it is refused or counted wherever the column is used, and harms nothing where it is not.
     return f"{decimal} or {thousands}"
-
-
-Grid = CellGrid  # BRIDGE
