@@ -27,7 +27,7 @@ from autoscore.evaluate.ranks import rank
 from autoscore.evaluate.results import Results
 from autoscore.evaluate.targets import ranking_targets
 from autoscore.fit.derive import Derived, checked_inputs
-from autoscore.fit.review import review_card
+from autoscore.fit.finish import review_card
 from autoscore.fit.settings import CardSettings
 from autoscore.fit.tuning.edits import Edits, ItemEdits
 from autoscore.fit.tuning.refitting import scored_rows

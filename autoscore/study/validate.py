@@ -1,6 +1,6 @@
 """Testing a finished card, or a published score, on other patients."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +14,6 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import check_columns
 from autoscore.data.columns import Declared
 from autoscore.data.dataset import Dataset
-from autoscore.drift.alerts import share_text
 from autoscore.drift.patients import population_findings, population_table
 from autoscore.drift.recording import refusal_findings
 from autoscore.drift.stream import read_variables
@@ -141,7 +140,7 @@ def _validate_card(card: Scorecard, dataset: Dataset, source: str) -> Results:
     require_scores(prediction, refusals)
     results = measured(card.title, card, [prediction], dataset, source)
     population = population_table(card, variables, dataset.observed)
-    foremost = (*refusals, *population_findings(population), *_danger_findings(card, dataset))
+    foremost = (*refusals, *population_findings(population))
     methods = {}
     if card.development:
         methods[Topic.DIFFERENCES] = (
@@ -149,20 +148,6 @@ def _validate_card(card: Scorecard, dataset: Dataset, source: str) -> Results:
         )
     results = results.adding(tables={TableName.POPULATION: population}, methods=methods)
     return replace(results, findings=(*foremost, *results.findings))
-
-
-def _danger_findings(card: Scorecard, dataset: Dataset) -> Iterator[Finding]:
-    """The measures concern the total, so say how many more alerts the danger signs raise."""
-    if not card.danger_signs:
-        return
-    tally = card.tally(dataset.table)
-    reached = tally.totals >= (card.threshold.total if card.threshold else np.inf)
-    in_danger, alone = share_text(tally.danger.mean()), share_text((tally.danger & ~reached).mean())
-    message = (
-        f"{in_danger} of the rows have a danger sign, and {alone} alert for that alone. The measures are of the "
-        "total, and do not count those alerts."
-    )
-    yield Finding("danger_signs", "", message)
 
 
 def _validate_published(

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 
 from autoscore import Scorecard, build
-from autoscore.study.build import FILES
-from autoscore.study.preparation import prepare
 from autoscore.study.settings import Study
+from autoscore.study.stages import FILES, check_study, read_study
 from tests.fit.reference import COHORT
 
 
@@ -60,7 +59,8 @@ def test_a_danger_sign_on_another_column_is_added_and_outlasts_the_next_tuning(f
 def test_test_rows_do_not_shape_the_tuned_card(folder, cli):
     cli("tune", folder / "first", "--out", folder / "plain")
     visits = pd.read_csv(folder / "visits.csv")
-    visits.loc[prepare(Study.load(folder / "first" / "study.toml")).split.tests["test"], "age"] = 30
+    study = Study.load(folder / "first" / "study.toml")
+    visits.loc[check_study(study, read_study(study)).split.tests["test"], "age"] = 30
     visits.to_csv(folder / "other.csv", index=False)
     cli("tune", folder / "first", "--out", folder / "other", "--data", folder / "other.csv")
     assert Scorecard.load(folder / "other" / "card.json") == Scorecard.load(folder / "plain" / "card.json")

@@ -93,7 +93,7 @@ def score(cli, tmp_path):
     def call(table, *options):
         table.to_csv(tmp_path / "table.csv", index=False)
         _, out, err = cli("score", tmp_path / "card.json", tmp_path / "table.csv", *options)
-        return pd.read_csv(io.StringIO(out), converters={"danger_signs": str, "unchecked_signs": str}), err
+        return pd.read_csv(io.StringIO(out), keep_default_na=False, na_values={"total": ""}), err
 
     return call
 
@@ -102,7 +102,7 @@ def test_score_reads_the_optional_columns_and_writes_the_signs(score):
     (scored, _), explained = score(VISITS), WELLS.explain(VISITS)
     np.testing.assert_array_equal(scored["total"], explained["total"].to_numpy(float, na_value=np.nan))
     assert scored["danger_signs"].tolist() == explained["danger_signs"].tolist()
-    assert scored["alert"][VISITS["lactate"] >= 4].all()
+    assert set(scored["alert"][VISITS["lactate"] >= 4]) == {"True"}
     assert scored["total"].min() == -2
 
 
@@ -138,7 +138,7 @@ def test_validate_measures_those_whom_the_card_is_for(tmp_path, snapshot):
     auroc = results.metrics.query("model == 'scorecard' and metric == 'auroc'").iloc[0]
     assert auroc["n"] == len(ADULTS)
     assert auroc["estimate"] == pytest.approx(roc_auc_score(ADULTS["embolism"], WELLS.total(ADULTS)))
-    assert messages(results, "out_of_scope", "absent_input", "danger_signs") == snapshot
+    assert messages(results, "out_of_scope", "absent_input") == snapshot
 
 
 @pytest.mark.parametrize("depth", ["slope", "points"])
