@@ -27,14 +27,6 @@ class Derivatives(NamedTuple):
     score: Floats
     information: Floats
 
-    @property
-    def gradient(self) -> Floats:  # BRIDGE
-        return self.score
-
-    @property
-    def curvature(self) -> Floats:  # BRIDGE
-        return self.information
-
 
 def expit(log_odds: Floats) -> Floats:
     return _logit_terms(log_odds)[0]
