@@ -11,9 +11,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from autoscore import AutoScore
 from autoscore.evaluate import intervals
+from autoscore.evaluate.discrimination import bootstrap
 from autoscore.evaluate.intervals import RESAMPLES, Sample, percentile_interval
 from autoscore.evaluate.ranks import rank
-from autoscore.evaluate.resampling import bootstrap
 from benchmarks.timing import best_of, enlarged, report
 
 ROWS = 100_000

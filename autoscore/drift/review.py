@@ -18,7 +18,7 @@ from autoscore.drift.stream import Stream
 from autoscore.evaluate.calibration import observed_expected
 from autoscore.evaluate.intervals import Estimate, Sample
 from autoscore.evaluate.ranks import ratio
-from autoscore.evaluate.scored import Cohort, Scored
+from autoscore.evaluate.scored import MeasuredCohort, Scored
 
 _NOTABLE_VOLUME = 1 / 3
 _STEADY: dict[Kind, str] = {
@@ -264,7 +264,7 @@ def _measures(stream: Stream, events: VisitOutcomes) -> Iterator[tuple[float, ..
         ranking = calibration = Estimate()
         if can_show(len(rows)):
             sample = Sample(len(rows), None if patients is None else patients[rows])
-            scored = Scored.on(prediction.take(rows), Cohort("", events.observed.take(rows), sample))
+            scored = Scored.on(prediction.take(rows), MeasuredCohort("", events.observed.take(rows), sample))
             ranking = sample.interval(scored.discrimination, "share")
             if (risks := scored.prediction.risk) is not None:
                 target = scored.cohort.targets[events.question]

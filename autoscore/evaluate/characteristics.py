@@ -1,4 +1,4 @@
-"""Table 1: the patients, described group by group."""
+"""A study's patients described: Table 1, group by group, and the other tables of the development rows."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,15 +9,52 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from autoscore.card.cells import NO, YES, Floats, Mask, level_key
+from autoscore.card.scorecard import Scorecard
+from autoscore.data.check.check import read_like
 from autoscore.data.columns import Column, LevelColumn, NumericColumn, Rows
-from autoscore.data.outcomes import Observed
+from autoscore.data.dataset import Dataset
+from autoscore.data.outcomes import Binary, Observed
 from autoscore.data.privacy import FEWEST_PATIENTS, can_show, patients_by_group
+from autoscore.data.splits import Split
+from autoscore.evaluate.calibration import sample_size
 from autoscore.evaluate.intervals import Sample
+from autoscore.evaluate.names import TableName
 from autoscore.evaluate.ranks import Codes, ratio
+from autoscore.evaluate.ratios import band_ratios
+from autoscore.evaluate.results import Results
 from autoscore.evaluate.scored import MOST_GROUPS, POOLED, Grouping, Record
 
 _FEW = f"<{FEWEST_PATIENTS} patients"
+_MOST_VARIABLES = 60  # In Table 1.
 _OWN_COLUMNS = ("variable", "level", "all", "not_recorded", "smd", "p_value", "p_method")
+
+
+def describe_development(
+    dataset: Dataset, split: Split, development: Dataset, card: Scorecard, ranking: pd.DataFrame
+) -> Results:
+    """Make Table 1, by outcome and by cohort, the ratios of the card's bands and the sample size needed."""
+    observed, patients = development.observed, development.patients
+    shown = set(list(dict.fromkeys([*card.variables, *ranking["variable"]]))[:_MOST_VARIABLES])
+    columns = [column for column in development.check.columns if column.name in shown]
+    on_card = read_like([column for column in columns if column.name in card.variables], dataset.table)
+    cohorts = {"development": split.development, **split.tests}
+    ratios, findings = band_ratios(card, development.table, observed, patients=patients)
+    tables: dict[str, pd.DataFrame] = {
+        TableName.CHARACTERISTICS: characteristics(columns, observed, patients=patients),
+        TableName.COHORTS: characteristics(on_card, cohorts, patients=dataset.patients),
+        TableName.RATIOS: ratios,
+        TableName.DATA_CHECK: development.check.table,
+    }
+    if isinstance(observed, Binary):
+        totals, parameters = card.tally(development.table).totals, _parameters(development.columns)
+        tables[TableName.SAMPLE_SIZE], short = sample_size(observed, totals, parameters=parameters)
+        findings = (*findings, *short)
+    return Results(observed.outcome, tables=tables, findings=findings)
+
+
+def _parameters(columns: Sequence[Column]) -> int:
+    """Count candidate parameters: two for a measurement, which may turn once, and one per extra level."""
+    return sum(max(len(each.levels) - 1, 1) if isinstance(each, LevelColumn) else 2 for each in columns)
 
 
 def characteristics(

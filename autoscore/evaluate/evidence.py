@@ -255,9 +255,3 @@ def _fairness(everything: list[Scored], threshold: float) -> Iterator[Record]:
             yield from alerts.fairness_records(
                 scored, threshold if scored is card else alerts.threshold_for(scored, wanted)
             )
-
-
-def Evidence(metrics: Any, tables: Any, findings: Any) -> Results:  # BRIDGE
-    from autoscore.card.risk import Outcome
-
-    return Results(Outcome(), metrics=metrics, tables=tables, findings=findings)

@@ -192,15 +192,3 @@ class Results:
             return None
         notes = "".join(f"<p>{escape(finding.message)}</p>" for finding in self.findings)
         return self.metrics.to_html(index=False, float_format="{:.3f}".format) + notes
-
-
-# BRIDGE, to the end of the file: the old positional order, and `statements`.
-def _old_init(self, *args, statements=None, _init=Results.__init__, **given):  # type: ignore[no-untyped-def]
-    if args and isinstance(args[0], str):
-        names = ("title", "outcome", "card", "metrics", "tables", "findings", "methods", "job")
-        args, given = (), {"job": Job.BUILD} | dict(zip(names, args, strict=False)) | given
-    _init(self, *args, **given | ({"methods": statements} if statements else {}))
-
-
-Results.__init__ = _old_init  # type: ignore[method-assign]
-Results.statements = property(lambda self: self.methods)  # type: ignore[attr-defined]

@@ -203,6 +203,3 @@ def paired(first: Scored, second: Scored, rows: Mask | None = None, name: str = 
     if name:
         first = replace(first, cohort=replace(first.cohort, name=name))
     return first, second.within(shared, first.cohort)
-
-
-Cohort = MeasuredCohort  # BRIDGE

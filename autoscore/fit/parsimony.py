@@ -2,16 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
+from autoscore.card.errors import Finding
+from autoscore.data import splits
 from autoscore.data.columns import Rows
 from autoscore.data.dataset import Dataset
 from autoscore.evaluate.discrimination import discrimination
+from autoscore.evaluate.names import TableName
+from autoscore.evaluate.results import Results
+from autoscore.fit.classic.ranking import rank
 from autoscore.fit.derive import derive_each_size
 from autoscore.fit.items import column_totals
 from autoscore.fit.settings import CardSettings, Method
@@ -20,6 +25,9 @@ from autoscore.regression.parallel import in_threads
 COLUMNS = ("method", "n_variables", "estimate", "lower", "upper", "variable", "suggested")
 # The suggested size is the smallest that comes this close to the method's best.
 CLOSE_ENOUGH = 0.01
+# A very large table is ranked on this many rows, or on enough to hold this many of its rarest outcome.
+_MOST_SURVEYED = 100_000
+_FEWEST_EVENTS_SURVEYED = 1_000
 
 
 class _FoldCard(NamedTuple):
@@ -27,15 +35,7 @@ class _FoldCard(NamedTuple):
     estimate: float
 
 
-def parsimony_table(  # BRIDGE: the first form of the call goes.
-    *given: Any, methods: Sequence[Method], max_variables: int, weights: Any = None
-) -> pd.DataFrame:
-    if not isinstance(given[0], Dataset):
-        given = (Dataset(tuple(given[0]), given[1], weights=weights), *given[2:])
-    return _parsimony_table(*given, methods=methods, max_variables=max_variables)
-
-
-def _parsimony_table(
+def parsimony_table(
     dataset: Dataset,
     settings: CardSettings,
     folds: Sequence[tuple[Rows, Rows]],
@@ -98,3 +98,35 @@ def _mean_and_interval(estimates: Sequence[float]) -> tuple[float, float, float]
         return mean, np.nan, np.nan
     margin = float(stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / np.sqrt(len(known)))
     return mean, max(mean - margin, 0.0), min(mean + margin, 1.0)
+
+
+def survey_candidates(
+    development: Dataset, settings: CardSettings, barred: Sequence[str], *, max_variables: int, n_folds: int
+) -> Results:
+    """Rank the candidates that were not `barred`, and cross-validate cards of up to `max_variables` (0: none)."""
+    rows = _surveyed(development.with_columns(development.columns), settings.seed)
+    eligible = [column for column in rows.columns if column.name not in barred]
+    ranking = rank(eligible, rows.observed, method=settings.ranking, seed=settings.seed, weights=rows.weights)
+    tables: dict[str, pd.DataFrame] = {TableName.RANKING: ranking}
+    if max_variables:
+        tables[TableName.PARSIMONY] = parsimony_table(
+            rows,
+            settings,
+            splits.folds(rows.observed, patients=rows.patients, n_folds=n_folds, seed=settings.seed),
+            methods=("optimized", "classic"),
+            max_variables=max(max_variables, settings.size),
+        )
+    message = (
+        f"The ranking of variables and any parsimony plot come from a seeded random sample of {len(rows):,} "
+        f"of the {len(development):,} development rows."
+    )
+    findings = (Finding("sampled", "", message),) if len(rows) < len(development) else ()
+    return Results(rows.observed.outcome, tables=tables, findings=findings)
+
+
+def _surveyed(development: Dataset, seed: int) -> Dataset:
+    counts, n_rows = np.bincount(development.observed.strata), len(development)
+    size = max(_MOST_SURVEYED, _FEWEST_EVENTS_SURVEYED * n_rows // counts[counts > 0].min())
+    if size >= n_rows:
+        return development
+    return development.take(np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False)))

@@ -119,7 +119,3 @@ def _cell(value: Any, show: Format) -> Cell:
     if pd.isna(value):
         return Cell(GAP)
     return Cell(show(float(value)) if isinstance(value, Real) else str(value))
-
-
-Exhibit = Panel  # BRIDGE
-Grid = TextTable  # BRIDGE

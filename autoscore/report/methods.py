@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoscore import __version__
+from autoscore.card.errors import FindingKind
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.outcomes import Observed
@@ -214,7 +215,7 @@ def _counts(results: Results) -> str:
         + (f" ({cohort_phrase(row['cohort'])})" if len(cohorts) > 1 else "")
         for row in cohorts.to_dict("records")
     ]
-    unknown = [each.message for each in results.findings if each.kind == "unknown_outcome"]
+    unknown = [each.message for each in results.findings if each.kind == FindingKind.UNKNOWN_OUTCOME]
     developed = results.methods.get(Topic.COUNTS, "")
     return " ".join(filter(None, [*unknown, developed, f"Testing used {in_words(tested)}."]))
 

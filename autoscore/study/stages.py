@@ -22,21 +22,23 @@ from autoscore.data.columns import Declared
 from autoscore.data.dataset import Dataset, read_dataset
 from autoscore.data.files.reading import read_table
 from autoscore.data.splits import Split, split_rows
+from autoscore.evaluate.characteristics import describe_development
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import Prediction, card_prediction
-from autoscore.evaluate.results import Job, Results
+from autoscore.evaluate.results import Job, Results, Topic
 from autoscore.export.calculator import calculator
 from autoscore.export.paper import paper_card
 from autoscore.fit.derive import Derived, derive
 from autoscore.fit.finish import describe_items, review_card
 from autoscore.fit.items import item_bands
+from autoscore.fit.parsimony import survey_candidates
 from autoscore.fit.settings import CardSettings
 from autoscore.fit.tuning.edits import edits_text
+from autoscore.report.methods import build_methods
 from autoscore.report.page import write_report
 from autoscore.study.cohort import PERIOD, StudyTable, build_cohort
 from autoscore.study.comparison import measure, subgroup_columns
-from autoscore.study.description import describe_development, describe_methods, survey_candidates
 from autoscore.study.outputs import StrPath
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.rivals import FittedRivals, run_rivals
@@ -226,7 +228,13 @@ def compare_card(
             development, study.card, card, resamples=resamples, scheduler=scheduler, progress=progress
         )
     announce("Ranking variables, and cross-validating cards of each size")
-    survey = survey_candidates(study, development, derived.barred)
+    survey = survey_candidates(
+        development,
+        study.card,
+        derived.barred,
+        max_variables=study.report.parsimony,
+        n_folds=study.split.n_folds,
+    )
 
     tested = dataset.take(np.concatenate(list(split.tests.values())))
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
@@ -251,10 +259,32 @@ def compare_card(
         job=Job.BUILD,
         findings=derived.findings,
         alternatives=derived.alternatives,
-        methods=describe_methods(study, dataset, split, development, derived, stability),
+        methods=_methods(prepared, derived, stability),
     )
     results = results.including(measured, stability, description)
     return results.adding(findings=_data_findings(development, card)).including(survey, rivals)
+
+
+def _methods(prepared: Prepared, derived: Derived, stability: Results) -> dict[Topic, str]:
+    """Say what was run, in the words of a methods section."""
+    study, development = prepared.study, prepared.development
+    labels = {column.name: column.label or column.name for column in development.columns}
+    optimism = stability.tables.get(TableName.OPTIMISM)
+    return build_methods(
+        derived.card,
+        study.card,
+        split=prepared.split.description,
+        development=development.observed,
+        candidates=[label for name, label in labels.items() if name not in study.card.exclude],
+        left_out=len(development.check.left_out),
+        excluded=[*study.ignore, *study.card.exclude],
+        barred=[labels[name] for name in derived.barred],
+        weight=study.weight,
+        n_folds=study.split.n_folds if study.report.parsimony else 0,
+        resamples=0 if optimism is None else int(optimism["resamples"].max()),
+        patients=prepared.dataset.patients,
+        dates=prepared.dataset.dates,
+    )
 
 
 def _data_findings(development: Dataset, card: Scorecard) -> list[Finding]:

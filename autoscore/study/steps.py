@@ -372,16 +372,3 @@ def _read(
         sample_weight=sample_weight,
         patients=patients,
     )
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Result:  # BRIDGE
-    table: pd.DataFrame
-    findings: tuple[Finding, ...]
-    _figure: str
-    _options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
-
-    def plot(self, ax: Axes | None = None) -> Figure:
-        from autoscore.report.plots.selection import costs_figure
-
-        return costs_figure(self.table, ax=ax, **self._options)

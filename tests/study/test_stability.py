@@ -16,7 +16,7 @@ from autoscore.evaluate.stability import resample
 from autoscore.fit.derive import derive
 from autoscore.fit.items import column_totals
 from autoscore.fit.settings import CardSettings
-from autoscore.report.plots.stability import stability_figures
+from autoscore.report.plots.selection import instability_figure, selection_figure
 from autoscore.report.plots.style import to_svg
 from autoscore.study import stability
 from autoscore.study.stability import bootstrap_derivation
@@ -81,9 +81,10 @@ def test_each_kind_of_outcome_is_corrected_downwards_and_drawn(kind, method, met
     assert line["lower"] < line["estimate"] < min(line["upper"], line["apparent"])
     shares = evidence.tables["selection"].set_index("variable")["share"]
     assert shares["age"] == 1 > shares["noise"]
-    figures = stability_figures(evidence.tables, observed.outcome)
-    assert list(figures) == ["selection", "instability"]
-    assert "SBP [mmHg], $1" in to_svg(figures["selection"]) and "Middle 95%" in to_svg(figures["instability"])
+    assert "SBP [mmHg], $1" in to_svg(selection_figure(evidence.tables["selection"]))
+    assert "Middle 95%" in to_svg(
+        instability_figure(evidence.tables["instability"], outcome=observed.outcome)
+    )
 
 
 def test_resampling_patients_finds_the_optimism_that_resampling_visits_hides():
@@ -119,7 +120,7 @@ def test_there_is_no_estimate_when_most_resamples_fail(monkeypatch):
     evidence = bootstrap(columns, observed, SETTINGS, resamples=4)
     assert evidence.metrics[["estimate", "lower", "upper"]].isna().all(axis=None)
     assert "no corrected estimate" in evidence.findings[0].message
-    assert stability_figures(evidence.tables, observed.outcome) == {}
+    assert list(evidence.tables) == ["optimism"]
 
 
 def test_processes_and_a_cluster_give_the_same_results(needs):

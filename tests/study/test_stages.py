@@ -1,7 +1,7 @@
 import pytest
 
 from autoscore import build, simulate_visits
-from autoscore.study import description
+from autoscore.fit import parsimony
 from autoscore.study.progress import Cancelled, StudyStage
 from autoscore.study.settings import Study
 from autoscore.study.stages import check_study, derive_card, read_study
@@ -12,8 +12,8 @@ QUICK = {"outcome": "admitted", "models": [], "parsimony": 2, "bootstraps": 0}
 def test_a_very_large_table_is_ranked_on_a_sample_that_is_declared_and_leaves_the_card_alone(monkeypatch):
     visits = simulate_visits(2000)
     whole = build(visits, **QUICK)
-    monkeypatch.setattr(description, "_MOST_SURVEYED", 900)
-    monkeypatch.setattr(description, "_FEWEST_EVENTS_SURVEYED", 100)
+    monkeypatch.setattr(parsimony, "_MOST_SURVEYED", 900)
+    monkeypatch.setattr(parsimony, "_FEWEST_EVENTS_SURVEYED", 100)
     sampled = build(visits, **QUICK)
     assert (sampled.card, sampled.metrics.equals(whole.metrics)) == (whole.card, True)
     assert not sampled.tables["parsimony"].equals(whole.tables["parsimony"])

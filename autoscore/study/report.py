@@ -1,5 +1,0 @@
-"""BRIDGE."""
-
-from autoscore.report.page import write_report
-
-__all__ = ["write_report"]
