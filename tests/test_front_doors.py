@@ -86,7 +86,6 @@ def test_a_setting_without_an_option_stays_a_key_of_the_study_file(cli, tmp_path
     )
 
 
-@pytest.mark.xfail(reason="BRIDGE: until every owner has landed", strict=False)
 def test_library_code_names_no_option():
     package = Path(autoscore.__file__).parent
     named = [

@@ -31,7 +31,6 @@ def test_importing_the_package_loads_nothing_else():
     )
 
 
-@pytest.mark.xfail(reason="BRIDGE: until every owner has landed", strict=False)
 @pytest.mark.parametrize("name", [name for name in autoscore.__all__ if name != "Cancelled"])
 def test_each_parameter_is_documented(name):
     public = getattr(autoscore, name)
@@ -41,5 +40,6 @@ def test_each_parameter_is_documented(name):
     section = re.split(r"\n\w[\w ]*\n-{3,}\n", section)[0]
     entries = (line.partition(":")[0] for line in section.splitlines() if line[:1].strip())
     documented = {word for entry in entries for word in re.findall(r"\w+", entry)}
-    parameters = getattr(public, "model_fields", None) or inspect.signature(public).parameters
-    assert set(parameters) - {"format_version", "draw", "made"} <= documented
+    fields = getattr(public, "model_fields", None) or getattr(public, "__dataclass_fields__", None)
+    parameters = fields or inspect.signature(public).parameters
+    assert set(parameters) - {"format_version", "draw", "made", "_kind"} <= documented

@@ -321,13 +321,3 @@ def listed(value: Any) -> list[Any]:
 
 def level_texts(levels: Any) -> list[str]:
     return [cell_text(level) for level in listed(levels)]
-
-
-def weighted_rows(  # BRIDGE: Dataset.weighted
-    columns: Sequence[Column], observed: Observed, weights: ArrayLike | None
-) -> tuple[Sequence[Column], Observed, Floats | None, Any]:
-    if weights is None:
-        return columns, observed, None, slice(None)
-    values = read_weights(weights, len(observed))
-    rows = Dataset(tuple(columns), observed, weights=values).weighted()
-    return rows.columns, rows.observed, rows.weights, values > 0

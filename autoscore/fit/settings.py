@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple, Self, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
@@ -12,7 +12,7 @@ from autoscore.card.cells import cell_text
 from autoscore.card.errors import InputError, invalid_fields, listing
 from autoscore.card.items import Item, Measurement, Points
 from autoscore.card.names import find_columns
-from autoscore.card.schema import Frozen, Name, parse
+from autoscore.card.schema import Frozen, Name
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.dataset import listed
 
@@ -205,12 +205,6 @@ class CardSettings(Settings):
         """The most points that the search may give an item."""
         return WARD_POINTS if self.preset else self.max_points or USUAL_POINTS
 
-    @property
-    def constraints(self) -> "Constraints":  # BRIDGE
-        fields = {name: getattr(self, name) for name in Constraints.model_fields}
-        fields |= {"n_variables": self.size, "max_points": self.point_limit, "max_bands": self.band_limit}
-        return parse(Constraints, fields)
-
     def searched_terms(self, items: Iterable[Item]) -> int:
         """Count what the search chose, for which the risk table is shrunk: where each step is, and its size."""
         searched = [item for item in items if self.method == "optimized" and item.variable not in self.points]
@@ -266,40 +260,3 @@ def _as_declared(value: Any, declared: Any) -> Any:
     if members[0] == Name:
         return [each if isinstance(each, str) else cell_text(each) for each in listed(value)]
     return [_as_declared(each, members[0]) for each in listed(value)]
-
-
-Recipe = CardSettings  # BRIDGE
-
-
-class Constraints(Frozen):  # BRIDGE: the search will take CardSettings.
-    n_variables: int = Field(default=6, ge=1, le=100)
-    max_bands: int = Field(default=6, ge=2, le=20)
-    max_points: int = Field(default=9, ge=1, le=100)
-    max_score: int | None = Field(default=None, ge=1, le=10_000)
-    # Exactly these items; `require` adds to what is chosen.
-    variables: tuple[Name, ...] | None = None
-    require: tuple[Name, ...] = ()
-    cuts: dict[Name, tuple[Measurement, ...]] = {}
-    groups: dict[Name, tuple[tuple[Name, ...], ...]] = {}
-    # One per band of the same variable's `cuts` or `groups`.
-    points: dict[Name, tuple[Points, ...]] = {}
-    missing_points: dict[Name, Points] = {}
-    shapes: dict[Name, Shape] = {}
-
-
-def fit_card(  # BRIDGE: derive
-    columns: Sequence[Column], observed: Any, recipe: Recipe, *, weights: Any = None, patients: Any = None
-) -> Any:
-    from importlib import import_module
-
-    from autoscore.data.dataset import Dataset
-
-    dataset = Dataset(tuple(columns), observed, weights=weights, patients=patients)
-    found = import_module("autoscore.fit.derive").derive(dataset, recipe)
-    return _Fitted(found.card, found.findings, found.alternatives)
-
-
-class _Fitted(NamedTuple):  # BRIDGE
-    card: Any
-    findings: Any
-    alternatives: Any

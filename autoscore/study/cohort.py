@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.errors import Finding, InputError
-from autoscore.cohort.dictionary import Described
+from autoscore.cohort.dictionary import Dictionary
 from autoscore.cohort.simulate.visits import draw_visits, triage_table
 from autoscore.data.columns import Declared
 from autoscore.data.splits import Positions, patient_codes
@@ -18,7 +18,7 @@ from autoscore.study.progress import Progress, StudyStage, announcer, silent
 
 if TYPE_CHECKING:
     from autoscore.cohort.cohort import Cohort
-    from autoscore.cohort.stage import Sequences, Stage
+    from autoscore.cohort.stage import Sequences, StageRows
 
 PATIENT, ARRIVAL, PERIOD = "patient_id", "arrival", "period"
 
@@ -32,7 +32,7 @@ class StudyTable:
     """
 
     table: pd.DataFrame
-    dictionary: Described = field(default_factory=Described)
+    dictionary: Dictionary = field(default_factory=Dictionary)
     date: str | None = None
     vitals: pd.DataFrame | None = None
     sequences: "Sequences | None" = None
@@ -50,7 +50,7 @@ class StudyTable:
         )
         return cls(
             pd.DataFrame({key: cells for part in parts for key, cells in part.items()}, copy=False),
-            Described(_declared(stage, cohort.variables(name)), withheld, PATIENT),
+            Dictionary(_declared(stage, cohort.variables(name)), withheld, PATIENT),
             next(map(str, dates), None),
             stage.vitals,
             cohort.sequences(name) if lstm else None,
@@ -202,7 +202,7 @@ def _dates(visits: pd.DataFrame, *, real: bool) -> pd.DataFrame:
     return visits[[]]
 
 
-def _declared(stage: "Stage", variables: pd.DataFrame) -> dict[str, Declared]:
+def _declared(stage: "StageRows", variables: pd.DataFrame) -> dict[str, Declared]:
     """On a later card, "Heart rate" alone would be taken for the latest one."""
     taken = variables.query("known_at == 'triage' and vital.fillna('') not in ('', 'age')")["variable"]
     earlier = set(taken) if stage.name != "triage" else set()

@@ -65,7 +65,6 @@ def test_bootstraps_and_folds_bar_for_themselves_what_would_reassure(visits):
     assert "lactate" in set(kept["parsimony"]["variable"])
 
 
-@pytest.mark.xfail(reason="BRIDGE: until every owner has landed", strict=False)
 def test_the_notebooks_folds_leave_out_comparators_too(visits):
     table = parsimony(visits.drop(columns="admitted"), visits["admitted"], max_variables=2, n_folds=2).table
     assert not {"triage_level", "lactate"} & set(table["variable"])
