@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.cells import YES, distinct_cells, level_key, read_number
+from autoscore.card.cells import YES, distinct_cells, level_key, read_number, read_numbers
 from autoscore.card.conditions import variables_of
 from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.inputs import NumberInput
 from autoscore.card.names import name_key
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
@@ -178,10 +179,17 @@ def _with_standard_vitals(
         for key, cells in standard.items()
         if key in score.variables or key in table or cells.notna().any()
     }
-    # A column in two units stays as it is, so that the change is reported.
+    # Values in a second unit stay as they came, so that the change of unit is what gets reported.
+    inputs = score.card.all_inputs
     for key, vital in find_vitals(table, declared).items():
-        if vital.unit == MIXED and key in columns:
-            columns[key] = table[vital.column].array
+        if (
+            key in columns
+            and isinstance(inputs[key], NumberInput)
+            and vital.unit in (MIXED, inputs[key].unit)
+        ):
+            values = read_numbers(standard[key])
+            as_they_came = np.isinf(values) | (vital.unit == MIXED)
+            columns[key] = pd.array(np.where(as_they_came, read_numbers(table[vital.column]), values), float)
     return table.assign(**{str(key): cells for key, cells in columns.items()})
 
 

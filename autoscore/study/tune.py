@@ -131,6 +131,7 @@ def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> StepResult:
     findings = (
         *tuner.cautions(card),
         *_sign_cautions(parent, card, tuner.dataset),
+        *_stale_labels(parent, card),
         *review_card(card, tuner.dataset.columns, patients=tuner.dataset.patients),
     )
     draw = partial(costs_figure, measure=MAIN_LABEL[card.outcome.kind])
@@ -139,11 +140,9 @@ def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> StepResult:
 
 def _sign_cautions(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Iterator[Finding]:
     """Name each danger sign that went or came, so that none does so unnoticed."""
-    labels = {sign.label for sign in card.danger_signs if sign.label}
     for sign, was in zip(parent.danger_signs, parent.signs, strict=True):
         if sign not in card.danger_signs:
-            fate = "has moved but kept its label: check those words" if sign.label in labels else "is gone"
-            yield Finding("sign_removed", "", f"The danger sign {was.words!r} {fate}.", concern=True)
+            yield Finding("sign_removed", "", f"The danger sign {was.words!r} is gone.", concern=True)
     present = card.tally(dataset.table).signs
     for sign, now, truth in zip(card.danger_signs, card.signs, present, strict=True):
         if sign in parent.danger_signs:
@@ -160,6 +159,21 @@ def _sign_cautions(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Iter
             for level in sorted(set(read.levels) - set(column.levels)):
                 message = f"A danger sign names {level!r}, which no patient has in {column.name!r}. Check the spelling."
                 yield Finding("unseen_level", column.name, message, concern=True)
+
+
+def _stale_labels(parent: Scorecard, card: Scorecard) -> Iterator[Finding]:
+    """A label is printed in place of its condition, so an edit can leave it saying something untrue."""
+
+    def labelled(each: Scorecard) -> list[Condition]:
+        edits = Edits.of(each)
+        in_items = [condition for item in edits.item for condition in item.conditions or ()]
+        return [condition for condition in (*edits.danger_sign, *in_items) if condition.label]
+
+    before = labelled(parent)
+    for condition in labelled(card):
+        if condition not in before and any(each.label == condition.label for each in before):
+            message = f"The condition behind {condition.label!r} has changed, but not its `label`. Check those words."
+            yield Finding("stale_label", "", message, concern=True)
 
 
 def _needed_columns(card: Scorecard, edits: Edits) -> list[str]:

@@ -191,6 +191,14 @@ def test_news2_keeps_its_red_score_in_use():
     assert (periods["alert_rate"] >= periods["danger_sign_rate"]).all()
 
 
+def test_a_change_of_unit_is_named_for_a_published_score():
+    visits = simulate_visits(2000)
+    celsius = visits["temperature_c"]
+    visits["temperature_c"] = celsius.mask(visits.index > 1400, celsius * 1.8 + 32)
+    alerts = monitor("news2", visits, date="arrival", by="year").alerts
+    assert set(alerts.query("variable == 'temp_c'")["signal"]) == {"unit"}
+
+
 @pytest.fixture
 def tune(tmp_path):
     """Tune through the file, after replacing each pattern in it."""
@@ -238,6 +246,14 @@ def test_signs_are_added_moved_and_removed(tune, snapshot):
 def test_deleting_every_sign_removes_them_but_an_older_file_leaves_them(tune):
     assert tune((SIGNS, "")).card.danger_signs == ()
     assert tune((SIGNS, ""), ("(?m)^(format|danger_action) = .*", "")).card.danger_signs == WELLS.danger_signs
+
+
+def test_a_label_that_an_edit_made_untrue_is_queried(tune, snapshot):
+    card = WELLS.replace(
+        danger_signs=[*WELLS.danger_signs[1:], {"variable": "pulse", "above": 130, "label": "Over 130"}]
+    )
+    assert not messages(tune(card=card), "stale_label")
+    assert messages(tune(("above = 130", "above = 150"), card=card), "stale_label") == snapshot
 
 
 def test_signs_are_edited_from_python():

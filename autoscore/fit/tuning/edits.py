@@ -231,16 +231,16 @@ def _is_coded(item: LevelItem) -> bool:
 
 
 def _lines(fields: dict[str, Any]) -> str:
-    return "".join(f"{key} = {_toml(value)}\n" for key, value in fields.items())
+    return "".join(f"{key} = {_toml(value, wrap=True)}\n" for key, value in fields.items())
 
 
-def _toml(value: Any) -> str:
+def _toml(value: Any, *, wrap: bool = False) -> str:
     """Write a value on one line, as a person would: tomli_w gives each number of a list a line of its own."""
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{key} = {_toml(each)}" for key, each in value.items()) + " }"
     if isinstance(value, tuple | list):
         line = ", ".join(map(_toml, value))
-        if len(line) > 90 and isinstance(value[0], tuple | dict):
+        if wrap and len(line) > 90 and isinstance(value[0], tuple | dict):
             return "[\n" + "".join(f"    {_toml(group)},\n" for group in value) + "]"
         return f"[{line}]"
     if isinstance(value, float):
