@@ -10,33 +10,34 @@ import sys
 
 import numpy as np
 
-from autoscore.data.check.check import check_columns
-from autoscore.data.columns import Column
-from autoscore.data.outcomes import Binary
+from autoscore.card.risk import Outcome
+from autoscore.data.dataset import Dataset
+from autoscore.evaluate.results import TableName
 from autoscore.evaluate.stability import performance
+from autoscore.fit.derive import checked_inputs, derive
 from autoscore.fit.items import column_totals
-from autoscore.fit.settings import Recipe, fit_card
-from autoscore.study.stability import bootstrap_build
+from autoscore.fit.settings import CardSettings
+from autoscore.study.stability import bootstrap_derivation
 from benchmarks.timing import best_of, real_table
 
 SAMPLES, RESAMPLES = 50, 40
+SETTINGS = CardSettings()
 
 
-def checked(name: str) -> tuple[tuple[Column, ...], Binary]:
+def checked(name: str) -> Dataset:
     table, entry = real_table(name)
-    observed = Binary(table[entry["outcome"]].to_numpy(bool))
-    return check_columns(table[entry["predictors"]], observed).columns, observed
+    return checked_inputs(table[entry["predictors"]], table[entry["outcome"]], SETTINGS, Outcome())[0]
 
 
 def coverage(name: str, size: int) -> None:
-    columns, observed = checked(name)
+    population = checked(name)
     random, results = np.random.default_rng(0), []
     for _ in range(SAMPLES):
-        rows = random.integers(len(observed), size=size)
-        sample = [column.take(rows) for column in columns], observed.take(rows), Recipe()
-        card = fit_card(*sample).card
-        truth = list(performance(card, column_totals(card.items, columns), observed).values())
-        found = bootstrap_build(*sample, card=card, resamples=RESAMPLES).tables["optimism"]
+        sample = population.take(random.integers(len(population), size=size))
+        card = derive(sample, SETTINGS).card
+        totals = column_totals(card.items, population.columns)
+        truth = list(performance(card, totals, population.observed).values())
+        found = bootstrap_derivation(sample, SETTINGS, card, resamples=RESAMPLES).tables[TableName.OPTIMISM]
         held = (found["lower"] <= truth) & (truth <= found["upper"])
         results.append([found["apparent"] - truth, found["estimate"] - truth, held])
     for metric, (apparent, corrected, held) in zip(found["metric"], np.mean(results, axis=0).T, strict=True):
@@ -45,8 +46,9 @@ def coverage(name: str, size: int) -> None:
 
 
 def main() -> None:
-    columns, observed = checked("ktas")
-    print(f"200 bootstraps of ktas: {best_of(lambda: bootstrap_build(columns, observed, Recipe())):.2g} s")
+    dataset = checked("ktas")
+    card = derive(dataset, SETTINGS).card
+    print(f"200 bootstraps of ktas: {best_of(lambda: bootstrap_derivation(dataset, SETTINGS, card)):.2g} s")
     if "--coverage" in sys.argv:
         for name, size in (("nhamcs_2010", 300), ("nhamcs_2010", 1000), ("ist", 500), ("diabetes130", 1500)):
             coverage(name, size)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from autoscore.baselines.vital_columns import WORDS, VitalColumns
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError, RefusedValueWarning, suggestion
-from autoscore.card.items import HighestItem, RatioItem
+from autoscore.card.expressions import HighestItem, RatioItem
 from autoscore.card.schema import Frozen, Name, Text, parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Patients, Tally, Texts, nullable

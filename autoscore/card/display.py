@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from autoscore.card.cells import Floats
 from autoscore.card.conditions import Criterion
-from autoscore.card.items import CountItem, HighestItem, Item, RatioItem
+from autoscore.card.expressions import CountItem, HighestItem, RatioItem
+from autoscore.card.items import Item
 from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, percent, totals_text
 
 Rows = list[tuple[str, ...]]

@@ -8,33 +8,25 @@ import pandas as pd
 from pydantic import Discriminator, Field, Tag, model_validator
 
 from autoscore.card.bands import (
-    MOST_BANDS,
-    MOST_POINTS,
     AnyPoints,
-    Band,
     BandedItem,
     Bands,
     Cuts,
     ListedPoints,
     Lookup,
-    Points,
-    Scores,
     bands_between,
-    plain_number,
     range_texts,
 )
 from autoscore.card.cells import Floats, distinct_cells, read_numbers
 from autoscore.card.conditions import Condition, variables_of
 from autoscore.card.errors import listing
-from autoscore.card.expressions import NONE_OF_THESE, CountItem, HighestItem, RatioItem
+from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import (
-    MOST_LEVELS,
     Accepted,
     Decimals,
     Input,
     LevelInput,
     LevelLabels,
-    Measurement,
     NumberInput,
     Rounding,
     finite_limits,
@@ -44,35 +36,6 @@ from autoscore.card.inputs import (
 )
 from autoscore.card.logic import Values
 from autoscore.card.schema import Name, Text
-
-__all__ = [
-    "AnyInput",
-    "AnyItem",
-    "ColumnItem",
-    "CountItem",
-    "ExpressionItem",
-    "HighestItem",
-    "Item",
-    "LevelItem",
-    "NumericItem",
-    "RatioItem",
-]
-# BRIDGE: these are in card.bands, card.inputs and card.expressions
-__all__ += [
-    "MOST_BANDS",
-    "MOST_LEVELS",
-    "MOST_POINTS",
-    "NONE_OF_THESE",
-    "AnyPoints",
-    "Band",
-    "Bands",
-    "Lookup",
-    "Measurement",
-    "Points",
-    "Scores",
-    "plain_number",
-    "range_texts",
-]
 
 
 class NumericItem(BandedItem, ListedPoints):

@@ -17,14 +17,7 @@ from autoscore.card.cells import Floats, Mask
 from autoscore.card.conditions import MOST_CONDITIONS, Condition, Criterion
 from autoscore.card.errors import InputError, RefusedValueWarning, listing, suggestion
 from autoscore.card.inputs import Input
-from autoscore.card.items import (
-    AnyInput,
-    AnyItem,
-    ColumnItem,
-    Item,
-    resolve_inputs,
-    scored_names,
-)
+from autoscore.card.items import AnyInput, AnyItem, ColumnItem, Item, resolve_inputs, scored_names
 from autoscore.card.origin import Development, Origin
 from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, check_actions, check_risk_table
 from autoscore.card.schema import NOT_EMPTY, Frozen, Name, Text

@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.bands import Lookup, Scores
-from autoscore.card.cells import Floats
-from autoscore.card.cells import Mask as Mask  # BRIDGE: import it from card.cells
+from autoscore.card.cells import Floats, Mask
 from autoscore.card.conditions import Criterion
 from autoscore.card.errors import InputError
+from autoscore.card.expressions import RatioItem
 from autoscore.card.inputs import Inputs
-from autoscore.card.items import ColumnItem, Item, RatioItem
+from autoscore.card.items import ColumnItem, Item
 from autoscore.card.logic import FALSE, TRUE, UNKNOWN, Truth, Values
 from autoscore.card.names import find_columns, present_names
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from autoscore.card.cells import YES, level_key
 from autoscore.card.conditions import Condition
+from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, Inputs, LevelInput, NumberInput
-from autoscore.card.items import ColumnItem, CountItem, HighestItem, Item, NumericItem, RatioItem
+from autoscore.card.items import ColumnItem, Item, NumericItem
 from autoscore.card.risk import ActionBand
 from autoscore.card.scorecard import Scorecard
 

@@ -74,6 +74,3 @@ def described(table: str | PathLike[str], outcome: str = "") -> Dictionary:
         tuple(name for name, role in others if role == "shifted date"),
         next((str(row.label) for row in rows if name_key(row.variable) == name_key(outcome)), ""),
     )
-
-
-Described = Dictionary  # BRIDGE

@@ -161,6 +161,3 @@ def _summaries(each: ChartedMeasure, stage: Moment) -> dict[str, str]:
     count = f"count({each.column})::INTEGER"
     mean = f"round(sum({each.column}::DOUBLE) / {count} / {SCALE}, {min(each.decimals + 1, 4)})"
     return {"first": first, "last": last} | ({} if each.levels else {"mean": mean}) | {"count": count}
-
-
-Stage = StageRows  # BRIDGE

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from autoscore.card.cells import (
     NOT_RECORDED,
     Floats,
+    Mask,
     cell_text,
     distinct_cells,
     level_keys,
@@ -22,7 +23,6 @@ from autoscore.card.cells import (
     read_numbers,
 )
 from autoscore.card.errors import InputError, listing
-from autoscore.card.tally import Mask
 
 MOST_GRADES = 50
 _NOT_YET = ("pending", "awaited", "tbc")

@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats
+from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
-from autoscore.card.tally import Mask
 from autoscore.data.columns import Rows
 from autoscore.data.endpoints import (
     check_horizons,

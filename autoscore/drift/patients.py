@@ -8,7 +8,8 @@ import pandas as pd
 
 from autoscore.card.cells import Mask, level_key
 from autoscore.card.errors import Finding
-from autoscore.card.items import HighestItem, LevelItem
+from autoscore.card.expressions import HighestItem
+from autoscore.card.items import LevelItem
 from autoscore.card.origin import Development, ItemSummary
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.outcomes import Observed

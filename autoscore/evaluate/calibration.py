@@ -14,8 +14,6 @@ from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.intervals import Estimate, Linear, Sample
 from autoscore.evaluate.ranks import Codes, Ranks
 from autoscore.evaluate.targets import FollowUp, Target
-from autoscore.regression.likelihood import Logistic, expit
-from autoscore.regression.solver import regress
 
 SMALLEST_RISK = 1e-6
 FEWEST_IN_GROUP = 20
@@ -40,6 +38,10 @@ def calibration_line(risks: Ranks, target: Target) -> tuple[Linear, Linear]:
 
     The slope is a gap if all risks are equal, or if they part the two classes completely.
     """
+    # Imported here, so that `monitor` does not wait for the compiled code.
+    from autoscore.regression.likelihood import Logistic, expit
+    from autoscore.regression.solver import regress
+
     gap = Linear.gap(len(target.event))
     if not target.two_classes:
         return gap, gap

@@ -8,8 +8,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from autoscore.card.cells import Floats
-from autoscore.card.tally import Mask
+from autoscore.card.cells import Floats, Mask
 from autoscore.data.outcomes import Observed, Ordinal, Survival
 from autoscore.evaluate.intervals import Linear, Sample
 from autoscore.evaluate.ranks import Codes, Ranks, at_or_above, coarsened, rank, ratio

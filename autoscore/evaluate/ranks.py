@@ -5,10 +5,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from autoscore.card.cells import Floats
+from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError
 from autoscore.card.risk import Threshold
-from autoscore.card.tally import Mask
 
 Codes = NDArray[np.intp]
 Rule = Literal["corner", "youden"] | float

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from autoscore.card.bands import Bands
 from autoscore.card.errors import Finding, listing
-from autoscore.card.items import Bands, CountItem, HighestItem, Item
+from autoscore.card.expressions import CountItem, HighestItem
+from autoscore.card.items import Item
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Patients
 from autoscore.data.outcomes import Observed

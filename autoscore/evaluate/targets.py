@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autoscore.card.cells import Floats, number_text
-from autoscore.card.tally import Mask
+from autoscore.card.cells import Floats, Mask, number_text
 from autoscore.data.outcomes import Binary, Observed, Ordinal, Survival
 from autoscore.evaluate.intervals import Linear
 from autoscore.evaluate.ranks import at_or_above, rank, ratio

@@ -10,8 +10,9 @@ import pandas as pd
 from autoscore.card import wording
 from autoscore.card.cells import number_text
 from autoscore.card.conditions import Criterion
+from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput, places_of
-from autoscore.card.items import ColumnItem, CountItem, ExpressionItem, HighestItem, NumericItem, RatioItem
+from autoscore.card.items import ColumnItem, ExpressionItem, NumericItem
 from autoscore.card.logic import AllOf, AnyOf, Count, Ratio, Test, Value, Within
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.files.writing import inert

@@ -7,8 +7,9 @@ from typing import Any
 
 from autoscore.card import wording
 from autoscore.card.cells import number_text
+from autoscore.card.expressions import RatioItem
 from autoscore.card.inputs import Input, LevelInput
-from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem, RatioItem
+from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
 from autoscore.export.rules import Formulas, alert_names, result_names
 

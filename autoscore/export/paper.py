@@ -17,8 +17,9 @@ from autoscore.card import wording
 from autoscore.card.conditions import Condition
 from autoscore.card.display import RiskLine, risk_lines
 from autoscore.card.errors import InputError
+from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import LevelInput
-from autoscore.card.items import ColumnItem, CountItem, HighestItem, Item, LevelItem, RatioItem
+from autoscore.card.items import ColumnItem, Item, LevelItem
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.wording import WORDS
 from autoscore.export.templates import render, source

@@ -7,16 +7,9 @@ from typing import Any, NamedTuple
 from autoscore.card import wording
 from autoscore.card.cells import AMBIGUOUS_NUMBER, NOT_RECORDED, NUMBER
 from autoscore.card.errors import listing
+from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import (
-    CountItem,
-    ExpressionItem,
-    HighestItem,
-    Item,
-    LevelItem,
-    NumericItem,
-    RatioItem,
-)
+from autoscore.card.items import ExpressionItem, Item, LevelItem, NumericItem
 from autoscore.card.logic import AllOf, Among, AnyOf, Count, Quantity, Ratio, Recorded, Test, Value, Within
 from autoscore.card.scorecard import Scorecard
 

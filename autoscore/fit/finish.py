@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from autoscore.card.bands import Bands
 from autoscore.card.cells import NO, YES, Floats, level_key
 from autoscore.card.errors import Finding, listing
-from autoscore.card.items import Bands, ColumnItem, Item, LevelItem
+from autoscore.card.items import ColumnItem, Item, LevelItem
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary, Origin
 from autoscore.card.risk import RiskRow
 from autoscore.card.schema import parse

@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
+from autoscore.card.bands import Bands, Scores
 from autoscore.card.cells import Floats, level_key
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import Bands, ColumnItem, Item, LevelItem, NumericItem, Scores
+from autoscore.card.items import ColumnItem, Item, LevelItem, NumericItem
 from autoscore.card.schema import parse
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 

@@ -8,9 +8,11 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
+from autoscore.card.bands import Points
 from autoscore.card.cells import cell_text
 from autoscore.card.errors import InputError, invalid_fields, listing
-from autoscore.card.items import Item, Measurement, Points
+from autoscore.card.inputs import Measurement
+from autoscore.card.items import Item
 from autoscore.card.names import find_columns
 from autoscore.card.schema import Frozen, Name
 from autoscore.data.columns import Column, NumericColumn

@@ -12,7 +12,8 @@ import pandas as pd
 
 from autoscore import __version__
 from autoscore.card.errors import Finding, InputError, listing
-from autoscore.card.items import Item, NumericItem, RatioItem
+from autoscore.card.expressions import RatioItem
+from autoscore.card.items import Item, NumericItem
 from autoscore.card.origin import Origin
 from autoscore.card.risk import Threshold, percent
 from autoscore.card.scorecard import Scorecard

@@ -136,7 +136,7 @@ def run_rivals(
         if box.held_out is not None and not variant.name:
             cross_validated[box.label] = discrimination(observed, box.held_out, weights)
         if rivals.shap and box.name in _SHAP_MODELS and TableName.ATTRIBUTION not in tables:
-            tables[TableName.ATTRIBUTION] = attribution_table(box, columns, seed=seed)
+            tables[TableName.ATTRIBUTION] = attribution_table(box, columns, patients=patients, seed=seed)
     results = Results(
         observed.outcome,
         tables=tables,

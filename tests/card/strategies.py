@@ -8,8 +8,9 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from autoscore import Scorecard
+from autoscore.card.expressions import RatioItem
 from autoscore.card.inputs import LevelInput
-from autoscore.card.items import ColumnItem, LevelItem, NumericItem, RatioItem
+from autoscore.card.items import ColumnItem, LevelItem, NumericItem
 from autoscore.card.logic import AllOf, AnyOf, Count, Ratio, Value, Within
 
 # Text that means something in one format or another.

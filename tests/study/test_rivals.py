@@ -8,10 +8,10 @@ import tomli_w
 from sklearn.naive_bayes import GaussianNB
 
 from autoscore import simulate_visits
-from autoscore.baselines.attribution import FEWEST_IN_BAND
 from autoscore.card.schema import parse
 from autoscore.data.check.check import check_columns
 from autoscore.data.outcomes import Binary
+from autoscore.data.privacy import FEWEST_PATIENTS
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.report.plots.selection import attribution_figure
 from autoscore.report.plots.style import to_svg
@@ -87,7 +87,7 @@ def test_shap_is_summarised_and_drawn_with_text_as_text(visits, needs):
     needs(find_spec("lightgbm"), "lightgbm")
     table = visits.assign(**{"cost $a$ <b>": visits["heart_rate"] * 2 + visits["age"]})
     summary = run(Rivals(published=(), models=(), shap=True), table).results.tables["attribution"]
-    assert summary["n"].min() >= FEWEST_IN_BAND and summary["importance"].is_monotonic_decreasing
+    assert summary["n"].min() >= FEWEST_PATIENTS and summary["importance"].is_monotonic_decreasing
     age = summary[summary["variable"] == "age"]
     assert age["mean"].iloc[0] < 0 < age["mean"].iloc[-1]
     assert "$a$ &lt;b&gt;" in to_svg(attribution_figure(summary))

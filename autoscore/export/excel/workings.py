@@ -11,8 +11,9 @@ from xlsxwriter.utility import xl_col_to_name, xl_range_abs, xl_rowcol_to_cell
 
 from autoscore.card.cells import NOT_RECORDED
 from autoscore.card.errors import InputError
+from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import CountItem, HighestItem, Item, LevelItem, NumericItem, RatioItem
+from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.logic import (
     FALSE,
     TRUE,

@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from autoscore.card.bands import Bands
 from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError, listing
-from autoscore.card.items import Bands, ColumnItem, Item, LevelItem
+from autoscore.card.items import ColumnItem, Item, LevelItem
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.fit.items import blank_cuts, column_bands, make_item, per_level
 from autoscore.fit.settings import CardSettings

@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from autoscore.card.bands import MOST_BANDS
 from autoscore.card.cells import NO, YES, level_key, read_number
 from autoscore.card.errors import InputError, listing
-from autoscore.card.items import MOST_BANDS, LevelItem
+from autoscore.card.items import LevelItem
 from autoscore.card.schema import parse
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.fit.settings import CardSettings, Shape

@@ -208,17 +208,3 @@ def _shape(binned: Binned, shape: Shape | None) -> int:
     if binned.levels and shape in (None, "any"):
         return banding.UNORDERED
     return _SHAPES[shape] if shape else banding.ONE_TURN
-
-
-def search(
-    columns: Any, observed: Any, constraints: Any, *, weights: Any = None, **more: Any
-) -> Found:  # BRIDGE
-    settings = CardSettings(**constraints.model_dump(exclude_defaults=True), **more)
-    return search_items(Dataset(tuple(columns), observed, weights=weights), settings)
-
-
-def search_path(
-    columns: Any, observed: Any, constraints: Any, *, weights: Any, seed: int
-) -> list[Items]:  # BRIDGE
-    settings = CardSettings(**constraints.model_dump(exclude_defaults=True), seed=seed)
-    return search_each_size(Dataset(tuple(columns), observed, weights=weights), settings)

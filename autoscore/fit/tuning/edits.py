@@ -12,18 +12,9 @@ from autoscore.card.bands import AnyPoints
 from autoscore.card.cells import Floats, number_text
 from autoscore.card.conditions import Condition
 from autoscore.card.errors import InputError, listing, suggestion
-from autoscore.card.expressions import NONE_OF_THESE
+from autoscore.card.expressions import NONE_OF_THESE, CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, Measurement
-from autoscore.card.items import (
-    ColumnItem,
-    CountItem,
-    ExpressionItem,
-    HighestItem,
-    Item,
-    LevelItem,
-    NumericItem,
-    RatioItem,
-)
+from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.risk import ActionBand, check_actions
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml

@@ -10,7 +10,8 @@ import numpy as np
 from autoscore.card.bands import Bands
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError
-from autoscore.card.items import CountItem, HighestItem, Item, LevelItem, NumericItem
+from autoscore.card.expressions import CountItem, HighestItem
+from autoscore.card.items import Item, LevelItem, NumericItem
 from autoscore.card.risk import RiskRow
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.dataset import Dataset

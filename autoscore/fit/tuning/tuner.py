@@ -11,15 +11,9 @@ from autoscore import __version__
 from autoscore.card.cells import Floats, level_key, match_levels
 from autoscore.card.conditions import Condition, variables_of
 from autoscore.card.errors import Finding, InputError
+from autoscore.card.expressions import CountItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import (
-    ColumnItem,
-    CountItem,
-    ExpressionItem,
-    Item,
-    LevelItem,
-    NumericItem,
-)
+from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem
 from autoscore.card.origin import Origin
 from autoscore.card.risk import Threshold
 from autoscore.card.schema import parse

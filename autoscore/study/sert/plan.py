@@ -9,9 +9,9 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from autoscore.card.cells import Mask
 from autoscore.card.errors import InputError
 from autoscore.card.schema import Frozen, parse
-from autoscore.card.tally import Mask
 from autoscore.card.units import score_data
 from autoscore.data.outcomes import Binary
 from autoscore.data.splits import Positions, split_rows
