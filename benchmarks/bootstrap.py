@@ -12,7 +12,7 @@ import numpy as np
 
 from autoscore.card.risk import Outcome
 from autoscore.data.dataset import Dataset
-from autoscore.evaluate.results import TableName
+from autoscore.evaluate.names import TableName
 from autoscore.evaluate.stability import performance
 from autoscore.fit.derive import checked_inputs, derive
 from autoscore.fit.items import column_totals
