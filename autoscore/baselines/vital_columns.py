@@ -64,7 +64,7 @@ def _by_name(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[str,
 
 def _named_columns(names: Sequence[str], said: Mapping[str, Declared]) -> dict[str, dict[str, Candidate]]:
     """Return the columns that each vital sign could be in, by names that leave no doubt."""
-    meanings = {name: candidates(name, said.get(name, Declared()).vital) for name in names}
+    meanings = {name: candidates(name, said.get(name, Declared()).holds) for name in names}
     certain = {each[0].sign.key for each in meanings.values() if len(each) == 1}
     columns: dict[str, dict[str, Candidate]] = {}
     for name, possible in meanings.items():

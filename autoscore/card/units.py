@@ -1,5 +1,6 @@
 """Units and their spellings, the catalogue of measurements, and the one rule for converting a value."""
 
+import math
 import re
 import tomllib
 from dataclasses import dataclass
@@ -19,7 +20,11 @@ _UNITS: dict[str, dict[str, tuple[float, str]]] = {
     "temperature": {"°C": (1, "c degc celsius centigrade"), "°F": (5 / 9, "f degf fahrenheit")},
     "share": {"%": (1, "pct percent"), "fraction": (100, "frac proportion")},
     "pressure": {"mmHg": (1, "torr"), "kPa": (7.500617, ""), "cmH2O": (0.735559, "")},
-    "rate": {"/min": (1, "bpm permin perminute"), "beats/min": (1, ""), "breaths/min": (1, "")},
+    "rate": {
+        "/min": (1, "bpm permin perminute /minute 1/min"),
+        "beats/min": (1, "beats/minute beatspermin beatsperminute"),
+        "breaths/min": (1, "breaths/minute breathspermin breathsperminute"),
+    },
     "mass": {"kg": (1, "kgs"), "g": (0.001, "grams"), "lb": (0.45359237, "lbs pounds")},
     "length": {"cm": (1, ""), "m": (100, "metres meters"), "mm": (0.1, ""), "in": (2.54, "inches")},
     "time": {
@@ -87,6 +92,7 @@ class KnownMeasurement:
     key: str
     label: str
     names: tuple[str, ...]
+    words: frozenset[str]
     vital: bool
     keep_unit: bool
     scales: tuple[Scale, ...]
@@ -108,6 +114,23 @@ class KnownMeasurement:
             return convert(values, self.unit, unit, self.key)
         except InputError:
             return None
+
+    def scale_in(self, unit: str) -> Scale | None:
+        """Return the ranges and precision in any unit that this measurement can have."""
+        for scale in self.scales:
+            if _ratio(unit, scale.unit) == 1:
+                return scale
+        if not self.scales:
+            return None
+        standard = self.scales[0]
+        ends = self.in_unit([standard.accepted, standard.typical, standard.usual], unit)
+        if ends is None:
+            return None
+        accepted, typical, usual = ((float(f"{low:.4g}"), float(f"{high:.4g}")) for low, high in ends)
+        shift = round(math.log10(standard.accepted[1] / accepted[1]))
+        return Scale(
+            known_unit(unit) or unit, min(max(standard.decimals + shift, 0), 6), accepted, typical, usual
+        )
 
     def loinc(self, unit: str) -> str:
         """Return the LOINC code of a result in this unit, or "" if we have none."""
@@ -142,6 +165,7 @@ def _known_measurement(key: str, entry: dict[str, Any]) -> KnownMeasurement:
         key,
         entry["label"],
         names=tuple(entry.get("names", "").split()),
+        words=frozenset(entry.get("words", "").split()),
         vital=entry.get("vital", False),
         keep_unit=entry.get("keep_unit", False),
         scales=scales,

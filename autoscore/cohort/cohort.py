@@ -104,14 +104,17 @@ class Cohort:
         return tuple(stage for stage in STAGES if stage in self._extract.stages)
 
     def variables(self, stage: str = "all") -> pd.DataFrame:
-        """Return the dictionary of a table: each column's label, unit and role, and when it becomes known.
+        """Return the dictionary of a table: each column's label, unit, range and role, and when it is known.
 
         Parameters
         ----------
         stage : str
             "triage", "ed", "ward", "all" or "observations".
         """
-        rows = [(v.name, v.label, v.unit, v.known, v.role, v.vital) for v in self._variables(stage)]
+        rows = [
+            (v.name, v.label, v.unit, v.known, v.role, v.vital, v.measurement, *(v.accepted or (np.nan,) * 2))
+            for v in self._variables(stage)
+        ]
         return pd.DataFrame(rows, columns=COLUMNS)
 
     def table(self, stage: str = "triage") -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The variable dictionary: what each column is, and when it becomes known. It travels beside the table."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike
@@ -8,12 +9,15 @@ from typing import Any
 
 import pandas as pd
 
+from autoscore.card.cells import read_number
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
+from autoscore.card.schema import parse
 from autoscore.data.columns import Declared
 from autoscore.data.files.reading import read_table
 
-COLUMNS = ["variable", "label", "unit", "known_at", "role", "vital"]
+_REQUIRED = ["variable", "label", "unit", "known_at", "role", "vital"]
+COLUMNS = [*_REQUIRED, "measurement", "lowest_accepted", "highest_accepted"]
 _WITHHELD = {
     "identifier": "an identifier",
     "outcome": "another outcome",
@@ -46,12 +50,15 @@ def beside(table: str | PathLike[str], what: str) -> Path:
 
 
 def declarations(entries: Iterable[Any]) -> dict[str, Declared]:
-    """Return the label, unit and vital sign of each predictor among a dictionary's rows."""
-    return {
-        row.variable: Declared(label=row.label or None, unit=row.unit or None, vital=row.vital or None)
-        for row in entries
-        if row.role in ("predictor", "later")
-    }
+    """Return the label, unit, measurement and range of each predictor among a dictionary's rows."""
+    return {row.variable: _declared(row) for row in entries if row.role in ("predictor", "later")}
+
+
+def _declared(row: Any) -> Declared:
+    low, high = read_number(row.lowest_accepted), read_number(row.highest_accepted)
+    fields = {key: getattr(row, key) or None for key in ("label", "unit", "vital", "measurement")}
+    accepted = None if math.isnan(low) or math.isnan(high) else (low, high)
+    return parse(Declared, fields | {"accepted": accepted}, f"The dictionary's row for {row.variable!r}")
 
 
 def described(table: str | PathLike[str], outcome: str = "") -> Dictionary:
@@ -59,11 +66,11 @@ def described(table: str | PathLike[str], outcome: str = "") -> Dictionary:
     if not Path(table).name or not (path := beside(table, "variables")).is_file():
         return Dictionary()
     dictionary = read_table(path, text_columns=COLUMNS)
-    if not set(COLUMNS) <= set(dictionary):
+    if not set(_REQUIRED) <= set(dictionary):
         raise InputError(
             f"{path} is not the dictionary that `autoscore cohort` wrote. Restore it, or move it away."
         )
-    rows = list(dictionary[COLUMNS].astype(object).where(pd.notna, "").itertuples())
+    rows = list(dictionary.reindex(columns=COLUMNS).astype(object).where(pd.notna, "").itertuples())
     others = [
         (str(row.variable), str(row.role)) for row in rows if name_key(row.variable) != name_key(outcome)
     ]

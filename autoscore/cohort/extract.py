@@ -36,6 +36,9 @@ class Variable:
     unit: str = ""
     role: Role = "predictor"
     vital: str = ""
+    # A key of the catalogue, or "none" where the name could be taken for one.
+    measurement: str = ""
+    accepted: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from autoscore.card.cells import NOT_RECORDED, level_key, number_text
 from autoscore.card.errors import InputError, listing
 from autoscore.card.units import catalogue, convert, unit_key
 from autoscore.cohort.database import MINUTE, Database, listed, literal
-from autoscore.cohort.extract import Extract, sentence
+from autoscore.cohort.extract import Extract, Moment, Variable, sentence
 from autoscore.cohort.layout import Layout, MeasurementFile, MeasureSource
 from autoscore.cohort.loading import Fields, can_wait, during_visits, load_linked, translated
 from autoscore.data.columns import meaning_among
@@ -65,6 +65,23 @@ class ChartedMeasure:
     @property
     def _order(self) -> list[str]:
         return list(dict.fromkeys(self.levels.values()))
+
+    def variable(
+        self, name: str, label: str, known: Moment, sql: str, parts: tuple[str, ...] = ()
+    ) -> Variable:
+        """Return a column of this measure's values."""
+        ranged = not self.levels and self.accepted != (-LARGEST, LARGEST)
+        return Variable(
+            name,
+            label,
+            known,
+            sql,
+            parts,
+            self.unit,
+            vital=self.vital,
+            measurement=self.measurement,
+            accepted=self.accepted if ranged else None,
+        )
 
     def read_level(self, text: str) -> float | None:
         """Return a level's position: None for a gap, and infinity if it is not one of the levels."""

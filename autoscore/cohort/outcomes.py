@@ -191,9 +191,7 @@ def observation_sets(extract: Extract, measured: list[ChartedMeasure]) -> tuple[
     variables.insert(2, _timing(extract))
     for each in vitals:
         value = each.shown(each.column)
-        variables.append(
-            Variable(each.name, each.label, "observation", value, unit=each.unit, vital=each.vital)
-        )
+        variables.append(each.variable(each.name, each.label, "observation", value))
     for hours in sorted(set(settings.hours)):
         name = f"{PREFIX}{'_or_'.join(settings.events)}_{hours}h"
         value = happens_by(events, f"taken + {hours * HOUR}")

@@ -1,6 +1,8 @@
 """Who the patient is, how they arrived, and how their time in the department went."""
 
-from autoscore.card.units import score_data
+from dataclasses import replace
+
+from autoscore.card.units import catalogue, score_data
 from autoscore.cohort.database import DAY, HOUR, LONGEST_ED_STAY, MINUTE, mentions, spaced, timestamp
 from autoscore.cohort.extract import Extract, Variable, sentence
 
@@ -30,7 +32,8 @@ def add_identity(extract: Extract) -> None:
 def add_presentation(extract: Extract) -> None:
     """Add what the visit's own record says at triage."""
     if "column:age" in extract.holds:
-        extract.add(Variable("age", "Age", "triage", "floor(age)::INTEGER", unit="years", vital="age"))
+        age = Variable("age", "Age", "triage", "floor(age)::INTEGER", unit="years", vital="age")
+        extract.add(replace(age, measurement="age", accepted=catalogue()["age"].scales[0].accepted))
     others = sorted(
         name.removeprefix("column:") for name in extract.holds if name.startswith("column:other_")
     )

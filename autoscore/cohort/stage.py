@@ -141,11 +141,10 @@ def _summarise(extract: Extract, family: str, members: list[ChartedMeasure], sta
                 name, label = each.name, each.label
             if summary == "count":
                 count = f"CASE WHEN {stage} IS NOT NULL THEN coalesce({column}, 0) END"
-                extract.add(
-                    Variable(name, f"{each.label}, times measured {PLACES[stage]}", stage, count, (part,))
-                )
+                label = f"{each.label}, times measured {PLACES[stage]}"
+                extract.add(Variable(name, label, stage, count, (part,), measurement="none"))
             else:
-                extract.add(Variable(name, label, stage, column, (part,), each.unit, vital=each.vital))
+                extract.add(each.variable(name, label, stage, column, (part,)))
     # A view, since these are the widest parts and each result reads them only once.
     extract.database.run(
         f"""CREATE VIEW part_{part} AS SELECT visit, {", ".join(columns)}

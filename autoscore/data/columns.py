@@ -27,9 +27,16 @@ class Declared(Frozen):
     kind: Literal["numeric", "levels"] | None = None
     label: Text | None = None
     unit: Text | None = None
+    # A key of the catalogue, or "none". `vital` says the same, and is the older spelling.
+    measurement: Name | None = None
     vital: Name | None = None
     accepted: tuple[Measurement, Measurement] | None = None
     level_labels: dict[Name, Name] = {}
+
+    @property
+    def holds(self) -> str | None:
+        """The measurement that is declared, under either key."""
+        return self.measurement or self.vital
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 
-from autoscore.card.units import catalogue, known_unit, score_data
+from autoscore.card.units import KnownMeasurement, catalogue, known_unit, score_data, unit_key
 
 _BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
@@ -14,7 +14,21 @@ _WORD = re.compile(r"[^\W_]+|%")
 _PERIODS = {"h": "hour", "d": "day", "y": "year"}
 # As a name's last word these are units. Others, such as "min", "in" and "days", may well not be.
 _SUFFIX_UNITS = {"kg", "lb", "cm", "mmHg", "kPa", "/min", "%", "fraction"}
-_SUFFIX_UNITS |= {"g/dL", "mg/dL", "mmol/L", "µmol/L"}
+_SUFFIX_UNITS |= {
+    "g/dL",
+    "g/L",
+    "mg/dL",
+    "mg/L",
+    "ng/mL",
+    "ng/L",
+    "mmol/L",
+    "µmol/L",
+    "beats/min",
+    "breaths/min",
+}
+_SLASHED_UNIT = re.compile(r"[\s,_]+((?:[x×] ?)?[^\s_]*/[^\s_]+)$")
+# When a value was taken, or which of several it is: 24h, day 1, 2.
+_OCCASION = re.compile(r"(day ?|d|t)?\d{1,2}( ?(h|hr|hrs))?").fullmatch
 
 
 @cache
@@ -28,14 +42,34 @@ def qualifiers() -> dict[str, str]:
 
 
 @cache
-def _measurements() -> dict[str, str]:
-    return {name: key for key, known in catalogue().items() if not known.vital for name in known.names}
+def _measurements() -> dict[str, list[KnownMeasurement]]:
+    by_name: dict[str, list[KnownMeasurement]] = {}
+    for known in catalogue().values():
+        for name in known.names:
+            by_name.setdefault(name, []).append(known)
+    return by_name
+
+
+@cache
+def _laboratory_units() -> frozenset[str]:
+    return frozenset(
+        unit_key(unit) for known in catalogue().values() for unit in (known.unit, *known.factors)
+    )
 
 
 @cache
 def _spellings() -> dict[str, str]:
     listed = score_data("column_words")["spellings"]
     return {word.lower(): word for word in (listed["capitals"].upper() + " " + listed["mixed"]).split()}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A measurement that a name could stand for; of several columns, the lowest `rank` is read."""
+
+    sign: KnownMeasurement
+    label: str
+    rank: tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -78,28 +112,38 @@ class Header:
         """Whether whole numbers under this name are codes, in no order."""
         return self.main_word in vocabulary("category") and not self.is_amount
 
-    def stem_in(self, names: Container[str]) -> tuple[str, tuple[str, ...]]:
-        """Return the one of `names` that is left when qualifiers are taken off, and those qualifiers."""
+    @cached_property
+    def candidates(self) -> tuple[Candidate, ...]:
+        """The measurements that this could name: a known name, among words that leave its meaning alone.
+
+        >>> [len(parse_header(name).candidates) for name in ("Radial pulse", "Pulse pressure", "Urine sodium")]
+        [1, 0, 0]
+        """
         words = self.words
-        extra = [word in qualifiers() or word in ("at", "on") for word in words] + [False]
-        for start in range(extra.index(False) + 1):
-            for stop in range(len(words), start, -1):
-                if (stem := "".join(words[start:stop])) in names:
-                    return stem, tuple(word for word in words[:start] + words[stop:] if word in qualifiers())
-                if not extra[stop - 1]:
-                    break
-        return "", ()
+        if len("".join(words)) == 1 and not self.unit:
+            return ()
+        for length in range(min(len(words), 5), 0, -1):
+            for start in range(len(words) - length + 1):
+                name, others = "".join(words[start : start + length]), words[:start] + words[start + length :]
+                found = [each for each in _measurements().get(name, ()) if _leave_alone(others, each)]
+                if found:
+                    return tuple(self._candidate(each, name, others) for each in found)
+        return ()
+
+    def _candidate(self, known: KnownMeasurement, name: str, others: tuple[str, ...]) -> Candidate:
+        qualifying = [word for word in others if word in qualifiers()]
+        further = [word for word in others if word not in qualifiers() and word not in ("at", "on")]
+        order = max((list(qualifiers()).index(word) for word in qualifying), default=-1)
+        # "Heart rate, highest"; but a name that says more than we can reword stays as it is.
+        label = ", ".join(filter(None, [known.label, *(qualifiers()[word] for word in qualifying)]))
+        return Candidate(
+            known, self.label if further else label, (order, len(further), known.names.index(name))
+        )
 
     @cached_property
     def measurement(self) -> str:
         """The key of the test, or other measurement that is no vital sign, that this names; or ""."""
-        return _measurements().get(self.stem_in(_measurements())[0], "")
-
-    @property
-    def measurement_label(self) -> str:
-        """That measurement as it is printed, or ""."""
-        extra = self.stem_in(_measurements())[1]
-        return qualified(catalogue()[self.measurement].label, extra) if self.measurement else ""
+        return next((each.sign.key for each in self.candidates if not each.sign.vital), "")
 
     @cached_property
     def label(self) -> str:
@@ -124,8 +168,11 @@ def parse_header(name: str) -> Header:
     if (match := _BRACKETS.search(text)) and match.start():
         unit = known_unit(match[1]) or (match[1].strip() if "/" in match[1] and match[1] != "Y/N" else "")
         text = text[: match.start()] if unit else text
+    match = None if unit else _SLASHED_UNIT.search(text)
+    if match and (known_unit(match[1]) or unit_key(match[1]) in _laboratory_units()):
+        text, unit = text[: match.start()], known_unit(match[1]) or match[1]
     words = _WORD.findall(_CAMEL.sub(" ", text).lower())
-    for count in () if unit else (2, 1):
+    for count in () if unit else (3, 2, 1):
         suffix = known_unit("".join(words[-count:])) if len(words) > count else ""
         thermal = suffix.startswith("°") and any("temp" in word or word == "bt" for word in words)
         if thermal or suffix in _SUFFIX_UNITS:
@@ -137,9 +184,16 @@ def parse_header(name: str) -> Header:
     return Header(text, tuple(words), unit)
 
 
-def qualified(label: str, extra: tuple[str, ...]) -> str:
-    """Join a label and its qualifiers: "Heart rate, highest"."""
-    return ", ".join(filter(None, [label, *(qualifiers()[word] for word in extra)]))
+def _leave_alone(words: tuple[str, ...], known: KnownMeasurement) -> bool:
+    allowed = [
+        known.words,
+        qualifiers(),
+        vocabulary("neutral"),
+        () if known.vital else vocabulary("specimen"),
+    ]
+    rest = " ".join(word for word in words if not any(word in each for each in allowed))
+    # `age_10` is more likely in decades than the tenth of several.
+    return not rest or (known.key != "age" and bool(_OCCASION(rest)))
 
 
 def _printed(word: str) -> str:

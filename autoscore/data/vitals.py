@@ -1,8 +1,8 @@
-"""Recognising vital signs, by a usual name together with plausible values."""
+"""Recognising vital signs and tests, by a usual name together with plausible values."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,10 @@ import pandas as pd
 from autoscore.card.cells import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
-from autoscore.card.units import KnownMeasurement, Range, Scale, catalogue, convert, known_unit
+from autoscore.card.units import KnownMeasurement, Range, Scale, catalogue, convert
 from autoscore.data.columns import HIGH_SENTINELS, Declared, LevelColumn, meaning_among, sorted_sample
-from autoscore.data.headers import parse_header, qualified, qualifiers
+from autoscore.data.headers import Candidate as Candidate
+from autoscore.data.headers import parse_header
 
 MIXED = "mixed"
 
@@ -26,15 +27,6 @@ class FoundVital:
     unit: str
     accepted: Range | None = None
     level_labels: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A vital sign that a name could stand for; of several columns, the lowest `rank` is read."""
-
-    sign: KnownMeasurement
-    label: str
-    rank: tuple[int, ...]
 
 
 @cache
@@ -56,10 +48,10 @@ def find_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = N
     options = []
     for at, name in enumerate(table.columns):
         own = said.get(at, Declared())
-        for candidate in candidates(str(name), own.vital):
+        for candidate in candidates(str(name), own.holds):
             exact = name_key(name) == candidate.sign.key
-            precedence = (not own.vital, not exact, candidate.rank, at)
-            options.append((precedence, at, candidate.sign, own, not (own.vital or exact)))
+            precedence = (not own.holds, not exact, candidate.rank, at)
+            options.append((precedence, at, candidate.sign, own, not (own.holds or exact)))
     found: dict[str, FoundVital] = {}
     for _, at, sign, own, doubted in sorted(options, key=lambda option: option[0]):
         if sign.key not in found and (vital := _match(table.iloc[:, at], sign, own, doubted)):
@@ -83,25 +75,23 @@ def declared_by_position(table: pd.DataFrame, declared: Mapping[str, Declared]) 
     return dict(zip(find_columns(table.columns, list(declared)), declared.values(), strict=True))
 
 
-@lru_cache(maxsize=4096)
-def candidates(name: str, declared: str | None = None) -> tuple[Candidate, ...]:
-    """Return the vital signs that a column could hold, going by its name alone."""
-    signs = vital_signs()
-    if declared == "none":
-        return ()
-    if declared and declared not in signs:
+def measurements_of(name: str, declared: str | None = None) -> tuple[Candidate, ...]:
+    """Return the measurements that a column could hold, going by its name or by what is declared."""
+    named = parse_header(name).candidates
+    if not declared or declared == "none":
+        return () if declared else named
+    spelt = [each.sign for each in parse_header(declared).candidates]
+    known = catalogue().get(declared) or (spelt[0] if len(spelt) == 1 else None)
+    if known is None:
         raise InputError(
-            f"{name!r} is declared as the vital sign {declared!r}. {suggestion(declared, signs)}"
+            f"{name!r} is declared as the measurement {declared!r}. {suggestion(declared, catalogue())}"
         )
-    if declared:
-        return (Candidate(signs[declared], signs[declared].label, ()),)
-    stem, extra = parse_header(name).stem_in(_all_names())
-    order = max((list(qualifiers()).index(word) for word in extra), default=-1)
-    return tuple(
-        Candidate(sign, qualified(sign.label, extra), (order, sign.names.index(stem)))
-        for sign in signs.values()
-        if stem in sign.names
-    )
+    return (Candidate(known, next((each.label for each in named if each.sign is known), known.label), ()),)
+
+
+def candidates(name: str, declared: str | None = None) -> tuple[Candidate, ...]:
+    """Return those of `measurements_of` that are vital signs."""
+    return tuple(each for each in measurements_of(name, declared) if each.sign.vital)
 
 
 def measurement_named(name: str, label: str = "") -> str:
@@ -111,7 +101,7 @@ def measurement_named(name: str, label: str = "") -> str:
     ('lactate', '')
     """
     keys = set()
-    for text in (name, label.partition(",")[0]):
+    for text in (name, label):
         signs = [each.sign.key for each in candidates(text) if each.sign.scales]
         keys.add(signs[0] if signs else parse_header(text).measurement)
     keys.discard("")
@@ -126,11 +116,11 @@ def standard_levels(column: LevelColumn) -> tuple[str | None, ...]:
 
 def level_measurement(column: LevelColumn, declared: Declared) -> str:
     """Return the key of the vital sign that a column of levels holds, or ""."""
-    for candidate in candidates(column.name, declared.vital):
+    for candidate in candidates(column.name, declared.holds):
         if candidate.sign.levels:
             counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
             read = [bool(level) for level in standard_levels(replace(column, measurement=candidate.sign.key))]
-            if declared.vital or counts[read].sum() > 0.8 * counts.sum():
+            if declared.holds or counts[read].sum() > 0.8 * counts.sum():
                 return candidate.sign.key
     return ""
 
@@ -140,17 +130,10 @@ def plausible_scale(sign: KnownMeasurement, sample: Floats, unit: str = "") -> S
 
     `unit` is what the column's name says: an age in months is not the age that scores read.
     """
-    if unit and not _scale_named(sign, unit):
-        return None
-    # A flag, such as "oxygen" or "age" over 65. Nor is a lone 1 taken for a saturation of 100%.
-    if len(sample) and sample[-1] == 1 and (sample[0] == 0 or sign.key == "spo2") and not (sample % 1).any():
+    if (unit and not _scale_named(sign, unit)) or is_flag(sample, sign):
         return None
     top = max(scale.accepted[1] for scale in sign.scales)
-    if len(sample) and (sample[0] <= 0 or sample[-1] > top):
-        coded = (sample <= 0) & (sample % 1 == 0)
-        for sentinel in HIGH_SENTINELS:
-            coded |= sentinel > top and sample == sentinel
-        sample = sample[~coded]
+    sample = _without_codes(sample, top)
     counts = [_within(sample, scale.usual) for scale in sign.scales]
     if not len(sample) or sum(counts) < 0.9 * len(sample):
         return None
@@ -167,32 +150,53 @@ def declared_scale(sign: KnownMeasurement, sample: Floats, unit: str, name: obje
     """Return the unit of a column that is known to hold this vital sign."""
     if not unit:
         return plausible_scale(sign, sample) or sign.scales[0]
-    if scale := _scale_named(sign, unit):
+    if scale := _scale_named(sign, unit) or sign.scale_in(unit):
         return scale
-    standard = sign.scales[0]
-    try:
-        ends = convert([standard.accepted, standard.typical], standard.unit, unit).round(2).tolist()
-    except InputError:
-        raise InputError(f"{name!r} holds {sign.label.lower()}, which cannot be in {unit!r}.") from None
-    return Scale(known_unit(unit), standard.decimals, tuple(ends[0]), tuple(ends[1]), tuple(ends[0]))
+    raise InputError(f"{name!r} holds {sign.label.lower()}, which cannot be in {unit!r}.")
+
+
+def fitting_scales(test: KnownMeasurement, sample: Floats, unit: str = "") -> list[Scale]:
+    """Return every unit in which a sorted sample looks like this test. Where one is stated, only that can."""
+    stated = test.scale_in(unit) if unit else None
+    scales = [stated] if stated else [] if unit and test.unit else list(test.scales)
+    if not scales:
+        return []
+    sample = _without_codes(sample, max(scale.accepted[1] for scale in scales))
+    possible = np.any([(sample >= each.usual[0]) & (sample <= each.usual[1]) for each in scales], axis=0)
+    if not len(sample) or possible.mean() < 0.9:
+        return []
+    middle = sample[len(sample) // 2]
+    return [scale for scale in scales if stated or scale.typical[0] <= middle <= scale.typical[1]]
+
+
+def is_flag(sample: Floats, known: KnownMeasurement) -> bool:
+    """Tell a flag, such as "oxygen" or "age" over 65. Nor is a lone 1 taken for a saturation of 100%."""
+    if not len(sample) or sample[-1] != 1 or (sample % 1).any():
+        return False
+    return bool(sample[0] == 0 or known.key == "spo2" or not known.vital)
+
+
+def _without_codes(sample: Floats, highest: float) -> Floats:
+    """Take out what may stand for "not recorded", such as 0, -9 and 999."""
+    if not len(sample) or (sample[0] > 0 and sample[-1] <= highest):
+        return sample
+    coded = (sample <= 0) & (sample % 1 == 0)
+    kept: Floats = sample[~(coded | ((sample > highest) & np.isin(sample, HIGH_SENTINELS)))]
+    return kept
 
 
 def second_scale(sign: KnownMeasurement, scale: Scale, sample: Floats) -> Scale | None:
     """Return another unit that over one in fifty of the values are in, as where two wards chart differently."""
-    others = (other for other in sign.scales if other is not scale and scale in sign.scales)
-    return next(
-        (other for other in others if _within(sample, other.typical) > max(2, len(sample) / 50)), None
-    )
-
-
-@cache
-def _all_names() -> frozenset[str]:
-    return frozenset(name for sign in vital_signs().values() for name in sign.names)
+    if scale not in sign.scales:
+        return None
+    strays = sample[(sample < scale.accepted[0]) | (sample > scale.accepted[1])]
+    many = max(2, len(sample) / 50)
+    return next((other for other in sign.scales if _within(strays, other.typical) > many), None)
 
 
 def _scale_named(sign: KnownMeasurement, unit: str) -> Scale | None:
-    printed = known_unit(unit) or unit
-    return next((scale for scale in sign.scales if scale.unit.endswith(printed) or not scale.unit), None)
+    scale = sign.scale_in(unit) if sign.unit else sign.scales[0]
+    return scale if scale in sign.scales else None
 
 
 def _within(sample: Floats, ends: Range) -> int:

@@ -1,3 +1,4 @@
+from autoscore import build_cohort
 from tests.cohort.hospital import cells
 
 
@@ -187,3 +188,12 @@ def test_passing_over_later_records_changes_nothing_at_triage(hospital, refused)
     assert hospital.link("triage", triage_only=True).equals(hospital.link("triage"))
     with refused():
         hospital.link("ed", triage_only=True)
+
+
+def test_a_stage_declares_each_measurement_with_its_unit_and_range(hospital):
+    folder, layout = hospital.write()
+    with build_cohort(folder, layout) as cohort:
+        declared = cohort.stage("ed").declared
+    last = declared["ed_creatinine_last"]
+    assert (last.measurement, last.unit, last.accepted) == ("creatinine", "µmol/L", (8, 5000))
+    assert declared["ed_creatinine_count"].measurement == "none"

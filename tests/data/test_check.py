@@ -220,7 +220,7 @@ def test_the_dtype_makes_no_difference(form):
         (X.set_axis(["a", "a", "b", "c"], axis=1), {}),
         (X[:10], {}),
         (X, {"keep": ["puls"]}),
-        (X, {"declared": {"pulse": Declared(vital="heartrate")}}),
+        (X, {"declared": {"pulse": Declared(vital="heart_rte")}}),
     ],
 )
 def test_mistakes_are_named(table, options, refused):

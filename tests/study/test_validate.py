@@ -53,7 +53,8 @@ def test_a_column_in_the_wrong_unit_is_the_first_concern(card, snapshot):
 @pytest.mark.parametrize("job", [validate, recalibrate])
 def test_another_unit_is_queried_in_a_measurement_that_is_not_a_vital_sign(job, snapshot):
     visits = VISITS.assign(marker=VISITS["age"] / 50)
-    card = AutoScore(variables=["marker"]).fit(visits[["marker"]], visits["admitted"]).card_
+    wide = {"marker": {"accepted": [0, 1000]}}
+    card = AutoScore(variables=["marker"], columns=wide).fit(visits[["marker"]], visits["admitted"]).card_
     assert not messages(
         job(card, visits.assign(marker=visits["marker"] * 1.3), outcome="admitted"), "rescaled"
     )

@@ -31,6 +31,7 @@ from autoscore.data.check.roles import Direction, Role, borne_out, comparator_di
 from autoscore.data.columns import Column, Declared, Glance, LevelColumn, NumericColumn, glance_at, stride
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header, parse_header
+from autoscore.data.privacy import can_show
 from autoscore.data.vitals import candidates, level_measurement, vital_signs
 
 # Text that stands for a gap: "??", "-", a spreadsheet's "#VALUE!", "not done".
@@ -94,11 +95,12 @@ class TextTally:
         both = self.plain.sum() > 1 and self.wordy.any()
         return bool(both and not self._is_flag and not self._is_coded(header))
 
-    def examples(self) -> list[str]:
-        """The commonest cells that are not numbers. Long runs of digits, which may identify, are masked."""
-        unread = np.flatnonzero(np.isinf(self.numbers) & (self.counts > 0))
+    def examples(self) -> str:
+        """Quote the commonest cells that are not numbers. Long runs of digits, which may identify, are masked."""
+        unread = np.flatnonzero(np.isinf(self.numbers) & can_show(self.counts))
         commonest = unread[np.argsort(-self.counts[unread], kind="stable")[:3]]
-        return [re.sub(r"\d{5,}", "…", cell_text(self.cells[at]))[:16] for at in commonest]
+        texts = [re.sub(r"\d{5,}", "…", cell_text(self.cells[at]))[:16] for at in commonest]
+        return f", such as {listing(texts, 3)}" if texts else ""
 
     def role(self) -> Role | None:
         """Return what the column is, if its values are not levels."""
@@ -242,11 +244,11 @@ def _read_numbers(reading: ColumnReading, header: Header, values: Floats, declar
             return
     reading.distinct, reading.glance = glance.distinct, glance
     reading.comparator = comparator_direction(header, glance)
-    if not (facts.vital or declared.kind):
+    if not (facts.measurement or declared.kind):
         reading.role = role_of_numbers(header, cleaned, glance)
     if declared.kind == "levels" or declared.level_labels:
         reading.column = _as_flag(reading.name, header, cleaned, glance) or _as_codes(reading.name, cleaned)
-    elif not (declared.kind or facts.vital or reading.comparator or header.is_count):
+    elif not (declared.kind or facts.measurement or reading.comparator or header.is_count):
         reading.column = _found_levels(reading, header, cleaned, glance)
     if reading.column is None:
         reading.column = NumericColumn(
@@ -254,7 +256,7 @@ def _read_numbers(reading: ColumnReading, header: Header, values: Floats, declar
             cleaned,
             facts.label,
             facts.unit,
-            glance.decimals,
+            facts.decimals(glance),
             facts.accepted,
             facts.measurement,
         )
@@ -299,8 +301,10 @@ def _note_impossible(reading: ColumnReading, values: Floats, cleaned: Floats, fa
     recorded = ~np.isnan(values)
     wrong = values[np.isnan(cleaned) & recorded]
     reading.impossible = len(wrong)
-    examples = ", ".join(f"{value:.6g}" for value in dict.fromkeys([wrong.min(), wrong.max()]))
-    message = f"has {len(wrong):,} impossible value(s), such as {examples}; they count as not recorded."
+    repeated = [end for end in dict.fromkeys([wrong.min(), wrong.max()]) if can_show(np.sum(wrong == end))]
+    examples = f", such as {', '.join(f'{value:.6g}' for value in repeated)}" if repeated else ""
+    low, high = map(number_text, facts.accepted)
+    message = f"has {len(wrong):,} impossible value(s){examples}; those outside {low} to {high} count as not recorded."
     if facts.second_unit:
         message += f" It seems to mix {facts.unit} and {facts.second_unit}: convert it to one unit."
     reading.note("impossible", message, bool(facts.second_unit) or len(wrong) > 0.05 * recorded.sum())
@@ -336,7 +340,7 @@ def _read_text(
     if not declared.kind and tally.is_mixed(header):
         reading.note(
             "mixed",
-            f"mixes numbers with text such as {listing(tally.examples(), 3)}, so each value is a level. "
+            f"mixes numbers with text{tally.examples()}, so each value is a level. "
             'If it is a measurement, correct the text or declare `kind = "numeric"`.',
             concern=True,
         )
@@ -347,8 +351,8 @@ def _note_unreadable(reading: ColumnReading, tally: TextTally) -> None:
     if reading.unreadable:
         reading.note(
             "unreadable",
-            f"has {reading.unreadable:,} cell(s) that are not plain numbers, such as "
-            f"{listing(tally.examples(), 3)}. They count as not recorded here, and scoring will refuse them.",
+            f"has {reading.unreadable:,} cell(s) that are not plain numbers{tally.examples()}. "
+            "They count as not recorded here, and scoring will refuse them.",
             concern=bool(tally.counts[tally.wordy].sum() > 0.02 * tally.recorded)
             or reading.unreadable > 0.2 * tally.recorded,
         )
