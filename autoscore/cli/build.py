@@ -47,6 +47,8 @@ def build(
     max_score: Annotated[int | None, _CARD] = None,
     require: Annotated[list[str] | None, _CARD] = None,
     exclude: Annotated[list[str] | None, _CARD] = None,
+    bedside_rules: Annotated[bool | None, _CARD, Parameter(negative="--no-bedside-rules")] = None,
+    checklist: Annotated[bool | None, _CARD] = None,
     alternatives: Annotated[int | None, _CARD] = None,
     name: Annotated[str | None, _CARD] = None,
     population: Annotated[str | None, _CARD] = None,
@@ -119,6 +121,10 @@ def build(
         A column that must be on the card.
     exclude
         A column that must not be on the card, though rival models may use it.
+    bedside_rules
+        Worse never scores less, a gap never reassures, and danger signs alert. On unless turned off.
+    checklist
+        Let one item be a list of up to eight ticks, a point each.
     alternatives
         How many near-equal cards with other variables to write too.
     name

@@ -72,6 +72,8 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
     max_points: int | None = None
     max_score: int | None = None
     preset: Literal["ward"] | None = None
+    bedside_rules: bool = True
+    checklist: bool = False
     alternatives: int = 0
     ranking: Ranking = "forest"
     binning: Literal["quantiles", "kmeans"] = "quantiles"
@@ -261,6 +263,10 @@ class AutoScore(_CardClassifier):
     max_bands, max_points, max_score, preset
         Bands per item (6), points per item (9) and the highest total. The classic method scales its points
         to about `max_score` (100). The preset "ward" gives 0-3 points an item.
+    bedside_rules
+        Obey the rules for a card at the bedside, and add the danger signs. False gives the free search.
+    checklist
+        Let one item be a list of up to eight ticks, a point each.
     alternatives
         How many near-equal cards with other variables to look for.
     ranking, binning, quantiles
@@ -310,7 +316,7 @@ class OrdinalAutoScore(_CardClassifier):
         Which columns may go on the card, and what they hold. See `AutoScore`.
     cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
         The constraints on its items. See `AutoScore`.
-    method, alternatives, ranking, binning, quantiles, random_state
+    method, bedside_rules, checklist, alternatives, ranking, binning, quantiles, random_state
         How it is derived. See `AutoScore`.
     """
 
@@ -340,7 +346,7 @@ class SurvivalAutoScore(_CardEstimator):
         Which columns may go on the card, and what they hold. See `AutoScore`.
     cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
         The constraints on its items. See `AutoScore`.
-    method, alternatives, ranking, binning, quantiles, random_state
+    method, bedside_rules, checklist, alternatives, ranking, binning, quantiles, random_state
         How it is derived. See `AutoScore`.
     """
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from autoscore.card.bands import Bands
 from autoscore.card.cells import NO, YES, Floats, level_key
+from autoscore.card.conditions import variables_of
 from autoscore.card.errors import Finding, listing
 from autoscore.card.items import ColumnItem, Item, LevelItem
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary, Origin
@@ -19,6 +20,7 @@ from autoscore.data.outcomes import Binary, Observed
 from autoscore.data.privacy import can_show, patients_by_group
 from autoscore.evaluate.names import counted
 from autoscore.evaluate.ranks import Rule, choose_threshold
+from autoscore.fit.bedside import Safeguards, breaches, danger_bands
 from autoscore.fit.items import (
     column_named,
     item_bands,
@@ -51,13 +53,11 @@ def finish_card(
     threshold: Rule = "corner",
     origin: Origin,
     searched_terms: int = 0,
-    parent: Scorecard | None = None,
+    safeguards: Safeguards | None = None,
 ) -> Scorecard:
-    """Return the card of these items, with all else frozen from these rows. Only binary cards alert.
-
-    A card that has a `parent` keeps its danger signs and whom it applies to.
-    """
-    bare = parse(Scorecard, {"outcome": observed.outcome, "origin": origin, **_scoring(items, parent)})
+    """Return the card of these items, with all else frozen from these rows. Only binary cards alert."""
+    scoring = _scoring(items, safeguards or Safeguards({}))
+    bare = parse(Scorecard, {"outcome": observed.outcome, "origin": origin, **scoring})
     bands, totals = score_columns(bare.items, columns)
     possible = bare.possible_totals
     steps = totals if bare.is_plain else ((totals - bare.min_total) / bare.step).astype(np.intp)
@@ -75,19 +75,16 @@ def finish_card(
     )
 
 
-def _scoring(items: Sequence[Item], parent: Scorecard | None) -> dict[str, Any]:
+def _scoring(items: Sequence[Item], safeguards: Safeguards) -> dict[str, Any]:
     """Return a card's items and conditions, and the inputs that they read but no item declares."""
-    fields: dict[str, Any] = {"items": tuple(items)}
     read = {
         name: each for item in items if not isinstance(item, ColumnItem) for name, each in item.inputs.items()
     }
-    if parent:
-        fields |= {key: getattr(parent, key) for key in ("danger_signs", "danger_action", "applies_to")}
-        criteria = [*parent.signs, *([parent.scope] if parent.scope else [])]
-        read = {name: parent.all_inputs[name] for each in criteria for name in each.variables} | read
-        read |= {each.variable: each for each in parent.inputs if each.variable in read}
+    checked = variables_of([*safeguards.danger_signs, *filter(None, [safeguards.applies_to])])
+    read = {name: safeguards.inputs.get(name) or read[name] for name in (*checked, *read)}
     columns = {item.variable for item in items if isinstance(item, ColumnItem)}
-    return fields | {"inputs": [each for name, each in read.items() if name not in columns]}
+    inputs = [each for name, each in read.items() if name not in columns]
+    return safeguards._asdict() | {"items": tuple(items), "inputs": inputs}
 
 
 def _risk_table(
@@ -173,7 +170,7 @@ def _spread(values: Floats) -> dict[str, Any]:
 def review_card(
     card: Scorecard, columns: Sequence[Column], *, patients: Rows | None = None
 ) -> tuple[Finding, ...]:
-    """Name the empty and thin bands of a card just fitted, and the items that lean on their gaps."""
+    """Name a fitted card's breaches of the bedside rules, its thin bands, and items that lean on their gaps."""
     assert card.development
     counts: list[Sequence[int]] = [summary.patients for summary in card.development.items]
     if patients is not None:
@@ -181,7 +178,7 @@ def review_card(
             patients_by_group(bands, item.n_bands + 1, patients).tolist()
             for item, bands in zip(card.items, item_bands(card.items, columns), strict=True)
         ]
-    findings: list[Finding] = []
+    findings = list(breaches(card, columns))
     for item, summary, held in zip(card.items, card.development.items, counts, strict=True):
         findings += [*_weak_bands(item, summary, held, card.outcome.kind), *_heavy_gaps(item, summary)]
         if isinstance(item, LevelItem) and isinstance(
@@ -201,6 +198,7 @@ def review_card(
 
 def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind: str) -> Iterator[Finding]:
     texts = [text for text, _ in (printed_lines(item) if item.missing_rule == "learned" else item.bands)]
+    grave = danger_bands(item)
     regrouped = item.kind in ("levels", "highest")
     advice = "Consider regrouping" if regrouped else "Consider moving or removing a cut-off"
     for text, count, rows, events in zip(texts, patients, summary.patients, summary.events, strict=False):
@@ -209,7 +207,10 @@ def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind:
         few_events = (
             kind != "ordinal" and min(events, rows - events if kind == "binary" else rows) < _THIN_EVENTS
         )
-        if not count:
+        if count < _THIN_PATIENTS and text in grave:
+            message = f"{band} holds few patients or none, so its points rest mainly on the bedside rules."
+            yield Finding("thin_band", item.variable, message)
+        elif not count:
             message = (
                 f"{band} is empty in the development data. It is kept, but no patient supports its points."
             )

@@ -54,6 +54,13 @@ def make_item(
     return parse(LevelItem, fields)
 
 
+def column_input(column: Column) -> Input:
+    """Return the input that reads a column for a condition."""
+    if isinstance(column, NumericColumn):
+        return blank_cuts(column, ()).input
+    return make_item(column, groups=[column.levels], points=[0], missing=0, missing_rule="given").input
+
+
 def blank_cuts(column: NumericColumn, cuts: Sequence[float]) -> ColumnItem:
     """Return an item with these cut-offs, and no points yet."""
     return make_item(column, cuts=cuts, points=[0] * (len(cuts) + 1), missing=0, missing_rule="given")
@@ -108,7 +115,7 @@ def score_columns(items: Sequence[Item], columns: Sequence[Column]) -> tuple[lis
             bands.append(column_bands(item, column_named(columns, item.variable)))
             totals = totals + item.points_of(bands[-1])
         else:
-            found = item.look_up(_values(item.inputs.values(), columns))
+            found = item.look_up(column_values(item.inputs.values(), columns))
             bands.append(np.minimum(found.bands, np.uint8(item.n_bands)))
             totals = totals + found.points
     return bands, totals
@@ -122,7 +129,7 @@ def column_totals(items: Sequence[Item], columns: Sequence[Column]) -> Scores:
     return score_columns(items, columns)[1]
 
 
-def _values(inputs: Iterable[Input], columns: Sequence[Column]) -> dict[str, Floats]:
+def column_values(inputs: Iterable[Input], columns: Sequence[Column]) -> dict[str, Floats]:
     """Read checked columns as an expression's inputs. An optional one that is absent is all gaps."""
     values, names = {}, {column.name for column in columns}
     for each in inputs:

@@ -101,12 +101,13 @@ def _mean_and_interval(estimates: Sequence[float]) -> tuple[float, float, float]
 
 
 def survey_candidates(
-    development: Dataset, settings: CardSettings, barred: Sequence[str], *, max_variables: int, n_folds: int
+    development: Dataset, settings: CardSettings, *, max_variables: int, n_folds: int
 ) -> Results:
-    """Rank the candidates that were not `barred`, and cross-validate cards of up to `max_variables` (0: none)."""
+    """Rank the candidates, and cross-validate cards of up to `max_variables` (0: none)."""
     rows = _surveyed(development.with_columns(development.columns), settings.seed)
-    eligible = [column for column in rows.columns if column.name not in barred]
-    ranking = rank(eligible, rows.observed, method=settings.ranking, seed=settings.seed, weights=rows.weights)
+    ranking = rank(
+        rows.columns, rows.observed, method=settings.ranking, seed=settings.seed, weights=rows.weights
+    )
     tables: dict[str, pd.DataFrame] = {TableName.RANKING: ranking}
     if max_variables:
         tables[TableName.PARSIMONY] = parsimony_table(

@@ -138,6 +138,12 @@ class CardSettings(Settings):
     threshold: Annotated[Literal["corner", "youden"] | Annotated[float, Field(gt=0, le=1)], LASTING] = (
         setting("corner", "How the alerting total is chosen: by a rule, or for a sensitivity such as 0.9.")
     )
+    bedside_rules: Annotated[bool, LASTING] = setting(
+        True, "Obey the bedside rules, and add the danger signs. Without them the search is free."
+    )
+    checklist: Annotated[bool, ONLY["optimized"]] = setting(
+        False, "Let one item be a list of up to eight ticks, a point each."
+    )
     seed: Annotated[int, LASTING] = setting(0, "The seed of every random choice.", ge=0, lt=2**32)
 
     @classmethod

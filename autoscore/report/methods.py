@@ -64,7 +64,6 @@ def build_methods(
     candidates: Sequence[str],
     left_out: int,
     excluded: Sequence[str] = (),
-    barred: Sequence[str] = (),
     weight: str | None = None,
     n_folds: int = 0,
     resamples: int = 0,
@@ -73,7 +72,7 @@ def build_methods(
 ) -> dict[Topic, str]:
     """Return what only a build knows. `n_folds` and `resamples` are 0 where that check was not run.
 
-    The data check `left_out` so many columns, the authors `excluded` some, and the derivation `barred` others.
+    The data check `left_out` so many columns, and the authors `excluded` some.
     """
     preparation = (
         f"An automatic check of the development rows left out {counted(left_out, 'column')}, "
@@ -82,8 +81,6 @@ def build_methods(
     if excluded:
         preparation += f" The authors excluded {in_words(excluded)}."
     method = _method(settings, card)
-    if barred:
-        method += f" We barred {in_words(barred)} from the card, for scoring mainly by having been measured."
     if n_folds:
         method += (
             f" Cards of other sizes were compared by {n_folds}-fold cross-validation "

@@ -61,6 +61,8 @@ def build(
     max_points: int | None = None,
     max_score: int | None = None,
     preset: Literal["ward"] | None = None,
+    bedside_rules: bool | None = None,
+    checklist: bool | None = None,
     alternatives: int | None = None,
     ranking: Ranking | None = None,
     binning: Literal["quantiles", "kmeans"] | None = None,
@@ -128,7 +130,7 @@ def build(
     n_variables, variables, require, exclude
         The most items (6); exactly these items; items that must be on the card; and ones that must not,
         though rivals may use them.
-    method, ranking, binning, quantiles, alternatives, threshold
+    method, bedside_rules, checklist, ranking, binning, quantiles, alternatives, threshold
         How the card is derived. See `AutoScore`.
     cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
         The constraints on its items. See `AutoScore`.

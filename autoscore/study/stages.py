@@ -231,7 +231,6 @@ def compare_card(
     survey = survey_candidates(
         development,
         study.card,
-        derived.barred,
         max_variables=study.report.parsimony,
         n_folds=study.split.n_folds,
     )
@@ -278,7 +277,6 @@ def _methods(prepared: Prepared, derived: Derived, stability: Results) -> dict[T
         candidates=[label for name, label in labels.items() if name not in study.card.exclude],
         left_out=len(development.check.left_out),
         excluded=[*study.ignore, *study.card.exclude],
-        barred=[labels[name] for name in derived.barred],
         weight=study.weight,
         n_folds=study.split.n_folds if study.report.parsimony else 0,
         resamples=0 if optimism is None else int(optimism["resamples"].max()),

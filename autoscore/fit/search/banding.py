@@ -3,6 +3,9 @@
 A bin with gradient g and information h gains g b - h b^2 / 2 from the effect b, so its best effect is g / h.
 Isotonic regression first pools the bins into the item's shape. Joining neighbouring pools keeps that shape, as
 does rounding, so dynamic programming over the pools can then choose bands and points together.
+
+The bedside rules are constraints on both steps. Effects never fall away from a normal core, whose band scores
+nothing; a band that holds a danger sign scores; and gaps score from the typical patient's band to the worst.
 """
 
 from typing import Any
@@ -18,6 +21,11 @@ Integers = NDArray[np.int64]
 ANY, RISING, FALLING, VALLEY, ONE_TURN, UNORDERED = range(6)
 # What is held of each bin, or pool of bins. A band that starts at it costs PRICE times the usual penalty.
 GRADIENT, INFORMATION, PATIENTS, PRICE = range(4)
+# A pool also has a role.
+_ROLE, _CORE, _DANGER = 4, 1, 2
+# Where few patients had a danger sign, its effect is drawn up towards this many log odds above the core, with
+# this precision. That is as much evidence as a handful of events.
+_DANGER_EFFECT, _DANGER_PRECISION = 1.0, 2.0
 # Where zero points may lie, in points from the item's lowest effect so far.
 _ORIGINS = (0.0, -0.35, 0.35, 1.0, -0.7)
 
@@ -31,6 +39,10 @@ RULE = np.dtype(
         ("cap", np.int64),  # Its most points,
         ("least_cap", np.int64),  # and how far that may fall to meet a highest total.
         ("gap_points", np.int64),  # -1 unless they are given.
+        ("core", np.int64),  # The bin of normal values, which overrules `shape`; or -1.
+        ("low_danger", np.int64),  # With a core: the bins before this one hold a danger sign,
+        ("high_danger", np.int64),  # and so do those from this one on.
+        ("typical", np.int64),  # The bin whose score is the least that a gap may have; or -1.
         ("band_penalty", np.float64),
         ("turn_penalty", np.float64),
         ("fewest_patients", np.float64),
@@ -112,6 +124,79 @@ def _shaped_pools(rule: Any, bins: Floats, pool_of: Integers) -> int:
 
 
 @kernel
+def _effects_around_core(rule: Any, bins: Floats, effects: Floats) -> None:
+    """Give each bin its effect under isotonic regression, rising on both sides of the core."""
+    core, one = rule.core, np.int64(1)
+    arms, n_pools, taken = np.empty((2, 5, rule.size + 1)), np.zeros(2, np.int64), np.zeros(2, np.int64)
+    n_pools[0] = _isotonic(bins, core - 1, core, -one, one, arms[0])
+    n_pools[1] = _isotonic(bins, core + 1, rule.size - core - 1, one, one, arms[1])
+    # The core takes in the lower of its neighbouring pools until neither lies below it.
+    g, h = bins[GRADIENT, core], bins[INFORMATION, core]
+    while True:
+        lower, lowest = -1, g / h
+        for arm in range(2):
+            if taken[arm] < n_pools[arm]:
+                effect = arms[arm, GRADIENT, taken[arm]] / arms[arm, INFORMATION, taken[arm]]
+                if effect <= lowest:
+                    lower, lowest = arm, effect
+        if lower < 0:
+            break
+        g, h = g + arms[lower, GRADIENT, taken[lower]], h + arms[lower, INFORMATION, taken[lower]]
+        taken[lower] += 1
+    effects[core] = g / h
+    for arm in range(2):
+        at = core
+        for pool in range(n_pools[arm]):
+            for _ in range(int(arms[arm, _N_BINS, pool])):
+                at += 2 * arm - 1
+                own = arms[arm, GRADIENT, pool] / arms[arm, INFORMATION, pool]
+                effects[at] = g / h if pool < taken[arm] else own
+
+
+@kernel
+def _pool_around_core(rule: Any, bins: Floats, whole: bool, pools: Floats, pool_of: Integers) -> int:
+    """Pool the bins of an item with a core; return the number of pools. Danger signs count once points do."""
+    effects, prior = np.empty(rule.size), np.zeros(rule.size)
+    _effects_around_core(rule, bins, effects)
+    for side in range(2 if whole else 0):
+        start, stop = (rule.high_danger, rule.size) if side else (0, rule.low_danger)
+        g, h = _DANGER_PRECISION * (effects[rule.core] + _DANGER_EFFECT), _DANGER_PRECISION
+        for at in range(start, stop):
+            g, h = g + bins[INFORMATION, at] * effects[at], h + bins[INFORMATION, at]
+        for at in range(start, stop):
+            effects[at] = max(effects[at], g / h)
+            prior[at] = _DANGER_PRECISION / (stop - start)
+    pool, was_danger = -1, False
+    for at in range(rule.size):
+        danger = prior[at] > 0
+        if not at or effects[at] != effects[at - 1] or danger != was_danger:
+            pool += 1
+            pools[pool, PRICE] = bins[PRICE, at]
+        pool_of[at], was_danger = pool, danger
+        pools[pool, GRADIENT] += (bins[INFORMATION, at] + prior[at]) * effects[at]
+        pools[pool, INFORMATION] += bins[INFORMATION, at] + prior[at]
+        pools[pool, PATIENTS] += bins[PATIENTS, at]
+        if danger or at == rule.core:
+            pools[pool, _ROLE] = _DANGER if danger else _CORE
+    return pool + 1
+
+
+@kernel
+def _pool(rule: Any, bins: Floats, whole: bool, pool_of: Integers) -> Floats:
+    """Return a row for each pool of bins, and number each bin's pool."""
+    pools = np.zeros((rule.size, 5))
+    if rule.core >= 0:
+        return pools[: _pool_around_core(rule, bins, whole, pools, pool_of)]
+    n_pools = 1 if rule.fixed else _shaped_pools(rule, bins, pool_of)
+    for at in range(rule.size):
+        pool = pools[pool_of[at]]
+        for summed in (GRADIENT, INFORMATION, PATIENTS):
+            pool[summed] += bins[summed, at]
+        pool[PRICE] = pool[PRICE] or bins[PRICE, at]
+    return pools[:n_pools]
+
+
+@kernel
 def _best_bands(
     pools: Floats, rule: Any, most: int, penalty: float, per_point: float, origin: float, chosen: Floats
 ) -> None:
@@ -125,16 +210,24 @@ def _best_bands(
     came_from, level = np.zeros((n + 1, most + 1), np.int64), np.empty((n + 1, n))
     best[0, 0] = 0
     for stop in range(1, n + 1):
-        g, h, patients = 0.0, 0.0, 0.0
+        g, h, patients, roles = 0.0, 0.0, 0.0, 0
         for start in range(stop - 1, -1, -1):
             g += pools[start, GRADIENT]
             h += pools[start, INFORMATION]
             patients += pools[start, PATIENTS]
-            if h == 0 or (patients < rule.fewest_patients and stop - start < n):
+            roles |= int(pools[start, _ROLE])
+            if roles == _CORE | _DANGER and rule.cap:
+                break
+            # The band of the core, or of a whole danger sign, is there however few patients it holds.
+            low_sign = start == 0 and stop < n and pools[stop, _ROLE] != _DANGER
+            high_sign = stop == n and start > 0 and pools[start - 1, _ROLE] != _DANGER
+            needed = stop - start == n or roles == _CORE or (roles == _DANGER and (low_sign or high_sign))
+            if h == 0 or (patients < rule.fewest_patients and not needed):
                 continue
             effect = level[stop, start] = g / h
             if per_point:
-                level[stop, start] = min(max(np.floor((effect - origin) / per_point + 0.5), 0), rule.cap)
+                points = max(np.floor((effect - origin) / per_point + 0.5), 1 if roles == _DANGER else 0)
+                level[stop, start] = 0 if roles == _CORE else min(points, rule.cap)
                 effect = origin + per_point * level[stop, start]
             gain = effect * (g - h * effect / 2) - (penalty * pools[start, PRICE] if start else 0)
             for bands in range(min(most, start + 1)):
@@ -168,6 +261,8 @@ def _score_gaps(rule: Any, wanted: float, whole: bool, scores: Floats) -> float:
     for at in range(rule.size):
         low, high = min(low, scores[at]), max(high, scores[at])
     gap = min(max(np.floor(wanted + 0.5), 0), rule.cap) if whole else wanted
+    if rule.typical >= 0:
+        gap = max(min(gap, high), scores[rule.typical]) if whole else scores[rule.typical]
     if not rule.has_gaps or (low == high and not rule.must_score):
         gap = low  # An item never earns its place just by having been recorded.
     if whole:
@@ -197,6 +292,16 @@ def _line(bins: Floats, scores: Floats, n_bins: int, slope: float) -> tuple[floa
 
 
 @kernel
+def _gain(bins: Floats, effects: Floats, n_bins: int) -> float:
+    """Return what the first bins gain from their effects, over the best effect that they could all share."""
+    gain, g, h = 0.0, 0.0, 0.0
+    for at in range(n_bins):
+        gain += effects[at] * (bins[GRADIENT, at] - bins[INFORMATION, at] * effects[at] / 2)
+        g, h = g + bins[GRADIENT, at], h + bins[INFORMATION, at]
+    return gain - g * g / (2 * h)
+
+
+@kernel
 def fit_item(
     rule: Any, bins: Floats, per_point: float, effects: Floats, points: Floats
 ) -> tuple[float, float]:
@@ -205,50 +310,47 @@ def fit_item(
     Returns its gain over an item that scores everyone alike, and the penalty for its bands.
     """
     size, n_bins, whole = rule.size, rule.size + rule.has_gaps, per_point > 0
-    gradient, information = bins[GRADIENT], bins[INFORMATION]
     pool_of = np.zeros(size, np.int64)
-    n_pools = 1 if rule.fixed else _shaped_pools(rule, bins, pool_of)
-    pools, chosen, scores = np.zeros((n_pools, 4)), np.zeros(n_pools), np.zeros(size + 1)
-    for at in range(size):
-        pool = pools[pool_of[at]]
-        for summed in (GRADIENT, INFORMATION, PATIENTS):
-            pool[summed] += bins[summed, at]
-        pool[PRICE] = pool[PRICE] or bins[PRICE, at]
-    all_gradient, all_information, lowest = 0.0, 0.0, np.inf
-    for at in range(n_bins):
-        all_gradient += gradient[at]
-        all_information += information[at]
-        lowest = min(lowest, effects[at])
-    gap_effect = gradient[size] / information[size]
+    pools = _pool(rule, bins, whole, pool_of)
+    chosen, scores, tried = np.zeros(len(pools)), np.zeros(size + 1), np.zeros(size + 1)
+    gap_effect = bins[GRADIENT, size] / bins[INFORMATION, size]
     # Given points have no effect of their own until a point has one, so their gaps are left free until then.
     n_scored = size if rule.fixed and not whole else n_bins
+    lowest = np.inf
+    for at in range(size if rule.typical >= 0 else n_bins):
+        lowest = min(lowest, effects[at])
+    if rule.typical >= 0:  # Gaps that are tied to a band have moved the effects from the recorded values'.
+        lowest += _line(bins, effects, size, 1.0)[0]
 
     best, best_gain, best_penalty = -np.inf, 0.0, 0.0
-    for attempt in range(len(_ORIGINS) + (rule.must_score and not rule.fixed) if whole else 1):
+    plainly = rule.must_score and not rule.fixed and rule.core < 0
+    for attempt in range(len(_ORIGINS) + plainly if whole else 1):
         origin = lowest + per_point * _ORIGINS[attempt % len(_ORIGINS)]
         wanted = (gap_effect - origin) / per_point if whole else gap_effect
         if attempt == len(_ORIGINS):
             _two_bands(pools, rule, chosen)
-            wanted = 1.0 if gap_effect > all_gradient / all_information else 0.0
+            wanted = 1.0 if gap_effect > _line(bins, np.zeros(n_bins), n_bins, 1.0)[0] else 0.0
         elif not rule.fixed:
             _best_bands(pools, rule, rule.max_bands, rule.band_penalty, per_point, origin, chosen)
         for at in range(size):
             scores[at] = points[at] if rule.fixed else chosen[pool_of[at]]
         top = _score_gaps(rule, wanted, whole, scores)
         intercept, slope = _line(bins, scores, n_scored, per_point or (0.0 if rule.fixed else 1.0))
+        for at in range(size + 1):
+            tried[at] = intercept + slope * scores[at] if at < n_scored else gap_effect
 
-        gain, penalty = -all_gradient * all_gradient / (2 * all_information), 0.0
-        for at in range(n_bins):
-            effect = intercept + slope * scores[at] if at < n_scored else gap_effect
-            gain += effect * (gradient[at] - information[at] * effect / 2)
-        for at in range(1, n_pools):
+        gain, penalty = _gain(bins, tried, n_bins), 0.0
+        for at in range(1, len(pools)):
             if chosen[at] != chosen[at - 1]:
                 penalty += rule.band_penalty * pools[at, PRICE]
+        if rule.typical >= 0 and rule.has_gaps and not (whole or rule.fixed):
+            # An item is chosen for its recorded values: what it gains beyond them is taken back.
+            penalty += max(gain - _gain(bins, scores, size), 0)
         merit = gain - penalty - (1e9 if whole and rule.must_score and top == 0 else 0)
         if merit > best:
             best, best_gain, best_penalty = merit, gain, penalty
             for at in range(size + 1):
-                effects[at] = intercept + slope * scores[at] if at < n_scored else gap_effect
+                effects[at] = tried[at]
                 if whole:
                     points[at] = scores[at]
     return best_gain, best_penalty

@@ -1,18 +1,18 @@
 """The table as the search reads it, one byte a cell naming a narrow bin, and the way back from bins to bands."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats
+from autoscore.card.cells import Floats, number_text
 from autoscore.card.items import Item
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.data.outcomes import Observed
 from autoscore.fit.items import MissingRule, make_item
-from autoscore.fit.search.cutoffs import bin_values, candidate_cuts, cut_prices
+from autoscore.fit.search.cutoffs import bedside_cuts, bin_values, candidate_cuts, cut_prices
 from autoscore.fit.search.requests import Request
 from autoscore.regression.design import Positions
 from autoscore.regression.parallel import in_threads, kernel
@@ -41,7 +41,7 @@ class Binned:
     levels: tuple[tuple[str, ...], ...] = ()
     # Whether the last bin of `levels` holds the rare ones.
     pooled: bool = False
-    commonest: int = 0
+    typical: int = 0  # The bin of the median, or of the commonest level.
 
     @property
     def size(self) -> int:
@@ -51,15 +51,20 @@ class Binned:
     def prices(self) -> Floats:
         """What a band that starts at each bin costs, as a multiple of the usual cost."""
         prices = np.ones(len(self.patients))
-        if isinstance(self.column, NumericColumn) and self.request.cuts is None:
+        request = self.request
+        if isinstance(self.column, NumericColumn) and request.cuts is None and request.norms is None:
             prices[1:-1] = cut_prices(self.cuts, self.column.decimals)
+            prices[self.cuts.searchsorted(request.steps, "right")] = 1
         return prices
+
+    def bin_of(self, value: float) -> int:
+        return int(value if self.levels else self.cuts.searchsorted(value, "right"))
 
     @cached_property
     def main_level(self) -> int:
         """The bin that holds most patients, in a list of three levels or more; otherwise -1."""
-        majority = 2 * self.patients[self.commonest] > self.patients[:-1].sum()
-        return self.commonest if len(self.levels) > 2 and majority else -1
+        majority = 2 * self.patients[self.typical] > self.patients[:-1].sum()
+        return self.typical if len(self.levels) > 2 and majority else -1
 
     @property
     def has_gaps(self) -> bool:
@@ -72,6 +77,7 @@ class BinnedTable:
 
     columns: Sequence[Binned]
     codes: Codes
+    rows: Positions | None  # Those encoded, if not all.
 
     @cached_property
     def starts(self) -> Positions:
@@ -140,7 +146,7 @@ def bin_table(
         values = column.values if rows is None else column.values.take(rows)
         return _bin_numbers(column, requests[at], values, few, codes[at])
 
-    return BinnedTable(in_threads(encode, range(len(columns)), cells=codes.size), codes)
+    return BinnedTable(in_threads(encode, range(len(columns)), cells=codes.size), codes, rows)
 
 
 def _bin_numbers(
@@ -152,12 +158,15 @@ def _bin_numbers(
         cuts = candidate_cuts(values if few is None else values.take(few, mode="clip"), column.decimals)
         if few is not None and len(cuts) < 4:  # So nearly constant, or so often missing, that all rows count.
             cuts = candidate_cuts(values, column.decimals)
+        if request.norms:
+            cuts = bedside_cuts(cuts, column.decimals, request.norms, request.steps)
+        elif request.steps:
+            cuts = np.union1d(cuts, request.steps)
     bin_values(values, cuts, codes)
     counts = _counts(codes, len(cuts) + 2)
-    if counts[-1]:
-        median = int(counts[:-1].cumsum().searchsorted(counts[:-1].sum() / 2))
-        _fill_few_gaps(codes, counts, median, request)
-    return Binned(column, request, counts, cuts)
+    median = int(counts[:-1].cumsum().searchsorted(counts[:-1].sum() / 2))
+    _fill_few_gaps(codes, counts, median, request)
+    return Binned(column, request, counts, cuts, typical=median)
 
 
 def _bin_levels(column: LevelColumn, request: Request, rows: Positions | None, codes: Codes) -> Binned:
@@ -228,9 +237,15 @@ def write_item(binned: Binned, bin_points: Floats) -> Item:
     if isinstance(column, NumericColumn):
         edges = [at for at in range(1, len(points)) if request.cuts or points[at] != points[at - 1]]
         cuts, points = [binned.cuts[at - 1] for at in edges], [points[at] for at in (0, *edges)]
-        missing = points[_median_band(column.values, cuts)] if rule == "typical" else gap
+        missing = gap
+        if rule == "typical" or (rule == "learned" and request.norms):
+            # The bins may have held only a sample of the rows.
+            usual = points[_median_band(column.values, cuts)]
+            missing = usual if rule == "typical" else max(gap, usual)
+        if column.decimals is not None and column.decimals > 1 + max(map(_places, cuts), default=0):
+            column = replace(column, decimals=None)  # "Under 55", and not "54.999 or less".
         return make_item(column, cuts=cuts, points=points, missing=missing, missing_rule=rule)
-    missing = points[binned.commonest] if rule == "typical" else gap
+    missing = points[binned.typical] if rule == "typical" else gap
     if request.groups:
         return make_item(column, groups=request.groups, points=points, missing=missing, missing_rule=rule)
     # Levels that score as the rare ones do are left to "any other", which keeps the card short.
@@ -242,6 +257,10 @@ def write_item(binned: Binned, bin_points: Floats) -> Item:
     scores = list(bands) if request.members else sorted(bands)
     groups = [bands[score] for score in scores]
     return make_item(column, groups=groups, points=scores, missing=missing, missing_rule=rule, other=other)
+
+
+def _places(cut: float) -> int:
+    return len(number_text(cut).partition(".")[2])
 
 
 def _median_band(values: Floats, cuts: list[float]) -> int:

@@ -1,17 +1,25 @@
 """Candidate cut-offs for a measurement: round numbers near quantiles that reach into the tails."""
 
 import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
+from autoscore.data.norms import Norms
 from autoscore.regression.parallel import frozen, kernel
 
 _TAIL = np.array([0.003, 0.008, 0.016, 0.028, 0.045, 0.07])
 _QUANTILES = np.concatenate([_TAIL, np.linspace(0.1, 0.9, 19), 1 - _TAIL[::-1]])
 _FEWEST_BEYOND = 5
 _LARGEST_CUT = 1e15
+_FEWEST_FOR_GRID = 5
+# Where most values lie within this many of the finest steps, a band may be a single value.
+_LONGEST_SCALE = 12
+# In log-likelihood: what a true step must gain, and what a rounder cut-off may lose.
+_CLEAR_STEP, _AS_GOOD = 6.0, 1.5
 
 
 def candidate_cuts(values: Floats, decimals: int | None) -> Floats:
@@ -33,13 +41,111 @@ def cut_prices(cuts: Floats, decimals: int | None) -> Floats:
     >>> cut_prices(np.array([20.0, 33, 45, 60, 72, 80]), 0).tolist()
     [1.0, 4.0, 1.0, 1.0, 4.0, 1.0]
     """
-    if len(cuts) < 5:
+    if len(cuts) < _FEWEST_FOR_GRID:
         return np.ones(len(cuts))
-    spread = float(cuts[-1 - len(cuts) // 6] - cuts[len(cuts) // 6])
-    most = max(spread / 7, 1e-300 if decimals is None else 10.0**-decimals)
-    power = 10.0 ** math.floor(math.log10(most))
-    steps = cuts / (5 * power if most >= 5 * power else power)
+    steps = cuts / _round_below(_spread(cuts) / 7, decimals)
     return np.where(np.abs(steps - steps.round()) > 1e-6, 4.0, 1.0)
+
+
+def _spread(cuts: Floats) -> float:
+    return float(cuts[-1 - len(cuts) // 6] - cuts[len(cuts) // 6])
+
+
+def _round_below(most: Any, decimals: int | None) -> Any:
+    """Return the largest step of one or five times a power of ten, but none finer than the values."""
+    most = np.maximum(most, 1e-300 if decimals is None else 10.0**-decimals)
+    power = 10.0 ** np.floor(np.log10(most) + 1e-9)
+    return np.where(most >= 5 * power, 5 * power, power)
+
+
+def bedside_cuts(cuts: Floats, decimals: int | None, norms: Norms, steps: Sequence[float] = ()) -> Floats:
+    """Move candidates onto a grid and out of the core, and add those of danger signs and true `steps`.
+
+    Beyond the core the grid is counted from the danger sign, which gives the cut-offs of familiar charts.
+
+    >>> pulse = Norms("u", core=(60, 79), step=10, danger_low=40, danger_high=131)
+    >>> bedside_cuts(np.array([58.0, 65, 72, 90, 112]), 0, pulse).tolist()
+    [41.0, 51.0, 81.0, 91.0, 111.0, 131.0]
+    """
+    finest = 10.0 ** -(decimals or 0)
+    width = norms.step or _usual_width(cuts, decimals) or finest
+    signs = [cut for cut in (norms.low_cut, norms.scoring_high) if cut is not None]
+    if norms.core:
+        cuts = np.array([*signs, *_around_core(cuts, width, norms.core, norms)])
+    elif norms.step:
+        cuts = np.rint(cuts / width) * width
+    elif len(cuts) >= _FEWEST_FOR_GRID:
+        # A skewed amount is told apart more finely near zero: 1, 2, 5, 10, 20, 30.
+        skewed = cuts[len(cuts) // 6] > 0
+        widths = np.minimum(width, _round_below(np.abs(cuts) / 2, decimals)) if skewed else width
+        cuts = np.rint(cuts / widths) * widths
+    cuts = _distinct(cuts)
+    for step in steps:
+        crowded = np.abs(cuts - step) < (norms.step or 2 * finest) * (1 - 1e-9)
+        in_core = norms.core and norms.core[0] < step <= norms.core[1]
+        if not in_core and not np.isin(signs, cuts[crowded]).any():
+            cuts = np.union1d(cuts[~crowded], [step])
+    return cuts
+
+
+def _usual_width(cuts: Floats, decimals: int | None) -> float | None:
+    """Return the narrowest band, by the spread. Only on a short scale may a band be a single value."""
+    if len(cuts) < _FEWEST_FOR_GRID:
+        return None
+    width = float(_round_below(_spread(cuts) / 7, decimals))
+    single = decimals is not None and width < 1.5 * 10.0**-decimals
+    return 2 * width if single and _spread(cuts) > _LONGEST_SCALE * width else width
+
+
+def _around_core(cuts: Floats, width: float, core: tuple[float, float], norms: Norms) -> Iterator[float]:
+    low, high = core
+    anchor = norms.low_cut or 0
+    nearest = math.floor((low - anchor) / width + 1e-9)
+    yield from anchor + width * np.minimum(np.rint((cuts[cuts <= high] - anchor) / width), nearest)
+    if norms.shape != "falling":
+        anchor = norms.danger_high or 0
+        nearest = math.floor((high - anchor) / width + 1e-9) + 1
+        yield from anchor + width * np.maximum(np.rint((cuts[cuts > low] - anchor) / width), nearest)
+
+
+def _distinct(cuts: Floats) -> Floats:
+    """Sort the cut-offs, each as it would be typed."""
+    return np.array(sorted({float(f"{cut:.12g}") + 0 for cut in cuts.tolist()}))
+
+
+def true_step(
+    values: Floats, response: Floats, information: Floats, cuts: Floats, decimals: int | None
+) -> float | None:
+    """Find where risk jumps among these rows, if a jump fits clearly better than a slope or any of `cuts`.
+
+    `response` is each row's working log odds. Of the cut-offs that fit about as well, the roundest is returned.
+    """
+    order = np.argsort(values)
+    values, information = values[order], information[order]
+    gradient = information * centred(response[order], information)
+    below, weight = (np.append(0, each.cumsum()) for each in (gradient, information))
+
+    def gains(tried: Floats) -> Floats:
+        at = values.searchsorted(tried)
+        return np.asarray(below[at] ** 2 * (1 / (weight[at] + 1) + 1 / (weight[-1] - weight[at] + 1)) / 2)
+
+    by_value = gains(values)
+    best, aim = by_value.max(), values[by_value.argmax()]
+    along = centred(values, information)
+    slope = (gradient @ along) ** 2 / (2 * information @ along**2 + 1e-300)
+    if best < max(slope, gains(cuts).max()) + _CLEAR_STEP:
+        return None
+    coarsest = math.floor(math.log10(values[-1] - values[0])) + 1
+    for power in range(coarsest, (coarsest - 8 if decimals is None else -decimals) - 1, -1):
+        for step in (5 * 10.0**power, 10.0**power):
+            tried = _distinct(step * (np.floor(aim / step) + np.arange(2)))
+            if gains(tried).max() > best - _AS_GOOD:
+                return float(tried[gains(tried).argmax()])
+    return None
+
+
+def centred(values: Floats, weights: Floats) -> Floats:
+    return np.asarray(values - (weights * values).sum() / (weights.sum() + 1e-300))
 
 
 def bin_values(values: Floats, cuts: Floats, codes: NDArray[np.uint8]) -> None:

@@ -10,7 +10,9 @@ from functools import cache
 import numpy as np
 
 from autoscore.card.cells import Floats
+from autoscore.data.columns import NumericColumn
 from autoscore.fit.search.bins import BinnedTable, Codes, add_by_bin
+from autoscore.fit.search.cutoffs import centred, true_step
 from autoscore.regression.design import Positions
 from autoscore.regression.likelihood import Likelihood
 from autoscore.regression.parallel import kernel
@@ -21,6 +23,8 @@ _PASSES = ((0.5, (2, 8)), (1.0, (8,)), (1.0, ()))
 _LARGEST_STEP = 1.5
 # Where the prior variances start, for curves and for levels or gaps, in log-odds squared.
 _USUAL_VARIANCES = (0.02, 0.1)
+# Rows are read for a true step where effects jump by this many log odds, and by this chi-squared.
+_LEAST_JUMP, _JUMP_STATISTIC = 0.5, 12
 _N_COSINES, _COSINE_DECAY = 8, 1.8
 
 
@@ -41,10 +45,6 @@ class Guide:
     def gain(self) -> float:
         """Roughly the log-likelihood that the guide gains over a constant."""
         return float((self.curvature * centred(self.predictor, self.curvature) ** 2).sum() / 2)
-
-
-def centred(values: Floats, weights: Floats) -> Floats:
-    return np.asarray(values - (weights * values).sum() / (weights.sum() + 1e-300))
 
 
 def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
@@ -76,6 +76,33 @@ def fit_guide(table: BinnedTable, likelihood: Likelihood) -> Guide:
     for start, size in zip(table.starts, smooth, strict=False):
         precision[start : start + size] = 0
     return Guide(predictor, gradient, curvature, fits[0], fits[1], precision)
+
+
+def true_steps(table: BinnedTable, guide: Guide) -> dict[int, list[float]]:
+    """Return, by column, the values between its cut-offs at which risk jumps."""
+    effects, variances = guide.effects, 1 / (guide.information + 1e-9)
+    jumps = np.abs(effects[2:] - effects[:-2])  # Across each bin.
+    clear = (jumps > _LEAST_JUMP) & (jumps**2 > _JUMP_STATISTIC * (variances[2:] + variances[:-2]))
+    steps: dict[int, list[float]] = {}
+    for middle in np.flatnonzero(clear) + 1:
+        at = int(table.starts.searchsorted(middle, "right")) - 1
+        binned, codes, bin_ = table.columns[at], table.codes[at], int(middle - table.starts[at])
+        if (
+            not isinstance(binned.column, NumericColumn)
+            or binned.request.cuts
+            or not 0 < bin_ < binned.size - 1
+        ):
+            continue
+        rows = np.flatnonzero((codes >= bin_ - 1) & (codes <= bin_ + 1))
+        values = binned.column.values[rows if table.rows is None else table.rows[rows]]
+        rows, values = rows[~np.isnan(values)], values[~np.isnan(values)]
+        information = guide.curvature[rows] + 1e-12
+        response = effects[table.span(at)][codes[rows]] + guide.gradient[rows] / information
+        cuts = np.append(binned.cuts, steps.get(at, []))
+        step = true_step(values, response, information, cuts, binned.column.decimals)
+        if step is not None:
+            steps.setdefault(at, []).append(step)
+    return steps
 
 
 @cache

@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 from autoscore.card.cells import Floats
 from autoscore.fit.search.banding import GRADIENT, INFORMATION, fit_item
 from autoscore.fit.search.bins import BinnedTable, Codes
-from autoscore.fit.search.guide import Guide, centred
+from autoscore.fit.search.cutoffs import centred
+from autoscore.fit.search.guide import Guide
 from autoscore.regression.design import Positions
 from autoscore.regression.parallel import in_threads, kernel
 

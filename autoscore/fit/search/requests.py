@@ -12,6 +12,7 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.items import LevelItem
 from autoscore.card.schema import parse
 from autoscore.data.columns import Column, LevelColumn
+from autoscore.data.norms import Norms, level_scale, norms_of
 from autoscore.fit.settings import CardSettings, Shape
 
 
@@ -27,6 +28,10 @@ class Request:
     points: tuple[int, ...] | None = None
     missing: int | None = None
     shape: Shape | None = None
+    # Under the bedside rules, what is known of the measurement. For levels in order, a value is a position.
+    norms: Norms | None = None
+    # Values at which the data show a jump in risk.
+    steps: tuple[float, ...] = ()
 
     @property
     def n_bands(self) -> int | None:
@@ -39,7 +44,7 @@ class Request:
         return max(*(self.points or [int(self.required)]), self.missing or 0)
 
 
-def read_requests(columns: Sequence[Column], settings: CardSettings) -> list[Request]:
+def read_requests(columns: Sequence[Column], settings: CardSettings, *, adults: bool) -> list[Request]:
     """Return what is asked of each candidate column."""
     required = settings.required
     requests = [_request(column, settings, column.name in required) for column in columns]
@@ -49,7 +54,23 @@ def read_requests(columns: Sequence[Column], settings: CardSettings) -> list[Req
             f"`max_score` is {settings.max_score}, but {listing(required)} need at least {least} points "
             "between them. Raise it, or ask for fewer items or points."
         )
+    if settings.bedside_rules:
+        return [
+            _with_norms(column, request, adults) for column, request in zip(columns, requests, strict=True)
+        ]
     return requests
+
+
+def _with_norms(column: Column, request: Request, adults: bool) -> Request:
+    if not isinstance(column, LevelColumn):
+        return replace(
+            request, norms=norms_of(column.measurement, column.unit, column.decimals, adults=adults)
+        )
+    if request.members is not None or request.shape or not (scale := level_scale(column)):
+        return replace(request, norms=Norms())
+    grave = next((at for at, step in enumerate(scale) if step.dangerous), None)
+    norms = Norms("rising", core=(0, 0), danger_high=grave)
+    return replace(request, members=tuple(step.levels for step in scale), norms=norms)
 
 
 def _request(column: Column, settings: CardSettings, required: bool) -> Request:

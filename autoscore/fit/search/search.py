@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -10,11 +11,12 @@ import numpy as np
 from autoscore.card.errors import Finding
 from autoscore.card.items import Item
 from autoscore.data.dataset import Dataset
+from autoscore.data.norms import Norms, age_group
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.items import column_totals
 from autoscore.fit.search import banding
 from autoscore.fit.search.bins import Binned, bin_table, sample_rows, write_item
-from autoscore.fit.search.guide import fit_guide
+from autoscore.fit.search.guide import fit_guide, true_steps
 from autoscore.fit.search.objective import Objective, Rules, Trial
 from autoscore.fit.search.requests import read_requests
 from autoscore.fit.search.selection import Selection, top_points, whole_points
@@ -72,11 +74,15 @@ class _Search:
     def __init__(self, dataset: Dataset, settings: CardSettings) -> None:
         self.dataset, self.settings = dataset, settings
         columns, observed = settings.candidates(dataset.columns), dataset.observed
-        requests = read_requests(columns, settings)
+        requests = read_requests(columns, settings, adults=age_group(dataset.columns) != "children")
         rows, weights = sample_rows(observed, dataset.weights, settings.seed)
         self.table = bin_table(columns, requests, rows, settings.seed)
         likelihood = likelihood_of(observed if rows is None else observed.take(rows), weights)
         guide = fit_guide(self.table, likelihood)
+        if steps := true_steps(self.table, guide):
+            requests = [replace(each, steps=tuple(steps.get(at, ()))) for at, each in enumerate(requests)]
+            self.table = bin_table(columns, requests, rows, settings.seed)
+            guide = fit_guide(self.table, likelihood)
         self.objective = Objective(self.table, guide, likelihood.weights)
 
         gain, luck = guide.gain, math.log(len(columns))
@@ -97,14 +103,18 @@ class _Search:
             # It must score even without evidence, so it must not do so on a handful of patients.
             fewest = max(fewest, min(_FEWEST_IN_REQUIRED_BAND, n_rows / 10))
         band_penalty = self.band_penalty + _LEVEL_PENALTY * max(len(binned.levels) - 20, 0)
-        return {
+        max_bands = binned.size if given else self.settings.band_limit
+        # A box that is ticked or left blank has no gaps.
+        gaps_bounded = request.norms and request.missing is None and binned.size > 1
+        return _core_fields(binned, max_bands) | {
             "start": self.table.starts[column],
             "size": binned.size,
             "shape": _shape(binned, request.shape),
-            "max_bands": binned.size if given else self.settings.band_limit,
+            "max_bands": max_bands,
             "cap": self.settings.point_limit,
             "least_cap": request.least_top,
             "gap_points": -1 if request.missing is None else request.missing,
+            "typical": binned.typical if gaps_bounded else -1,
             "band_penalty": 1e-6 if given else band_penalty,
             "turn_penalty": _TURN_BANDS * self.band_penalty,
             "fewest_patients": 1 if given or binned.levels else fewest,
@@ -204,7 +214,21 @@ def _scores(items: Sequence[Item], variable: str) -> bool:
     return any(item.variable == variable and item.max_points for item in items)
 
 
+def _core_fields(binned: Binned, max_bands: int) -> dict[str, Any]:
+    """Find the bins of the core and of the danger signs. A clinician's own points or shape overrule them."""
+    request, norms = binned.request, binned.request.norms or Norms()
+    core, low, high = -1, 0, binned.size
+    if norms.core and request.points is None and request.shape in (None, norms.shape):
+        core = binned.bin_of(sum(norms.core) / 2)
+        if norms.scoring_high is not None:
+            high = max(binned.bin_of(norms.scoring_high), core + 1)
+        if norms.danger_low is not None and (max_bands > 2 or high == binned.size):
+            low = min(binned.bin_of(norms.danger_low) + 1, core)
+    return {"core": core, "low_danger": low, "high_danger": high}
+
+
 def _shape(binned: Binned, shape: Shape | None) -> int:
+    shape = shape or (binned.request.norms or Norms()).shape
     if binned.levels and shape in (None, "any"):
         return banding.UNORDERED
     return _SHAPES[shape] if shape else banding.ONE_TURN

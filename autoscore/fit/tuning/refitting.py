@@ -16,6 +16,7 @@ from autoscore.card.risk import RiskRow
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.dataset import Dataset
 from autoscore.evaluate.ranks import Codes, Rule
+from autoscore.fit.bedside import Safeguards
 from autoscore.fit.classic.binning import Banding
 from autoscore.fit.finish import describe_items, finish_card
 from autoscore.fit.items import item_bands
@@ -52,7 +53,7 @@ def refitted(card: Scorecard, dataset: Dataset, rule: Rule = "corner", searched_
         threshold=rule,
         origin=card.origin,
         searched_terms=searched_terms,
-        parent=card,
+        safeguards=Safeguards.of(card),
     )
     development = finished.development
     if development and len(rows) < len(dataset):
