@@ -6,6 +6,7 @@ the predictors. Deriving a card takes all three steps; judging one takes the fir
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ from autoscore.data.check.check import DataCheck, check_columns
 from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.dates import read_dates
 from autoscore.data.outcomes import Kind, Observed, outcome_in, read_outcome
-from autoscore.data.splits import Positions, patient_codes, repeating_patient
+from autoscore.data.splits import Positions, design_effect, patient_codes, repeating_patient
 
 Declarations = Mapping[str, Declared | Mapping[str, Any]]
 # Per column: "higher" or "lower", whichever is the sicker, or its levels from the least sick.
@@ -109,6 +110,11 @@ class Dataset(VisitTable):
 
     def __len__(self) -> int:
         return len(self.observed)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many rows count as one: 5 for five copies of each row, and 1 where no patient returns."""
+        return design_effect(self.observed, self.patients)
 
     def take(self, rows: Rows) -> Self:
         """Return some of the rows. `check` goes on describing those that were checked."""

@@ -82,6 +82,16 @@ def patient_codes(patients: Any) -> Positions:
     return pd.factorize(codes)[0]
 
 
+def design_effect(observed: Observed, patients: Positions | None) -> float:
+    """Return how many rows count as one: the variance of the mean outcome by patients, over that by rows."""
+    if patients is None or not len(patients):
+        return 1.0
+    outcome = observed.strata if np.ptp(observed.strata) else getattr(observed, "time", observed.strata)
+    residuals = outcome - outcome.mean()
+    by_patient, by_row = np.square(np.bincount(patients, residuals)).sum(), np.square(residuals).sum()
+    return max(1.0, round(float(by_patient / by_row), 9)) if by_row else 1.0
+
+
 def _known_patients(patients: Any) -> Positions:
     column = pd.Series(patients)
     if column.dtype.kind in "iuf":
