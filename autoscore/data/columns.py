@@ -1,5 +1,6 @@
 """Predictor columns as the data check hands them on, and a quick look at a sample of their values."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
@@ -7,9 +8,11 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats, level_key, level_spellings
+from autoscore.card.cells import NO, YES, Floats, Mask, level_key, level_spellings
 from autoscore.card.inputs import Measurement
 from autoscore.card.schema import Frozen, Name, Text
+from autoscore.card.units import catalogue
+from autoscore.data.privacy import can_show, patients_by_group
 
 # Positions of rows, or a mask over them.
 Rows = NDArray[Any]
@@ -51,6 +54,10 @@ class NumericColumn:
     accepted: tuple[float | None, float | None] = (None, None)
     # A key of the catalogue, or "". The unit of a test may still be unknown.
     measurement: str = ""
+    # The lowest and highest cut-off, both allowed, that no limit such as "<0.01" or "90+" spans.
+    cut_range: tuple[float, float] = (-math.inf, math.inf)
+    # Cells that mean "not recorded" in this column alone, here and on a card.
+    unknown: tuple[str, ...] = ()
 
     def take(self, rows: Rows) -> Self:
         return replace(self, values=self.values[rows])
@@ -67,9 +74,19 @@ class LevelColumn:
     unit: str = ""
     level_labels: dict[str, str] = field(default_factory=dict)
     measurement: str = ""
+    unknown: tuple[str, ...] = ()
+    # The levels that the user wrote in a declaration.
+    named: tuple[str, ...] = ()
 
     def take(self, rows: Rows) -> Self:
         return replace(self, codes=self.codes[rows])
+
+    def showable(self, patients: Rows | None = None) -> Mask:
+        """Say which levels a card may hold: those of ten patients or more, the user's words, and ours."""
+        scales = (word for known in catalogue().values() for word in known.levels)
+        public = {*YES, *NO, "female", "male", *scales, *map(level_key, self.named)}
+        common = can_show(patients_by_group(self.codes, len(self.levels), patients))
+        return common | np.array([level_key(level) in public for level in self.levels], bool)
 
 
 Column = NumericColumn | LevelColumn
