@@ -62,10 +62,10 @@ class _Section:
     optional_heading: str
 
 
-def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "") -> str:
+def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "", warning: str = "") -> str:
     """Return the page for one card, or for stages of cards that follow one patient through a visit.
 
-    Each input is asked for once, at the first stage that needs it.
+    Each input is asked for once, at the first stage that needs it. A `warning` heads each result.
     """
     stages = [StageCards("", [cards])] if isinstance(cards, Scorecard) else cards
     every = [card for stage in stages for card in stage.cards]
@@ -77,6 +77,7 @@ def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "") -> s
         "calculator/page.html.j2",
         title=title or (only.title if only else WORDS.calculator),
         sections=[_section(stage, questions) for stage in stages],
+        warning=warning,
         only=only,
         questions=questions,
         asked_with=wording.asked_with(only) if only else {},

@@ -37,10 +37,11 @@ _NO_GLYPH = re.compile(
 
 
 def paper_card(
-    cards: Scorecard | Sequence[Scorecard], *, paper: Paper = "a4", layout: Layout = "card"
+    cards: Scorecard | Sequence[Scorecard], *, paper: Paper = "a4", layout: Layout = "card", warning: str = ""
 ) -> bytes:
     """Return a PDF with one page for each card: to score once, or as a `chart` of repeated observations.
 
+    A `warning` heads each page.
     A card that cannot be printed legibly, or that has a character which no font has, is an InputError.
     """
     if paper not in _PAPERS or layout not in ("card", "chart"):
@@ -50,6 +51,7 @@ def paper_card(
         "paper": _PAPERS[paper],
         "layout": layout,
         "words": asdict(WORDS),
+        "warning": wording.one_line(warning),
         "cards": _printable([_page(card, layout) for card in cards]),
     }
     for system_fonts in (False, True):

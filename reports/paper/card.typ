@@ -356,6 +356,9 @@
 
 #let sheet(card, size, air, spare: none) = {
   set text(size)
+  if input.warning != "" {
+    block(width: 100%, fill: ink, inset: 0.7em, below: 1em, text(1.15em, white, weight: "bold", wrapped(input.warning)))
+  }
   masthead(card)
   v(0.6em + air)
   if input.layout == "card" { tick-rows(card, air) } else { chart-rows(card, air) }

@@ -45,8 +45,8 @@ def show(browser, tmp_path):
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
 
-    def open_page(cards):
-        (tmp_path / "page.html").write_text(calculator(cards), encoding="utf-8")
+    def open_page(cards, **options):
+        (tmp_path / "page.html").write_text(calculator(cards, **options), encoding="utf-8")
         page.goto((tmp_path / "page.html").as_uri())
         return page
 
@@ -169,6 +169,11 @@ def test_an_item_with_no_rule_for_a_gap_is_asked_for(show):
         "–",
         "No total without Heart rate. It could be 4 to 7.",
     ]
+
+
+def test_a_warning_heads_the_result(show):
+    page = show(examples.ward(), warning="No better than <chance>.")
+    assert page.inner_text(".result").startswith("No better than <chance>.")
 
 
 def test_text_stays_text_and_nothing_is_wider_than_a_phone(show):

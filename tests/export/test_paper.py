@@ -113,6 +113,12 @@ def test_the_strip_has_a_cell_for_each_measurement_and_says_what_a_sign_means(sn
     assert text[text.index("Check for danger signs") : text.index("Tick one box")] == snapshot
 
 
+@pytest.mark.parametrize("layout", ["card", "chart"])
+def test_a_warning_heads_the_page(layout):
+    [page] = pages(examples.ward(), layout=layout, warning="No better than *chance*.")
+    assert page.extract_text().startswith("No better than *chance*.")
+
+
 def test_the_same_card_gives_the_same_bytes():
     assert paper_card(examples.ward()) == paper_card(Scorecard.model_validate_json(examples.ward().to_json()))
 
