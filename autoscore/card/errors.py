@@ -111,12 +111,14 @@ class Finding:
     """One thing that was noticed, and what was done about it.
 
     `message` is a whole sentence that stands alone. A `concern` goes to the top of reports and summaries.
+    A decision taken to be safe has the one setting that it is `reversed_by`, and goes above the other concerns.
     """
 
     kind: str
     variable: str
     message: str
     concern: bool = False
+    reversed_by: str = ""
 
 
 def warn_of_concerns(findings: Iterable[Finding]) -> None:

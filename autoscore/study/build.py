@@ -38,6 +38,8 @@ def build(
     outcome_label: str | None = None,
     data: StrPath | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     layout: StrPath | None = None,
     stage: Literal["triage", "ed", "ward"] | None = None,
     patient: str | None = None,
@@ -52,6 +54,7 @@ def build(
     variables: Names | None = None,
     require: Names | None = None,
     exclude: Names | None = None,
+    items: Mapping[str, Mapping[str, Any]] | None = None,
     cuts: Mapping[str, Sequence[float]] | None = None,
     groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
     points: Mapping[str, Sequence[int]] | None = None,
@@ -113,8 +116,10 @@ def build(
         only the kind "ordinal".
     follow_up, horizons, time_unit
         For time to event: the column of follow-up times, the times at which to give the risk, and their unit.
-    data, sheet
-        With a study file, another table to run it on; and the sheet of a workbook.
+    data
+        With a study file, another table to run it on.
+    sheet, encoding, decimal
+        How to read the file. See `read_table`.
     layout, stage
         With a layout, the source is a folder of raw hospital tables, read as they stand at this stage.
     patient
@@ -132,6 +137,8 @@ def build(
         though rivals may use them.
     method, bedside_rules, checklist, ranking, binning, quantiles, alternatives, threshold
         How the card is derived. See `AutoScore`.
+    items
+        Items beyond one column, such as a ratio. See `AutoScore`.
     cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
         The constraints on its items. See `AutoScore`.
     seed

@@ -51,6 +51,8 @@ class TableSettings:
     columns: Mapping[str, str]
     units: Mapping[str, str]
     sheet: str | None
+    encoding: str | None = None  # BRIDGE: no default
+    decimal: str | None = None  # BRIDGE: no default
 
 
 def load_card(card: CardSource) -> "Scorecard | PublishedScore":
@@ -89,7 +91,9 @@ def select_visits(data: pd.DataFrame | StrPath, card: object, settings: TableSet
     on_card = card.origin.settings.get("patient") if isinstance(card, Scorecard) else None
     coded = coded_columns(card, settings.columns) if isinstance(card, Scorecard) else []
     as_text = [name for name in (settings.patient, on_card, *coded) if isinstance(name, str)]
-    table = read_table(data, sheet=settings.sheet, text_columns=as_text)
+    table = read_table(
+        data, sheet=settings.sheet, encoding=settings.encoding, decimal=settings.decimal, text_columns=as_text
+    )
     if not len(table):
         raise InputError("The table has no rows.")
     dictionary = Dictionary() if isinstance(data, pd.DataFrame) else described(data)

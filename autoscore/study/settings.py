@@ -107,6 +107,8 @@ class Study(Settings):
     format_version: Literal[1] = 1
     data: Text = setting("", "The table's file.")
     sheet: Name | None = setting(None, "The sheet of a workbook.")
+    encoding: Name | None = setting(None, "The encoding of a text file, such as cp1250, if it is misjudged.")
+    decimal: Literal[".", ","] | None = setting(None, "The decimal mark, which settles 1,234 and 1.234.")
     layout: Text = setting("", "With a layout, `data` is a folder of raw hospital tables.")
     stage: Literal["triage", "ed", "ward"] | None = setting(None, "With a layout, when patients are scored.")
     lstm: bool | None = setting(None, "Compare with the LSTM, which needs a layout.")

@@ -36,7 +36,14 @@ _ONE_PRESSURE = re.compile("sys|dia|mean", re.I).search
 _PAIR = re.compile(r"(\d{1,3})\s*/\s*(\d{1,3}|p|palp)(?:\s*mm ?hg)?", re.I).fullmatch
 
 
-def read_table(source: Source, *, sheet: str | None = None, text_columns: Sequence[str] = ()) -> pd.DataFrame:
+def read_table(
+    source: Source,
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    text_columns: Sequence[str] = (),
+) -> pd.DataFrame:
     """Read CSV or TSV (gzipped too), Excel, Parquet, SPSS, Stata or SAS. A DataFrame is returned as it is.
 
     Codes such as 007 and long identifiers stay text. A file's column `BP` of values such as 120/80 becomes
