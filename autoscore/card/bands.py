@@ -86,7 +86,6 @@ class ListedPoints(Named):
         self._check_count(len(cuts) + 1, f"has {len(cuts)} cut-offs")
 
 
-# Items list this base first: the order of their fields is part of a card's version.
 class BandedItem(Named):
     missing: Missing = None
     missing_rule: MissingRule = "given"

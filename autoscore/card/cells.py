@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,12 @@ Mask = NDArray[np.bool_]
 
 # "None" is absent on purpose: it is a level of oxygen, pain and many other columns.
 NOT_RECORDED = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "not recorded")
+# These may be levels, which a file's reader must keep. They are gaps unless a card lists them.
+UNKNOWN_MARKS = (
+    *("?", "??", "???", "-", "--", "---", "–", "—", ".", "..", "n.a.", "n/k", "unk", "unknown", "missing"),
+    *("not known", "not available", "not done", "not measured", "not taken", "not documented", "not stated"),
+)
+GAPS = NOT_RECORDED + UNKNOWN_MARKS
 YES = ("yes", "y", "true", "1")
 NO = ("no", "n", "false", "0")
 
@@ -29,7 +36,16 @@ _RUN = 512
 _ZEROS = (".0", ".00", ",0", ",00")
 _whole_number = re.compile(r"(-?[0-9]+)[.,]00?").fullmatch
 
+# What each mark before a number means. A "+" after it means ">=".
+LIMIT_MARKS = {"<=": "<=", "≤": "<=", "<": "<", ">=": ">=", "≥": ">=", ">": ">"}
+SPANS_A_CUT = "a limit that spans a cut-off"
+
 UNREADABLE = math.inf
+# To a card, infinity is this number, and a boolean is what SQLite stores.
+HUGE = 1e300
+NUMBER_WORDS = {"true": 1.0, "false": 0.0} | {
+    sign + word: -HUGE if sign == "-" else HUGE for sign in ("", "+", "-") for word in ("inf", "infinity")
+}
 
 
 def number_text(value: float) -> str:
@@ -60,7 +76,7 @@ def cell_text(value: Any) -> str:
 
 def level_key(value: Any) -> str:
     """Return the form in which levels are compared: case and outer spaces do not matter."""
-    return cell_text(value).lower()
+    return (str(value) if isinstance(value, bool | np.bool_) else cell_text(value)).lower()
 
 
 def read_number(value: Any) -> float:
@@ -72,11 +88,26 @@ def read_number(value: Any) -> float:
     [37.5, nan, inf, inf, inf]
     """
     text = level_key(value)
-    if text in NOT_RECORDED:
+    if text in GAPS:
         return math.nan
     if not _is_number(text) or _is_ambiguous(text):
         return UNREADABLE
     return float(text.replace(",", "."))
+
+
+def split_limit(value: Any) -> tuple[str, float]:
+    """Return a limit's side and its number; or "" and what `read_number` gives, for any other cell.
+
+    >>> split_limit("< 0,01"), split_limit("90+"), split_limit("7"), split_limit("<LOD")
+    (('<', 0.01), ('>=', 90.0), ('', 7.0), ('', inf))
+    """
+    text = level_key(value)
+    mark = next((mark for mark in LIMIT_MARKS if text.startswith(mark)), "")
+    if mark or text.endswith("+"):
+        number = read_number(text.removeprefix(mark) if mark else text[:-1])
+        if math.isfinite(number):
+            return LIMIT_MARKS.get(mark, ">="), number
+    return "", read_number(text)
 
 
 def distinct_cells(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any]]:
@@ -87,7 +118,7 @@ def distinct_cells(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any
     cells: Any = np.asarray(column.array) if getattr(column.dtype, "storage", None) == "python" else column
     if column.dtype == object and infer_dtype(cells) in ("mixed", "mixed-integer"):
         # As they are, True would be taken for 1, and a list could not be hashed.
-        cells = np.fromiter((cell if _is_plain(cell) else cell_text(cell) for cell in cells), object)
+        cells = np.fromiter((cell if _is_plain(cell) else str(cell) for cell in cells), object)
     codes, distinct = pd.factorize(cells)
     return codes, list(np.asarray(distinct, dtype=object if distinct.dtype.kind in "mM" else None))
 
@@ -139,30 +170,44 @@ def match_levels(
     >>> match_levels([True, " NO", "1.0", None, "mask"], ["no", "yes"]).tolist()
     [1.0, 0.0, 1.0, nan, inf]
     """
-    spellings = level_spellings(levels, labels)
-    positions = np.array([spellings.get(level_key(cell), UNREADABLE) for cell in cells], np.float64)
-    positions[positions == len(levels)] = math.nan
+    return spelled_positions(cells, level_spellings(levels, labels), len(levels))
+
+
+def spelled_positions(cells: Iterable[Any], spellings: Mapping[str, int], gap: int) -> Floats:
+    """Look cells up in what `level_spellings` returned, where `gap` is the number of levels."""
+    keys = (key if key in spellings else normalize("NFC", key) for key in map(level_key, cells))
+    positions = np.array([spellings.get(key, UNREADABLE) for key in keys], np.float64)
+    positions[positions == gap] = math.nan
     return positions
 
 
-def level_spellings(levels: Sequence[Any], labels: Mapping[str, str] | None = None) -> dict[str, int]:
+def level_spellings(
+    levels: Sequence[Any], labels: Mapping[str, str] | None = None, gaps: Iterable[str] = GAPS
+) -> dict[str, int]:
     """Return the position of the level that each accepted `level_key` means; `len(levels)` is not recorded.
 
     This is the one rule for matching a level. Its own spelling comes first, then its label, then the other
-    ways to write the same number, or the same side of a flag.
+    ways to write the same number, accent or side of a flag.
 
     >>> spellings = level_spellings(["01", "02"], {"02": "Urgent"})
     >>> spellings["2"], spellings["1.0"], spellings["urgent"], spellings["n/a"]
     (1, 0, 1, 2)
     """
-    own = {level_key(level): position for position, level in enumerate(levels)}
+    own = {cell_text(level).lower(): position for position, level in enumerate(levels)}
     labelled = {
         level_key(text): own[level_key(level)]
         for level, label in (labels or {}).items()
         if level_key(level) in own
         for text in (label, f"{label} ({level})")
     }
-    return dict.fromkeys(NOT_RECORDED, len(levels)) | _other_spellings(own) | labelled | own
+    unknown = dict.fromkeys(map(level_key, gaps), len(levels))
+    codes = {key: position for key, position in unknown.items() if _is_code(key)}
+    known = _number_spellings(codes) | unknown | _number_spellings(own, _flag_spellings(own)) | labelled | own
+    # A boolean reaches the library as true or false, and SQLite as 1 or 0.
+    for words in (("true", "yes", "1"), ("false", "no", "0")):
+        if meant := [known[word] for word in words if word in known]:
+            known = {words[0]: meant[0], words[2]: meant[0]} | known
+    return {normalize(form, key): at for key, at in known.items() for form in ("NFC", "NFD")} | known
 
 
 def level_keys(cells: Sequence[Any]) -> list[str]:
@@ -176,7 +221,10 @@ def level_keys(cells: Sequence[Any]) -> list[str]:
     keys = []
     for key in map(level_key, cells):
         whole = _whole_number(key)
-        keys.append("" if key in NOT_RECORDED else whole[1] if whole else key)
+        keys.append(whole[1] if whole else normalize("NFC", key))
+    # Beside "+", as on a dipstick, "-" is a result.
+    signed = any(key.endswith("+") for key in keys)
+    keys = ["" if key in GAPS and not (signed and key == "-") else key for key in keys]
     flags = flag_words(set(keys) - {""})
     return [flags.get(key, key) for key in keys]
 
@@ -194,8 +242,8 @@ def flag_words(keys: Collection[str]) -> dict[str, str]:
     return words if both_sides and len(others) <= 2 and not any(map(_is_code, others)) else {}
 
 
-def _other_spellings(own: dict[str, int]) -> dict[str, int]:
-    known = _flag_spellings(own) | own
+def _number_spellings(own: dict[str, int], flags: dict[str, int] | None = None) -> dict[str, int]:
+    known = (flags or {}) | own
     # Where all levels are numbers, a spreadsheet turns 01 into 1, and another system 1 into 01.
     numbered = all(map(_is_code, own))
     bare = {

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -25,7 +26,7 @@ from autoscore.card.inputs import (
     Input,
     Inputs,
 )
-from autoscore.card.logic import FALSE, TRUE, Count, Ratio, Test, Values
+from autoscore.card.logic import FALSE, TRUE, Count, Ratio, Span, Test, Values
 from autoscore.card.schema import NOT_EMPTY, Name
 
 NONE_OF_THESE = "none of these"
@@ -63,8 +64,12 @@ class _ExpressionItem(BandedItem):
     def _check_inputs(self) -> None:
         """Raise a ValueError if the expression does not suit its inputs."""
 
-    def _refused(self, values: Values) -> Mask:
-        return np.asarray(np.any([np.isinf(values[name]) for name in self.variables], axis=0))
+    def _refused(self, values: Values, undecided: Mask | bool) -> Mask:
+        """Return the rows with a refused input, or with a limit where the points are `undecided`."""
+        spans = [Span.of(values[name]) for name in self.variables]
+        return np.asarray(
+            np.any([np.isinf(span.least) | (span.is_limit & undecided) for span in spans], axis=0)
+        )
 
 
 class RatioItem(_ExpressionItem, ListedPoints):
@@ -110,11 +115,11 @@ class RatioItem(_ExpressionItem, ListedPoints):
         return f"{self.variable} is 0 divided by 0"
 
     def is_undefined(self, values: Values) -> Mask:
-        return np.asarray((values[self.ratio[0]] == 0) & (values[self.ratio[1]] == 0))
+        return np.asarray(np.all([end == 0 for name in self.ratio for end in Span.of(values[name])], axis=0))
 
     def look_up(self, values: Values) -> Lookup:
         bands = bands_between(self.edges, self.quantity.span(values)[0])
-        bands[self._refused(values) | self.is_undefined(values)] = self.n_bands + 1
+        bands[self._refused(values, True) | self.is_undefined(values)] = self.n_bands + 1
         return self.with_points(bands)
 
 
@@ -133,7 +138,7 @@ class _ConditionsItem(_ExpressionItem):
     def variables(self) -> tuple[str, ...]:
         return variables_of(self.conditions)
 
-    @property
+    @cached_property
     def tests(self) -> tuple[Test, ...]:
         """The conditions, as they are evaluated."""
         return tuple(condition.test(self.inputs, in_item=True) for condition in self.conditions)
@@ -154,7 +159,7 @@ class _ConditionsItem(_ExpressionItem):
         bands, worst = self._possible_bands(values)
         lowest, highest = self.points_of(bands), self.points_of(worst)
         bands[lowest != highest] = self.n_bands
-        bands[self._refused(values)] = self.n_bands + 1
+        bands[self._refused(values, lowest != highest)] = self.n_bands + 1
         points = lowest if self.missing is None else np.maximum(lowest, np.minimum(highest, self.missing))
         return Lookup(bands, points, lowest, highest)
 

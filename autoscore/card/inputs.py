@@ -2,25 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from autoscore.card.cells import (
-    UNREADABLE,
-    Floats,
-    cell_text,
-    distinct_cells,
-    level_key,
-    level_spellings,
-    match_levels,
-    number_text,
-    read_number,
-    read_numbers,
-)
+from autoscore.card import cells as rules
+from autoscore.card.cells import HUGE, UNREADABLE, Floats, cell_text, distinct_cells, level_key, number_text
 from autoscore.card.errors import listing
+from autoscore.card.logic import Span
 from autoscore.card.schema import Frozen, Name, Text
 
 MOST_LEVELS = 5000
@@ -28,15 +20,15 @@ OTHER_LEVEL = -1
 
 Measurement = Annotated[float, Field(ge=-1e15, le=1e15)]
 Decimals = Annotated[int | None, Field(ge=0, le=6, description="How finely values are recorded.")]
-Rounding = Annotated[
-    Literal["down", "nearest"],
-    Field(description="Where a value between two printed bands goes; halves go up."),
-]
-Accepted = Annotated[
-    tuple[Measurement | None, Measurement | None],
-    Field(description="The lowest and highest possible value; others are refused."),
-]
-LevelLabels = Annotated[dict[Name, Name], Field(description="What coded levels stand for.")]
+
+
+class Mark(NamedTuple):
+    """How a limit is written, and what is added to its number to give the last value within it."""
+
+    prefix: str
+    suffix: str
+    below: bool
+    shift: float
 
 
 class Named(Frozen):
@@ -57,30 +49,25 @@ class Named(Frozen):
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
 
-class _Input(Named):
-    optional: bool = Field(default=False, description="Whether the column may be absent.")
+class _ColumnFields(Named):
+    unknown: tuple[Name, ...] = Field(default=(), description="Further cells that mean not recorded, as 999.")
     measurement: Text = Field(default="", description="What is measured, as a key such as heart_rate.")
     loinc: Text = ""
 
 
-class NumberInput(_Input):
-    """A column of numbers.
+class NumberFields(_ColumnFields):
+    """How a column of numbers is read, whether it is an item or only an input."""
 
-    >>> NumberInput(variable="pulse", accepted=(0, 350)).read(pd.Series(["72", "", "-999"])).tolist()
-    [72.0, nan, inf]
-    """
-
-    kind: Literal["numeric"] = "numeric"
     decimals: Decimals = None
-    rounding: Rounding = "down"
-    accepted: Accepted = (None, None)
+    rounding: Literal["down", "nearest"] = Field(
+        default="down", description="Where a value between two printed bands goes; halves go up."
+    )
+    accepted: tuple[Measurement | None, Measurement | None] = Field(
+        default=(None, None), description="The lowest and highest possible value; others are refused."
+    )
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        return self.check()
-
-    def check(self) -> Self:
-        """Raise a ValueError if the fields contradict each other."""
+    def _check_numbers(self) -> Self:
         if self.rounding == "nearest" and self.decimals is None:
             raise ValueError(f"{self.variable!r} rounds to the nearest value, so it needs `decimals`")
         if self.limits[0] > self.limits[1]:
@@ -90,7 +77,8 @@ class NumberInput(_Input):
     @property
     def limits(self) -> tuple[float, float]:
         """The accepted range, both ends included and both finite."""
-        return finite_limits(self.accepted)
+        low, high = self.accepted
+        return (-HUGE if low is None else low, HUGE if high is None else high)
 
     @property
     def accepted_text(self) -> str:
@@ -101,9 +89,80 @@ class NumberInput(_Input):
         text = f"{low} to {high}" if low and high else f"{low} or more" if low else f"{high} or less"
         return f"{text} {self.unit}".strip()
 
+    @cached_property
+    def unknown_codes(self) -> tuple[float, ...]:
+        """The numbers that mean not recorded."""
+        return tuple(filter(math.isfinite, map(rules.read_number, self.unknown)))
+
+    @property
+    def gaps(self) -> tuple[str, ...]:
+        """The texts that mean not recorded."""
+        return rules.GAPS + tuple(
+            level_key(text) for text in self.unknown if math.isinf(rules.read_number(text))
+        )
+
+    @property
+    def marks(self) -> list[Mark]:
+        """The ways to write a limit. The first that fits a cell counts."""
+        before = [Mark(mark, "", "<" in side, self._shift(side)) for mark, side in rules.LIMIT_MARKS.items()]
+        return [*before, Mark("", "+", False, 0)]
+
+    def _shift(self, side: str) -> float:
+        """Step past the number itself for < and >, so that ">89" in whole years is 90 or more."""
+        hair, step = 1e-7, 0 if self.decimals is None else 10.0**-self.decimals
+        under, over = (0.6 * step, 0.6 * step) if self.rounding == "nearest" else (hair, step + hair)
+        return round({"<": -under, ">": over}.get(side, 0), 9)
+
+    def _cell_span(self, cell: Any) -> tuple[float, float]:
+        """Read a cell that is not a plain number."""
+        key = level_key(cell)
+        side, number = rules.split_limit(cell)
+        if key in self.gaps or not side:
+            number = math.nan if key in self.gaps else rules.NUMBER_WORDS.get(key, number)
+            return number, number
+        (low, high), end = self.limits, number + self._shift(side)
+        least, most = (low, min(end, high)) if "<" in side else (max(end, low), high)
+        return (least, most) if least <= most else (end, end)
+
+    def _unchecked_span(self, column: "pd.Series[Any]") -> Span:
+        """Read a column, leaving in the numbers that are outside the accepted range."""
+        if column.dtype.kind in "iuf":
+            numbers = rules.read_numbers(column)
+            if None in self.accepted and np.isinf(numbers).any():
+                numbers = np.nan_to_num(numbers, nan=np.nan, posinf=HUGE, neginf=-HUGE)
+            return Span.of(self._without_codes(numbers))
+        codes, cells = distinct_cells(column)
+        least = np.append(self._without_codes(rules.numbers_in(cells)), math.nan)
+        most = least.copy()
+        for at in np.flatnonzero(np.isinf(least)):
+            least[at], most[at] = self._cell_span(cells[at])
+        return Span(least[codes], most[codes]) if (least < most).any() else Span.of(least[codes])
+
+    def _without_codes(self, numbers: Floats) -> Floats:
+        return np.where(np.isin(numbers, self.unknown_codes), np.nan, numbers) if self.unknown else numbers
+
+
+class NumberInput(NumberFields):
+    """A column of numbers.
+
+    >>> NumberInput(variable="pulse", accepted=(0, 350)).read(pd.Series(["72", "?", "-999", "200+"])).tolist()
+    [72.0, nan, inf, 200.0]
+    """
+
+    kind: Literal["numeric"] = "numeric"
+    optional: bool = Field(default=False, description="Whether the column may be absent.")
+
+    def span(self, column: "pd.Series[Any]") -> Span:
+        """Return the ends of each cell: NaN if it is not recorded, and inf if it is refused."""
+        least, most = self._unchecked_span(column)
+        return (
+            Span.of(self.checked(least)) if least is most else Span(self.checked(least), self.checked(most))
+        )
+
     def read(self, column: "pd.Series[Any]") -> Floats:
-        """Return each cell's number: NaN if it is not recorded, and inf if it is refused."""
-        return self.checked(read_numbers(column))
+        """Return one number for each cell of `span`: for a limit, the end that it names."""
+        least, most = self.span(column)
+        return least if least is most else np.where(least == self.limits[0], most, least)
 
     def checked(self, numbers: Floats) -> Floats:
         """Return numbers with inf in place of those outside the accepted range."""
@@ -112,12 +171,36 @@ class NumberInput(_Input):
 
     def refusal(self, cell: Any) -> str:
         """Say why a cell was refused."""
-        if abs(read_number(cell)) > 1e300:
-            return f"{self.variable} is {cell_text(cell)[:60]!r}, which is not a plain number"
-        return f"{self.variable} is {cell_text(cell)[:60]}, outside the accepted range ({self.accepted_text})"
+        text, (least, most) = cell_text(cell)[:60], self._cell_span(cell)
+        if least < most:
+            return f"{self.variable} is {text!r}, {rules.SPANS_A_CUT}"
+        if abs(least) > HUGE:
+            return f"{self.variable} is {text!r}, which is not a plain number"
+        return f"{self.variable} is {text}, outside the accepted range ({self.accepted_text})"
 
 
-class LevelInput(_Input):
+class LevelFields(_ColumnFields):
+    """What a column of levels has, whether it is an item or only an input."""
+
+    level_labels: dict[Name, Name] = Field(default={}, description="What coded levels stand for.")
+
+    def level_text(self, level: str) -> str:
+        """Return a level as printed: a code comes with its meaning."""
+        return f"{self.level_labels[level]} ({level})" if level in self.level_labels else level
+
+    def _check_levels(self, levels: Sequence[str]) -> None:
+        if len(levels) > MOST_LEVELS:
+            raise ValueError(f"{self.variable!r} has over {MOST_LEVELS:,} levels; pool the rare ones")
+        seen = {""}
+        for level in levels:
+            if level_key(level) in seen:
+                raise ValueError(f"level {level!r} of {self.variable!r} is blank or listed twice")
+            seen.add(level_key(level))
+        if strays := sorted(set(self.level_labels) - set(levels)):
+            raise ValueError(f"{self.variable!r} labels {listing(strays)}, which is not among its levels")
+
+
+class LevelInput(LevelFields):
     """A column of levels. Its value is the level's position.
 
     >>> LevelInput(variable="oxygen", levels=("no", "yes")).read(pd.Series([True, None, "mask"])).tolist()
@@ -125,38 +208,27 @@ class LevelInput(_Input):
     """
 
     kind: Literal["levels"] = "levels"
+    optional: bool = Field(default=False, description="Whether the column may be absent.")
     levels: tuple[Name, ...] = Field(min_length=1)
-    level_labels: LevelLabels = {}
     other: bool = Field(default=False, description="Whether a level that is not listed is accepted.")
     assumed: Name | None = Field(default=None, description="The level that a blank stands for.")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        return self.check()
-
-    def check(self) -> Self:
-        """Raise a ValueError if the fields contradict each other."""
-        if len(self.levels) > MOST_LEVELS:
-            raise ValueError(f"{self.variable!r} has over {MOST_LEVELS:,} levels; pool the rare ones")
-        seen = {""}
-        for level in self.levels:
-            if level_key(level) in seen:
-                raise ValueError(f"level {level!r} of {self.variable!r} is blank or listed twice")
-            seen.add(level_key(level))
-        if strays := sorted(set(self.level_labels) - set(self.levels)):
-            raise ValueError(f"{self.variable!r} labels {listing(strays)}, which is not among its levels")
+        self._check_levels(self.levels)
         if self.assumed is not None and self.assumed not in self.levels:
             raise ValueError(f"{self.variable!r} assumes {self.assumed!r}, which is not among its levels")
         return self
 
-    def level_text(self, level: str) -> str:
-        """Return a level as printed: a code comes with its meaning."""
-        return labelled(level, self.level_labels)
-
-    @property
+    @cached_property
     def spellings(self) -> dict[str, int]:
         """The position of each accepted spelling, trimmed and in lower case; `len(levels)` is not recorded."""
-        return level_spellings(self.levels, self.level_labels)
+        # Where any other level is accepted, "unknown" is one of them unless the card says otherwise.
+        gaps = rules.NOT_RECORDED if self.other else rules.GAPS
+        return rules.level_spellings(self.levels, self.level_labels, gaps + self.unknown)
+
+    def span(self, column: "pd.Series[Any]") -> Span:
+        return Span.of(self.read(column))
 
     def read(self, column: "pd.Series[Any]") -> Floats:
         """Return each cell's position: NaN if it is not recorded, and inf if it is refused."""
@@ -165,10 +237,8 @@ class LevelInput(_Input):
 
     def read_levels(self, cells: Sequence[Any]) -> Floats:
         """Return the value of each cell, and then that of a gap, so that code -1 finds it."""
-        positions = match_levels(cells, self.levels, self.level_labels)
-        if self.other:
-            positions[np.isinf(positions)] = OTHER_LEVEL
-        return np.append(positions, math.nan)
+        positions = rules.spelled_positions([*cells, ""], self.spellings, len(self.levels))
+        return np.where(np.isinf(positions), OTHER_LEVEL, positions) if self.other else positions
 
     def refusal(self, cell: Any) -> str:
         """Say why a cell was refused."""
@@ -177,15 +247,6 @@ class LevelInput(_Input):
 
 Input = NumberInput | LevelInput
 Inputs = Mapping[str, Input]
-
-
-def finite_limits(accepted: tuple[float | None, float | None]) -> tuple[float, float]:
-    low, high = accepted
-    return (-1e300 if low is None else low, 1e300 if high is None else high)
-
-
-def labelled(level: str, labels: Mapping[str, str]) -> str:
-    return f"{labels[level]} ({level})" if level in labels else level
 
 
 def places_of(decimals: int | None, *cuts: float) -> int:

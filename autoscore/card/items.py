@@ -1,6 +1,7 @@
 """The items that are one column, of numbers or of levels; and every kind of item under one name."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -17,28 +18,40 @@ from autoscore.card.bands import (
     bands_between,
     range_texts,
 )
-from autoscore.card.cells import Floats, distinct_cells, read_numbers
+from autoscore.card.cells import Floats, distinct_cells
 from autoscore.card.conditions import Condition, variables_of
 from autoscore.card.errors import listing
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import (
-    Accepted,
-    Decimals,
     Input,
+    LevelFields,
     LevelInput,
-    LevelLabels,
+    NumberFields,
     NumberInput,
-    Rounding,
-    finite_limits,
-    labelled,
     places_of,
     rounded_edge,
 )
-from autoscore.card.logic import Values
-from autoscore.card.schema import Name, Text
+from autoscore.card.logic import Span, Values
+from autoscore.card.schema import Name
 
 
-class NumericItem(BandedItem, ListedPoints):
+# The order of an item's bases gives the order of its fields, which is part of a card's version.
+class _CutItem(BandedItem, ListedPoints):
+    kind: Literal["numeric"] = "numeric"
+    cuts: Cuts
+
+
+class _GroupedItem(BandedItem, ListedPoints):
+    kind: Literal["levels"] = "levels"
+    groups: tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...] = Field(
+        description="The levels of each band."
+    )
+    other: AnyPoints | None = Field(
+        default=None, description="Points for any other level; null refuses them."
+    )
+
+
+class NumericItem(NumberFields, _CutItem):
     """A measurement cut into bands. A value on a cut-off goes to the band above.
 
     >>> item = NumericItem(variable="resp_rate", cuts=(21, 25), points=(0, 2, 3), decimals=0)
@@ -48,25 +61,15 @@ class NumericItem(BandedItem, ListedPoints):
     [1, 2]
     """
 
-    kind: Literal["numeric"] = "numeric"
-    cuts: Cuts
-    decimals: Decimals = None
-    rounding: Rounding = "down"
-    accepted: Accepted = (None, None)
-    measurement: Text = Field(default="", description="What is measured, as a key such as heart_rate.")
-    loinc: Text = ""
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_cuts(self.cuts)
-        self.input.check()
         return self._check_zero()
 
-    @property
+    @cached_property
     def input(self) -> NumberInput:
         """The column that the item reads."""
-        shared = NumberInput.model_fields.keys() & self.__dict__.keys()
-        return NumberInput.model_construct(**{field: getattr(self, field) for field in shared})
+        return NumberInput(**{field: getattr(self, field) for field in NumberFields.model_fields})
 
     @property
     def inputs(self) -> dict[str, Input]:
@@ -81,16 +84,6 @@ class NumericItem(BandedItem, ListedPoints):
         return range_texts(self.cuts, self.decimals, self.accepted)
 
     @property
-    def limits(self) -> tuple[float, float]:
-        """The accepted range, both ends included and both finite."""
-        return finite_limits(self.accepted)
-
-    @property
-    def accepted_text(self) -> str:
-        """The accepted range in words, or "" if any number will do."""
-        return self.input.accepted_text
-
-    @property
     def edges(self) -> tuple[float, ...]:
         """What values are compared with: a value's band is the number of edges at or below it."""
         if self.rounding == "down":
@@ -99,11 +92,17 @@ class NumericItem(BandedItem, ListedPoints):
         return tuple(rounded_edge(cut, places) for cut in self.cuts)
 
     def look_up(self, values: Values) -> Lookup:
-        return self.with_points(self.locate_numbers(values[self.variable]))
+        return self.with_points(self._locate_span(Span.of(values[self.variable])))
 
     def locate(self, column: "pd.Series[Any]") -> Bands:
         """Return each cell's band."""
-        return self.locate_numbers(read_numbers(column))
+        return self._locate_span(self._unchecked_span(column))
+
+    def _locate_span(self, span: Span) -> Bands:
+        bands = self.locate_numbers(span.least)
+        if span.most is not span.least:
+            bands[bands != self.locate_numbers(span.most)] = self.n_bands + 1
+        return bands
 
     def locate_numbers(self, values: Floats) -> Bands:
         """Return the band of each number; NaN is not recorded."""
@@ -114,7 +113,7 @@ class NumericItem(BandedItem, ListedPoints):
         return bands
 
 
-class LevelItem(BandedItem, ListedPoints):
+class LevelItem(LevelFields, _GroupedItem):
     """A category whose levels are grouped into bands.
 
     >>> item = LevelItem(variable="oxygen", groups=(("no",), ("yes",)), points=(0, 2))
@@ -122,30 +121,17 @@ class LevelItem(BandedItem, ListedPoints):
     [1, 0, 1, 2, 3]
     """
 
-    kind: Literal["levels"] = "levels"
-    groups: tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...] = Field(
-        description="The levels of each band."
-    )
-    other: AnyPoints | None = Field(
-        default=None, description="Points for any other level; null refuses them."
-    )
-    level_labels: LevelLabels = {}
-    measurement: Text = Field(default="", description="What is measured, as a key such as acvpu.")
-    loinc: Text = ""
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         self._check_count(len(self.groups), f"has {len(self.groups)} groups of levels")
-        self.input.check()
+        self._check_levels(self.levels)
         return self._check_zero()
 
-    @property
+    @cached_property
     def input(self) -> LevelInput:
         """The column that the item reads."""
-        shared = LevelInput.model_fields.keys() & self.__dict__.keys()
-        fields = {field: getattr(self, field) for field in shared}
-        fields.update(levels=self.levels, other=self.other is not None)
-        return LevelInput.model_construct(**fields)
+        shared = {field: getattr(self, field) for field in LevelFields.model_fields}
+        return LevelInput.model_construct(**shared, levels=self.levels, other=self.other is not None)
 
     @property
     def inputs(self) -> dict[str, Input]:
@@ -158,10 +144,6 @@ class LevelItem(BandedItem, ListedPoints):
     @property
     def band_points(self) -> tuple[float, ...]:
         return self.points if self.other is None else (*self.points, self.other)
-
-    def level_text(self, level: str) -> str:
-        """Return a level as printed: a code comes with its meaning."""
-        return labelled(level, self.level_labels)
 
     @property
     def band_texts(self) -> Sequence[str]:
@@ -183,7 +165,7 @@ class LevelItem(BandedItem, ListedPoints):
         return [band for band, group in enumerate(self.groups) for _ in group]
 
     def look_up(self, values: Values) -> Lookup:
-        return self.with_points(self._locate_positions(values[self.variable]))
+        return self.with_points(self._locate_positions(Span.of(values[self.variable]).least))
 
     def locate(self, column: "pd.Series[Any]") -> Bands:
         """Return each cell's band."""

@@ -6,24 +6,41 @@ Every export translates these, and nothing else of a condition.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats
+from autoscore.card.cells import HUGE, Floats, Mask
+
+
+class Span(NamedTuple):
+    """The least and the most that each patient's number can be. They differ for a limit such as <0.01."""
+
+    least: Floats
+    most: Floats
+
+    @classmethod
+    def of(cls, values: "Floats | Span") -> "Span":
+        return values if isinstance(values, Span) else cls(values, values)
+
+    @property
+    def is_limit(self) -> Mask:
+        return self.least < self.most
+
 
 # Per input, its numbers or the positions of its levels. NaN is not recorded and inf is refused.
 # To a test, both are gaps.
-Values = Mapping[str, Floats]
+Values = Mapping[str, Floats | Span]
 
 # In this order, "and" is the minimum and "or" the maximum.
 FALSE, UNKNOWN, TRUE = 0, 1, 2
 Truth = NDArray[np.int8]
 
-OVER_ZERO = 1e300
+OVER_ZERO = HUGE
 
 
-def _truth(true: NDArray[np.bool_], false: NDArray[np.bool_]) -> Truth:
+def _truth(true: Mask, false: Mask) -> Truth:
     return np.asarray(UNKNOWN + true.view(np.int8) - false.view(np.int8), np.int8)
 
 
@@ -33,26 +50,24 @@ class Value:
 
     variable: str
 
-    def span(self, values: Values) -> tuple[Floats, Floats]:
+    def span(self, values: Values) -> Span:
         """Return the least and the most that the quantity can be; NaN if it is unknown."""
-        numbers = values[self.variable]
-        known = np.where(np.isinf(numbers), np.nan, numbers)
-        return known, known
+        return Span(*(np.where(np.isinf(end), np.nan, end) for end in Span.of(values[self.variable])))
 
 
 @dataclass(frozen=True)
 class Ratio:
-    """One number over another, unrounded. Over zero it is above every bound, and 0/0 is unknown."""
+    """One number over another, unrounded. Over zero it is above every bound; 0/0, or a limit, is unknown."""
 
     numerator: str
     denominator: str
 
-    def span(self, values: Values) -> tuple[Floats, Floats]:
-        above, _ = Value(self.numerator).span(values)
-        below, _ = Value(self.denominator).span(values)
+    def span(self, values: Values) -> Span:
+        spans = (Value(name).span(values) for name in (self.numerator, self.denominator))
+        above, below = (np.where(span.is_limit, np.nan, span.least) for span in spans)
         with np.errstate(all="ignore"):
             ratio = np.where(below == 0, np.abs(above / below), above / below).clip(-OVER_ZERO, OVER_ZERO)
-        return ratio, ratio
+        return Span(ratio, ratio)
 
 
 @dataclass(frozen=True)
@@ -61,9 +76,9 @@ class Count:
 
     tests: "tuple[Test, ...]"
 
-    def span(self, values: Values) -> tuple[Floats, Floats]:
+    def span(self, values: Values) -> Span:
         truths = np.array([test.truth(values) for test in self.tests])
-        return (truths == TRUE).sum(axis=0, dtype=np.float64), (truths != FALSE).sum(axis=0, dtype=np.float64)
+        return Span(*(held.sum(axis=0, dtype=np.float64) for held in (truths == TRUE, truths != FALSE)))
 
 
 Quantity = Value | Ratio | Count
@@ -92,8 +107,9 @@ class Among:
     positions: tuple[int, ...]
 
     def truth(self, values: Values) -> Truth:
-        among = np.isin(values[self.variable], self.positions)
-        return _truth(among, np.isfinite(values[self.variable]) & ~among)
+        positions = Span.of(values[self.variable]).least
+        among = np.isin(positions, self.positions)
+        return _truth(among, np.isfinite(positions) & ~among)
 
 
 @dataclass(frozen=True)
@@ -104,7 +120,7 @@ class Recorded:
     recorded: bool
 
     def truth(self, values: Values) -> Truth:
-        holds = np.isfinite(values[self.variable]) == self.recorded
+        holds = np.isfinite(Span.of(values[self.variable]).least) == self.recorded
         return _truth(holds, ~holds)
 
 

@@ -14,6 +14,7 @@ class Origin(Frozen):
     software: Text = ""
     settings: dict[Name, JsonValue] = {}
     parent: Text = Field(default="", description="The version of the card that this one was derived from.")
+    warning: Text = Field(default="", description="What testing showed that every user must be told.")
 
 
 class ItemSummary(Frozen):

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Generator
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -30,6 +31,16 @@ class Frozen(BaseModel):
     """An immutable record that refuses fields it does not know."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        """Yield the fields, and not what a `cached_property` has stored beside them."""
+        return (pair for pair in super().__iter__() if pair[0] in type(self).model_fields)
+
+    def __copy__(self) -> Self:
+        """Leave cached properties behind, since the copy may be about to change."""
+        copied = super().__copy__()
+        object.__setattr__(copied, "__dict__", dict(iter(self)))
+        return copied
 
     def replace(self, **changes: Any) -> Self:
         """Return a checked copy with some fields changed."""

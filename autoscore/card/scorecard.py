@@ -3,6 +3,7 @@
 import hashlib
 import warnings
 from collections import Counter
+from functools import cached_property
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
@@ -21,7 +22,8 @@ from autoscore.card.items import AnyInput, AnyItem, ColumnItem, Item, resolve_in
 from autoscore.card.origin import Development, Origin
 from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, check_actions, check_risk_table
 from autoscore.card.schema import NOT_EMPTY, Frozen, Name, Text
-from autoscore.card.tally import Patients, Tally, Texts, nullable, out_of_scope
+from autoscore.card.tables import Patients
+from autoscore.card.tally import Tally, Texts, nullable, out_of_scope
 
 MOST_ITEMS = 100
 MOST_INPUTS = 200
@@ -123,7 +125,7 @@ class Scorecard(Frozen):
     def _alerts_and_scope(self) -> tuple[Condition, ...]:
         return (*self.danger_signs, self.applies_to) if self.applies_to else self.danger_signs
 
-    @property
+    @cached_property
     def all_inputs(self) -> dict[str, Input]:
         """Every column that the card reads, by name. One that no item reads is optional."""
         return resolve_inputs(self.items, self.inputs, self._alerts_and_scope)
@@ -139,13 +141,12 @@ class Scorecard(Frozen):
         """The name of each item: its column's, unless it has an expression."""
         return [item.variable for item in self.items]
 
-    @property
+    @cached_property
     def signs(self) -> tuple[Criterion, ...]:
         """The danger signs, each with its words and its test."""
-        inputs = self.all_inputs if self.danger_signs else {}
-        return tuple(Criterion.of(sign, inputs) for sign in self.danger_signs)
+        return tuple(Criterion.of(sign, self.all_inputs) for sign in self.danger_signs)
 
-    @property
+    @cached_property
     def scope(self) -> Criterion | None:
         """The words and the test of `applies_to`."""
         return Criterion.of(self.applies_to, self.all_inputs) if self.applies_to else None
@@ -155,22 +156,22 @@ class Scorecard(Frozen):
         """Why a patient whom the card does not apply to gets no total."""
         return out_of_scope(self.scope) if self.scope else ""
 
-    @property
+    @cached_property
     def min_total(self) -> float:
         """The lowest total: 0, unless some points are negative."""
         return plain_number(sum(item.min_points for item in self.items))
 
-    @property
+    @cached_property
     def max_total(self) -> float:
         """The highest total."""
         return plain_number(sum(item.max_points for item in self.items))
 
-    @property
+    @cached_property
     def step(self) -> float:
         """The gap between one total and the next: 1, or 0.5 if some points are halves."""
         return 0.5 if any(item.has_halves for item in self.items) else 1
 
-    @property
+    @cached_property
     def possible_totals(self) -> list[float]:
         """Every step from the lowest total to the highest."""
         step = self.step

@@ -1,6 +1,6 @@
 """The scoring engine: read each input, evaluate the expressions, look up the bands, and add."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,27 +9,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.bands import Lookup, Scores
-from autoscore.card.cells import Floats, Mask
+from autoscore.card.cells import Floats, Mask, distinct_cells
 from autoscore.card.conditions import Criterion
-from autoscore.card.errors import InputError
 from autoscore.card.expressions import RatioItem
 from autoscore.card.inputs import Inputs
 from autoscore.card.items import ColumnItem, Item
-from autoscore.card.logic import FALSE, TRUE, UNKNOWN, Truth, Values
+from autoscore.card.logic import FALSE, TRUE, UNKNOWN, Span, Truth, Values
 from autoscore.card.names import find_columns, present_names
+from autoscore.card.tables import Patients as Patients  # BRIDGE
+from autoscore.card.tables import as_table as as_table  # BRIDGE
 
-Patients = pd.DataFrame | Mapping[str, Any]
 Texts = NDArray[np.object_]
-
-
-def as_table(patients: Patients) -> pd.DataFrame:
-    """Return a table as it is, and one patient's values as a table of one row."""
-    if isinstance(patients, pd.DataFrame):
-        return patients
-    if not isinstance(patients, Mapping | pd.Series):
-        raise InputError("Columns are matched by name: give a DataFrame, or a dict of one patient's values.")
-    cells = dict(patients)
-    return pd.DataFrame(cells if cells and all(map(pd.api.types.is_list_like, cells.values())) else [cells])
 
 
 def nullable(points: Scores, absent: Mask) -> Any:
@@ -67,7 +57,7 @@ class Tally:
         self.items, self.inputs, self.index = items, inputs, table.index
         self.columns = {name: table.iloc[:, at] for name, at in zip(names, positions, strict=True)}
         self._signs, self._scope = signs, scope
-        self._values: dict[str, Floats] = {}
+        self._spans: dict[str, Span] = {}
         # A column's bands say all there is to say, so its points are found only when they are asked for.
         self._lookups: dict[int, Lookup] = {}
         self.bands = []
@@ -78,16 +68,20 @@ class Tally:
                 self._lookups[position] = item.look_up(self._values_of(item.variables))
                 self.bands.append(self._lookups[position].bands)
 
-    def values(self, name: str) -> Floats:
+    def span(self, name: str) -> Span:
         """Return what an input reads: NaN where it is absent or not recorded, and inf where it is refused."""
-        if name not in self._values:
+        if name not in self._spans:
             absent = name not in self.columns
-            read = np.full(len(self.index), np.nan) if absent else self.inputs[name].read(self.columns[name])
-            self._values[name] = read
-        return self._values[name]
+            blank = Span.of(np.full(len(self.index), np.nan)) if absent else None
+            self._spans[name] = blank or self.inputs[name].span(self.columns[name])
+        return self._spans[name]
+
+    def values(self, name: str) -> Floats:
+        """Return the lower end of `span`."""
+        return self.span(name).least
 
     def _values_of(self, names: Iterable[str]) -> Values:
-        return {name: self.values(name) for name in names}
+        return {name: self.span(name) for name in names}
 
     def item_points(self, position: int) -> Scores:
         """Return one item's points; a gap that has no rule adds nothing."""
@@ -185,7 +179,9 @@ class Tally:
         wanted = {name: np.zeros(len(self.index), bool) for sign in self._signs for name in sign.variables}
         for sign, truth in zip(self._signs, self.signs, strict=True):
             for name in sign.variables:
-                wanted[name] |= (truth == UNKNOWN) & ~np.isfinite(self.values(name))
+                wanted[name] |= (truth == UNKNOWN) & (
+                    ~np.isfinite(self.values(name)) | self.span(name).is_limit
+                )
         return self.listed((name, wanted[name]) for name in self.inputs if name in wanted)
 
     def missing_names(self) -> Texts:
@@ -208,42 +204,41 @@ class Tally:
         counts = {item.variable: int(self.item_refused(at).sum()) for at, item in enumerate(self.items)}
         return {variable: count for variable, count in counts.items() if count}
 
-    def first_refusal(self) -> str:
-        """Name the row, column and value of one refusal; "" if there is none."""
+    def refusals(self) -> Iterator[tuple[str, Mask]]:
+        """Yield each input that is to blame for refused rows, with those rows."""
+        refused: dict[str, Mask] = {}
         for position, item in enumerate(self.items):
-            if (refused := self.item_refused(position)).any():
-                row = int(refused.argmax())
+            if (rows := self.item_refused(position)).any():
                 for name in item.inputs:
-                    if np.isinf(self.values(name)[row]):
-                        return f"Row {self.index[row]}: {self.inputs[name].refusal(self.columns[name].iloc[row])}"
-                if isinstance(item, RatioItem):
-                    return f"Row {self.index[row]}: {item.undefined}"
-        if self._scope and self.outside.any():
-            return f"Row {self.index[int(self.outside.argmax())]}: {out_of_scope(self._scope)}"
-        return ""
+                    span = self.span(name)
+                    refused[name] = refused.get(name, False) | (rows & (np.isinf(span.least) | span.is_limit))
+        return ((name, rows) for name, rows in refused.items() if rows.any())
 
     def reasons(self) -> Texts:
         """Say for each row why it gets no total; "" if it gets one."""
         reasons = np.full(len(self.index), "", object)
         if self._scope:
             _append(reasons, self.outside, out_of_scope(self._scope))
-        explained: set[str] = set()
+        unexplained = dict(self.refusals())
         for position, item in enumerate(self.items):
-            if self.item_refused(position).any():
-                for name in item.inputs:
-                    if name not in explained:
-                        self._append_refusals(reasons, name)
-                explained.update(item.inputs)
-                if isinstance(item, RatioItem):
-                    _append(reasons, item.is_undefined(self._values_of(item.ratio)), item.undefined)
+            for name in item.inputs:
+                if (rows := unexplained.pop(name, None)) is not None:
+                    codes, cells = distinct_cells(self.columns[name][rows])
+                    _append(reasons, rows, np.array([*map(self.inputs[name].refusal, cells)], object)[codes])
+            if isinstance(item, RatioItem):
+                _append(reasons, item.is_undefined(self._values_of(item.ratio)), item.undefined)
             if item.missing is None:
                 _append(reasons, self.item_missing(position), f"{item.variable} is not recorded")
         return reasons
 
-    def _append_refusals(self, reasons: Texts, name: str) -> None:
-        if (refused := np.isinf(self.values(name))).any():
-            codes, cells = pd.factorize(self.columns[name][refused].astype(str))
-            _append(reasons, refused, np.array([*map(self.inputs[name].refusal, cells)], object)[codes])
+    def first_refusal(self) -> str:
+        """Name the first refused row, and say why; "" if there is none."""
+        if not (refused := self.refused).any():
+            return ""
+        row = int(refused.argmax())
+        cells = pd.DataFrame({name: column.iloc[[row]].array for name, column in self.columns.items()})
+        reason = Tally(self.items, self.inputs, cells, scope=self._scope).reasons()[0]
+        return f"Row {self.index[row]}: {reason}"
 
 
 def _append(reasons: Texts, rows: Mask, text: Texts | str) -> None:

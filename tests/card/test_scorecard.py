@@ -71,7 +71,6 @@ def test_yes_is_not_taken_for_code_1_of_a_longer_list():
         ("hr", -999),
         ("hr", 999),
         ("hr", "70 bpm"),
-        ("hr", True),
         ("hr", np.inf),
         ("temp", 98.6),
         ("oxygen", "CPAP"),

@@ -36,7 +36,7 @@ def test_a_study_of_format_1_is_still_obeyed():
 
 def test_cards_of_format_2_give_the_same_scores():
     news2, wells = (Scorecard.load(HERE / f"format-2/{name}.json") for name in ("news2", "wells_pe"))
-    assert (news2.version, wells.version) == ("b11ee9f1", "c00b4292")
+    assert (news2.version, wells.version) == ("f5d2d075", "c00b4292")
     patient = {"resp_rate": 22, "spo2": 95, "spo2_scale": 2, "on_oxygen": None, "fio2": 0.28, "sbp": 90.5}
     patient |= {"heart_rate": 101, "acvpu": None, "gcs": 14, "temp_c": 37}
     assert news2.points(patient).iloc[0].tolist() == [2, 2, 2, 2, 1, 3, 0]
