@@ -3,101 +3,118 @@
 import math
 import re
 import tomllib
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
-from typing import Any
+from typing import Annotated, Any
+from unicodedata import normalize
 
 import numpy as np
+from pydantic import AliasChoices, BeforeValidator, Field
 
 from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
+from autoscore.card.schema import Frozen, parse
 
 Range = tuple[float, float]
+_Words = Annotated[tuple[str, ...], BeforeValidator(str.split)]
 
-# Per quantity and printed unit: its size in the first unit, and its other spellings.
+# Per quantity and printed unit: its size in the first unit, and the spellings that `_plain` does not find.
 _UNITS: dict[str, dict[str, tuple[float, str]]] = {
-    "temperature": {"°C": (1, "c degc celsius centigrade"), "°F": (5 / 9, "f degf fahrenheit")},
+    "temperature": {"°C": (1, "oc cel celsius centigrade"), "°F": (5 / 9, "of fahrenheit")},
     "share": {"%": (1, "pct percent"), "fraction": (100, "frac proportion")},
     "pressure": {"mmHg": (1, "torr"), "kPa": (7.500617, ""), "cmH2O": (0.735559, "")},
-    "rate": {
-        "/min": (1, "bpm permin perminute /minute 1/min"),
-        "beats/min": (1, "beats/minute beatspermin beatsperminute"),
-        "breaths/min": (1, "breaths/minute breathspermin breathsperminute"),
-    },
+    "rate": {"/min": (1, "bpm"), "beats/min": (1, ""), "breaths/min": (1, "br/min brpm rpm")},
     "mass": {"kg": (1, "kgs"), "g": (0.001, "grams"), "lb": (0.45359237, "lbs pounds")},
     "length": {"cm": (1, ""), "m": (100, "metres meters"), "mm": (0.1, ""), "in": (2.54, "inches")},
     "time": {
         "days": (1, "d day"),
-        "minutes": (1 / 1440, "min mins"),
+        "minutes": (1 / 1440, "min"),
         "hours": (1 / 24, "h hrs hour"),
         "weeks": (7, "wk wks week"),
         "months": (365.25 / 12, "mo month"),
         "years": (365.25, "y yr yrs year"),
     },
     "mass concentration": {
-        "g/L": (1, "gl"),
-        "g/dL": (10, "gdl"),
-        "mg/dL": (0.01, "mgdl"),
-        "mg/L": (0.001, "mgl"),
-        "ng/mL": (1e-6, "ngml µg/l ug/l"),
-        "ng/L": (1e-9, "ngl pg/ml pgml"),
+        "g/L": (1, ""),
+        "g/dL": (10, ""),
+        "mg/dL": (0.01, ""),
+        "mg/L": (0.001, ""),
+        "ng/mL": (1e-6, "µg/l"),
+        "ng/L": (1e-9, "pg/ml"),
     },
-    "molar concentration": {"mmol/L": (1, "mmoll mmol"), "µmol/L": (0.001, "umol/l umoll umol μmol/l")},
-    "flow": {"L/min": (1, "lpm lmin")},
+    "molar concentration": {"mmol/L": (1, "mmol"), "µmol/L": (0.001, "µmol")},
+    "cell count": {"10^9/L": (1, "/nl"), "10^3/µL": (1, "k/µl thou/µl"), "/µL": (0.001, "")},
+    "flow": {"L/min": (1, "lpm")},
 }
+# What writers of units vary, and the one form of each.
+_VARIANTS = {
+    r"per(?!cent)|^[1b]/": "/",
+    r"deg(rees?)?|cells|[\s_°\[\]]": "",
+    r"μ|micro|mc(?=[glm])": "u",
+    r"minute": "min",
+    r"mm3": "ul",
+    r"^[x×*]?10[*^e]?(?=[39]/)": "10^",
+    r"(?<=.)/": "",
+}
+
+
+@lru_cache(maxsize=4096)
+def _plain(text: str) -> str:
+    plain = normalize("NFKC", text).lower()
+    for pattern, form in _VARIANTS.items():
+        plain = re.sub(pattern, form, plain)
+    return plain
+
+
 _SPELLINGS = {
-    spelling: unit
+    _plain(spelling): unit
     for units in _UNITS.values()
     for unit, (_, others) in units.items()
-    for spelling in (unit.lower().lstrip("°"), *others.split())
+    for spelling in (unit, *others.split())
 }
 
 
 def known_unit(text: str) -> str:
     """Return a unit as it is printed, or "" if it is not one that we know.
 
-    >>> known_unit("deg F"), known_unit("MMHG"), known_unit("left")
-    ('°F', 'mmHg', '')
+    >>> [known_unit(text) for text in ("deg F", "mm[Hg]", "micromol per l", "x10*9/L", "mM", "left")]
+    ['°F', 'mmHg', 'µmol/L', '10^9/L', 'mmol/L', '']
     """
-    return _SPELLINGS.get("".join(text.lower().replace("degrees", "deg").split()).lstrip("°º"), "")
+    return "mmol/L" if text == "mM" else _SPELLINGS.get(_plain(text), "")
 
 
 def unit_key(text: str) -> str:
-    """Return the form in which units are compared, whether or not we know them.
-
-    >>> unit_key("x10*9/L") == unit_key("10^9/l"), unit_key("K/uL") == unit_key("k/µl")
-    (True, True)
-    """
-    plain = "".join((known_unit(text) or text).lower().split()).replace("µ", "u").replace("μ", "u")
-    return re.sub(r"^[x×*]?10[*^e]?(?=[39]/)", "10^", plain.replace("³", "3").replace("⁹", "9"))
+    """Return the form in which units are compared, whether or not we know them."""
+    return _plain(known_unit(text) or text)
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(Frozen):
     """A measurement in one unit. scores/measurements.toml explains the fields."""
 
     unit: str
     decimals: int
     accepted: Range
     typical: Range
-    usual: Range
+    usual: Range = Field(validation_alias=AliasChoices("usual", "accepted"))
     loinc: str = ""
 
 
-@dataclass(frozen=True, eq=False)
-class KnownMeasurement:
+def _by_word(levels: dict[str, list[str]]) -> dict[str, str]:
+    return {word: level for level, words in levels.items() for word in words}
+
+
+class KnownMeasurement(Frozen):
     """An entry of the catalogue. Numbers have `scales`, the standard first; `levels` gives each word's level."""
 
     key: str
     label: str
-    names: tuple[str, ...]
-    words: frozenset[str]
-    vital: bool
-    keep_unit: bool
-    scales: tuple[Scale, ...]
-    factors: dict[str, float]
-    levels: dict[str, str]
+    names: _Words
+    words: _Words = ()
+    vital: bool = False
+    keep_unit: bool = False
+    scales: tuple[Scale, ...] = Field(default=(), alias="units")
+    factors: dict[str, float] = {}
+    levels: Annotated[dict[str, str], BeforeValidator(_by_word)] = {}
 
     @property
     def unit(self) -> str:
@@ -120,16 +137,16 @@ class KnownMeasurement:
         for scale in self.scales:
             if _ratio(unit, scale.unit) == 1:
                 return scale
-        if not self.scales:
+        if not self.scales or self.in_unit(0, unit) is None:
             return None
         standard = self.scales[0]
-        ends = self.in_unit([standard.accepted, standard.typical, standard.usual], unit)
-        if ends is None:
-            return None
-        accepted, typical, usual = ((float(f"{low:.4g}"), float(f"{high:.4g}")) for low, high in ends)
-        shift = round(math.log10(standard.accepted[1] / accepted[1]))
-        return Scale(
-            known_unit(unit) or unit, min(max(standard.decimals + shift, 0), 6), accepted, typical, usual
+        ranges = {
+            name: tuple(float(f"{end:.4g}") for end in convert(ends, self.unit, unit, self.key))
+            for name, ends in standard.model_dump(include={"accepted", "typical", "usual"}).items()
+        }
+        decimals = standard.decimals + round(math.log10(standard.accepted[1] / ranges["accepted"][1]))
+        return parse(
+            Scale, {"unit": known_unit(unit) or unit, "decimals": min(max(decimals, 0), 6), **ranges}
         )
 
     def loinc(self, unit: str) -> str:
@@ -146,32 +163,8 @@ def score_data(name: str) -> dict[str, Any]:
 @cache
 def catalogue() -> dict[str, KnownMeasurement]:
     """Return the measurements that we know, by key."""
-    return {key: _known_measurement(key, entry) for key, entry in score_data("measurements").items()}
-
-
-def _known_measurement(key: str, entry: dict[str, Any]) -> KnownMeasurement:
-    scales = tuple(
-        Scale(
-            each["unit"],
-            each["decimals"],
-            tuple(each["accepted"]),
-            tuple(each["typical"]),
-            tuple(each.get("usual", each["accepted"])),
-            each.get("loinc", entry.get("loinc", "")),
-        )
-        for each in entry.get("units", ())
-    )
-    return KnownMeasurement(
-        key,
-        entry["label"],
-        names=tuple(entry.get("names", "").split()),
-        words=frozenset(entry.get("words", "").split()),
-        vital=entry.get("vital", False),
-        keep_unit=entry.get("keep_unit", False),
-        scales=scales,
-        factors=entry.get("factors", {}),
-        levels={word: level for level, words in entry.get("levels", {}).items() for word in words},
-    )
+    entries = score_data("measurements")
+    return {key: parse(KnownMeasurement, {"key": key, **entry}) for key, entry in entries.items()}
 
 
 def convert(values: Any, from_unit: str, to_unit: str, measurement: str = "") -> Floats:

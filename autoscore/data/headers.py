@@ -5,28 +5,21 @@ from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import takewhile
+from unicodedata import normalize
 
 from autoscore.card.units import KnownMeasurement, catalogue, known_unit, score_data, unit_key
 
-_BRACKETS = re.compile(r"\s*[(\[]([^()\[\]]*)[)\]]\s*$")
+_BRACKETS = re.compile(r"\s*(?:\(([^()]*)\)|\[([^()\[\]]*)\])")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+|%")
+_TAIL = re.compile(rf"[\s,_.-]+|(?=[%°℃℉])|{_CAMEL.pattern}")
+# The ends of a scale, as in "GCS (3-15)".
+_SCALE_ENDS = re.compile(r"\([013] ?[-–] ?\d+\)")
 _PERIODS = {"h": "hour", "d": "day", "y": "year"}
-# As a name's last word these are units. Others, such as "min", "in" and "days", may well not be.
-_SUFFIX_UNITS = {"kg", "lb", "cm", "mmHg", "kPa", "/min", "%", "fraction"}
-_SUFFIX_UNITS |= {
-    "g/dL",
-    "g/L",
-    "mg/dL",
-    "mg/L",
-    "ng/mL",
-    "ng/L",
-    "mmol/L",
-    "µmol/L",
-    "beats/min",
-    "breaths/min",
-}
-_SLASHED_UNIT = re.compile(r"[\s,_]+((?:[x×] ?)?[^\s_]*/[^\s_]+)$")
+# Outside brackets these may well be no units ...
+_MERE_WORDS = {"g", "m", "mm", "in", "minutes", "hours", "days", "weeks", "months", "years"}
+# ... and these are units only after such a name: `temp_c`, but not `hepatitis_c` or `ejection_fraction`.
+_ONLY_AFTER = {"°C": r"temp|bt\b", "°F": r"temp|bt\b", "fraction": "o2|sat|crit|hct"}
 # When a value was taken, or which of several it is: 24h, day 1, 2.
 _OCCASION = re.compile(r"(day ?|d|t)?\d{1,2}( ?(h|hr|hrs))?").fullmatch
 
@@ -164,34 +157,33 @@ def parse_header(name: str) -> Header:
     >>> parse_header("HR (bpm)"), parse_header("bodyTemp_F").unit
     (Header(text='HR', words=('hr',), unit='/min'), '°F')
     """
-    text, unit = name.strip(), ""
-    if (match := _BRACKETS.search(text)) and match.start():
-        unit = known_unit(match[1]) or (match[1].strip() if "/" in match[1] and match[1] != "Y/N" else "")
-        text = text[: match.start()] if unit else text
-    match = None if unit else _SLASHED_UNIT.search(text)
-    if match and (known_unit(match[1]) or unit_key(match[1]) in _laboratory_units()):
-        text, unit = text[: match.start()], known_unit(match[1]) or match[1]
-    words = _WORD.findall(_CAMEL.sub(" ", text).lower())
-    for count in () if unit else (3, 2, 1):
-        suffix = known_unit("".join(words[-count:])) if len(words) > count else ""
-        thermal = suffix.startswith("°") and any("temp" in word or word == "bt" for word in words)
-        if thermal or suffix in _SUFFIX_UNITS:
-            end = re.search(r"[\W_]*" + r"[\W_]*".join(words[-count:]) + r"\W*$", text, re.I)
-            text, words, unit = text[: end.start()] if end else text, words[:-count], suffix
-            break
+    text, unit = _split_unit(name.strip())
+    words = _WORD.findall(_CAMEL.sub(" ", _SCALE_ENDS.sub("", normalize("NFKC", text))).lower())
     if not unit and words[1:2] in (["c"], ["f"]) and words[0].startswith("temp"):
         unit = known_unit(words.pop(1))  # As in temperature_c_max.
     return Header(text, tuple(words), unit)
 
 
+def _split_unit(name: str) -> tuple[str, str]:
+    """Return a name without its unit, and the unit, which stands in brackets or at the end."""
+    for match in _BRACKETS.finditer(name, 1):
+        inside = (match[1] or match[2] or "").strip()
+        slashed = "/" in inside and inside != "Y/N" and match.end() == len(name)
+        if known_unit(inside) or slashed:
+            return name[: match.start()] + name[match.end() :], known_unit(inside) or inside
+    for match in _TAIL.finditer(name, 1):
+        text, tail = name[: match.start()], name[match.end() :]
+        unit = known_unit(tail) or (tail if "/" in tail and unit_key(tail) in _laboratory_units() else "")
+        if unit and unit not in _MERE_WORDS and re.search(_ONLY_AFTER.get(unit, ""), text, re.I):
+            return text, unit
+    return name, ""
+
+
 def _leave_alone(words: tuple[str, ...], known: KnownMeasurement) -> bool:
-    allowed = [
-        known.words,
-        qualifiers(),
-        vocabulary("neutral"),
-        () if known.vital else vocabulary("specimen"),
-    ]
-    rest = " ".join(word for word in words if not any(word in each for each in allowed))
+    allowed = {*known.words, *qualifiers(), *vocabulary("neutral")}
+    if not known.vital:
+        allowed |= vocabulary("specimen")
+    rest = " ".join(word for word in words if word not in allowed)
     # `age_10` is more likely in decades than the tenth of several.
     return not rest or (known.key != "age" and bool(_OCCASION(rest)))
 
