@@ -1,7 +1,8 @@
 """What an alert would do: who is caught, who is flagged, at what cost in work, and how evenly."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,8 @@ def _alert_scales(scored: Scored) -> dict[str, float]:
     return {"alerts_per_100": 100.0} | ({} if math.isnan(per_day) else {"alerts_per_day": per_day})
 
 
-def _columns(name: str, parts: Shares | Estimate) -> Record:
+def with_ends(name: str, parts: Iterable[Any]) -> Record:
+    """Name a figure and the ends of its interval, as three columns."""
     return dict(zip((name, f"{name}_lower", f"{name}_upper"), parts, strict=True))
 
 
@@ -83,12 +85,12 @@ def totals_records(card: Scored, alerting: Scored) -> Iterator[Record]:
             "events": np.bincount(ranks.codes[target.event], minlength=len(rows)),
             "share": rows / rows.sum(),
             "risk": math.nan if risks is None else np.bincount(ranks.codes, target.risk(risks)) / rows,
-            **_columns("observed", cohort.sample.share(by_block[:, 1], by_block.sum(axis=1))),
+            **with_ends("observed", cohort.sample.share(by_block[:, 1], by_block.sum(axis=1))),
         }
         if alerting is not card:
             by_block = block_counts(passed, alerted.event, alerting.cohort.sample, alerted.weights)
         for name, parts in _accuracy(alerting, by_block).items():
-            record |= _columns(name, parts)
+            record |= with_ends(name, parts)
         yield record
 
 
@@ -139,7 +141,7 @@ def matched_records(scored: Scored, news2: Scored) -> Iterator[Record]:
         shown = math.nan if scored.prediction.kind == "model" or math.isinf(threshold) else threshold
         record = {**scored.names, "news2": trigger, "threshold": shown}
         for name, estimate in accuracy_at(scored, threshold).items():
-            record |= _columns(name, estimate)
+            record |= with_ends(name, estimate)
         yield record | scored.cohort.counts | {"events": int(scored.cohort.target.event.sum())}
 
 

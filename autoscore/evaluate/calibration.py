@@ -139,11 +139,12 @@ def _entropy(rate: float) -> float:
 
 
 def sample_size(
-    observed: Binary, score: Floats, *, parameters: int
+    observed: Binary, score: Floats, *, parameters: int, design_effect: float = 1
 ) -> tuple[pd.DataFrame, tuple[Finding, ...]]:
     """Set the development rows against the number needed to consider so many candidate `parameters`.
 
-    The fit to expect is taken from the score's AUROC on those rows.
+    The fit to expect is taken from the score's AUROC on those rows. Where patients repeat, `design_effect` rows
+    count as one.
     """
     size, events = len(observed), int(observed.event.sum())
     area = discrimination(observed, score)
@@ -151,13 +152,15 @@ def sample_size(
         message = "No minimum sample size is given, as the score does not tell the development rows apart."
         return pd.DataFrame(columns=_SAMPLE_SIZE_COLUMNS), (Finding("gap", "", message),)
     needed = rows_needed(events / size, r_squared_of(area, events / size), parameters)
+    needed = {name: math.ceil(rows * design_effect) for name, rows in needed.items()}
+    repeats = f", as {design_effect:.1f} rows count as one where patients repeat" * (design_effect >= 1.05)
     lines = [
         (name, rows, math.ceil(rows * events / size), size, events, size >= rows)
         for name, rows in needed.items()
     ]
     message = (
         f"Riley's criteria ask for {max(needed.values()):,} development rows to consider {parameters:,} "
-        f"parameters, and there are {size:,}. Expect another sample to give a somewhat different card."
+        f"parameters{repeats}, and there are {size:,}. Expect another sample to give a somewhat different card."
     )
     findings = () if size >= max(needed.values()) else (Finding("small_sample", "", message, True),)
     return pd.DataFrame(lines, columns=_SAMPLE_SIZE_COLUMNS), findings

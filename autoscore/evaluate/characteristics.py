@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import combinations
+from itertools import combinations, compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from autoscore.card.cells import NO, YES, Floats, Mask, level_key
+from autoscore.card.cells import Floats, Mask
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import read_like
 from autoscore.data.columns import Column, LevelColumn, NumericColumn, Rows
@@ -24,7 +25,7 @@ from autoscore.evaluate.ratios import band_ratios
 from autoscore.evaluate.results import Results
 from autoscore.evaluate.scored import MOST_GROUPS, POOLED, Grouping, Record
 
-_FEW = f"<{FEWEST_PATIENTS} patients"
+_FEW, _WITHHELD = f"<{FEWEST_PATIENTS} patients", "withheld"
 _MOST_VARIABLES = 60  # In Table 1.
 _OWN_COLUMNS = ("variable", "level", "all", "not_recorded", "smd", "p_value", "p_method")
 
@@ -47,7 +48,9 @@ def describe_development(
     }
     if isinstance(observed, Binary):
         totals, parameters = card.tally(development.table).totals, _parameters(development.columns)
-        tables[TableName.SAMPLE_SIZE], short = sample_size(observed, totals, parameters=parameters)
+        tables[TableName.SAMPLE_SIZE], short = sample_size(
+            observed, totals, parameters=parameters, design_effect=development.design_effect
+        )
         findings = (*findings, *short)
     return Results(observed.outcome, tables=tables, findings=findings)
 
@@ -67,7 +70,7 @@ def characteristics(
     """Describe columns by outcome, or by named sets of rows, with a test and a standardised difference.
 
     With more than two groups, `smd` is the mean over pairs. Percentages are of the recorded values.
-    A level or a cell that too few patients stand behind is not shown.
+    A level or a cell that too few patients stand behind is not shown, nor are those that would give it away.
     """
     named = groups if isinstance(groups, Mapping) else groups.classes
     members = {name: np.flatnonzero(rows) if rows.dtype == bool else rows for name, rows in named.items()}
@@ -76,11 +79,8 @@ def characteristics(
     sizes = [len(each) for each in members.values()]
     group = np.repeat(np.arange(len(names)), sizes)
     sample = Sample(len(rows), None if patients is None else np.asarray(patients)[rows], seed)
-    shown = _shown(np.ones(len(rows), bool), group, len(names), sample)
-    counts = [
-        f"{size:,}" if show or not size else _FEW
-        for size, show in zip((len(rows), *sizes), shown, strict=True)
-    ]
+    masks = _masks(np.ones(len(rows), bool), group, len(names), sample)
+    counts = [mask or f"{size:,}" for size, mask in zip((len(rows), *sizes), masks, strict=True)]
     records: list[Record] = [
         {"variable": "Rows", "level": "n", **dict(zip(["all", *names], counts, strict=True))}
     ]
@@ -101,11 +101,36 @@ def characteristics(
 Described = tuple[list[tuple[str, list[str]]], Record]
 
 
-def _shown(rows: Mask, group: Codes, n_groups: int, sample: Sample) -> list[bool]:
-    """Say whether enough patients stand behind some rows: in all, and then in each group."""
+def _masks(rows: Mask, group: Codes, n_groups: int, sample: Sample) -> list[str]:
+    """Return what replaces a figure of some rows, if anything does: in all, and then in each group."""
     patients = None if sample.patients is None else sample.patients[rows]
-    in_all = patients_by_group(np.zeros(rows.sum(), np.intp), 1, patients)
-    return [*can_show(in_all), *can_show(patients_by_group(group[rows], n_groups, patients))]
+    behind = patients_by_group(group[rows], n_groups, patients)
+    (in_all,) = patients_by_group(np.zeros(rows.sum(), np.intp), 1, patients)
+    hidden = [_is_small(in_all), *_hidden_lines(behind[:, None])]
+    return [_mask(count) if hide else "" for count, hide in zip((in_all, *behind), hidden, strict=True)]
+
+
+def _is_small(patients: Any) -> Any:
+    return (patients > 0) & ~can_show(patients)
+
+
+def _mask(patients: Any) -> str:
+    return _FEW if _is_small(patients) else _WITHHELD
+
+
+def _hidden_lines(patients: Codes) -> Mask:
+    """Hide each line that has a small cell, and then the shortest others until subtraction tells nothing.
+
+    What a column's total leaves for the hidden lines must be no small number, nor belong to one line alone.
+
+    >>> _hidden_lines(np.array([[90, 40], [30, 3], [20, 12], [0, 0]])).tolist()
+    [False, True, True, False]
+    """
+    hidden: Mask = _is_small(patients).any(axis=1)
+    for line in np.argsort(patients.sum(axis=1), kind="stable"):
+        if hidden.sum() == 1 or _is_small(patients[hidden].sum(axis=0)).any():
+            hidden[line] = patients[line].any()
+    return hidden
 
 
 def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample) -> Described:
@@ -115,8 +140,8 @@ def _numbers(column: NumericColumn, group: Codes, n_groups: int, sample: Sample)
     spread = values.std() if len(values) else 0
     places = int(np.clip(1 - math.floor(math.log10(spread)), 1, 6)) if spread > 1e-12 else 1
     cells = [
-        _summaries(part, places) if show else ("too few", "too few")
-        for part, show in zip((values, *parts), _shown(known, group, n_groups, sample), strict=True)
+        (mask or "none",) * 2 if mask or not len(part) else _summaries(part, places)
+        for part, mask in zip((values, *parts), _masks(known, group, n_groups, sample), strict=True)
     ]
     means, medians = zip(*cells, strict=True)
     summary: Record = {"not_recorded": len(known) - len(values)}
@@ -203,29 +228,26 @@ def _level_lines(
     """
     known = column.codes >= 0
     group, patients = group[known], None if sample.patients is None else sample.patients[known]
-    size = len(levels.groups)
-    behind = patients_by_group(levels.codes, size, patients)
-    names = [
-        level if can_show(count) or _is_named(level, column) else POOLED
-        for level, count in zip(levels.groups, behind, strict=True)
-    ]
+    showable = compress(column.levels, column.showable(sample.patients))
+    public = {*column.level_labels.values(), *showable}
+    names = [level if level in public else POOLED for level in levels.groups]
     printed = sorted(dict.fromkeys(names), key=lambda name: name == POOLED)
     line = np.array([printed.index(name) for name in names], np.intp)[levels.codes]
     width, cells = len(printed), (1 + group) * len(printed) + line
     # The first run of `width` cells is for all the groups together.
     codes, n_cells = np.r_[line, cells], (1 + n_groups) * width
     counts = np.bincount(codes, minlength=n_cells).reshape(1 + n_groups, width)
-    shown = can_show(patients_by_group(codes, n_cells, None if patients is None else np.tile(patients, 2)))
+    behind = patients_by_group(codes, n_cells, None if patients is None else np.tile(patients, 2))
+    behind = behind.reshape(counts.shape)
+    hidden = np.tile(_hidden_lines(behind[1:].T), (1 + n_groups, 1))
+    hidden[0] = _hidden_lines(behind[:1].T)
+    hidden |= hidden[0]
     shares = ratio(counts, counts.sum(axis=1, keepdims=True))
     texts = [
-        f"{count:,} ({share:.1%})" if show else _FEW if count else "0"
-        for count, share, show in zip(counts.ravel(), shares.ravel(), shown, strict=True)
+        _mask(people) if hide else f"{count:,} ({share:.1%})" if count else "0"
+        for count, share, people, hide in zip(counts.flat, shares.flat, behind.flat, hidden.flat, strict=True)
     ]
     return [(name, texts[at::width]) for at, name in enumerate(printed)]
-
-
-def _is_named(level: str, column: LevelColumn) -> bool:
-    return level_key(level) in (*YES, *NO) or level in column.level_labels.values()
 
 
 def _distances(counts: Floats) -> Iterator[float]:

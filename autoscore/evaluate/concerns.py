@@ -15,6 +15,8 @@ ENOUGH_EVENTS = 100
 # A ratio or slope is a concern when it is outside this range and its interval excludes 1.
 TOLERATED = (0.8, 1.25)
 CLEARLY_WORSE = 0.05
+# The kinds of finding that change how results are shown.
+FEW_EVENTS, NO_BETTER_THAN_CHANCE = "few_events", "no_better_than_chance"
 
 
 def with_interval(record: Record, places: int = 2) -> str:
@@ -42,14 +44,36 @@ def cohort_findings(cohort: MeasuredCohort) -> Iterator[Finding]:
     ]:
         message = f"Nobody {place} is followed as far as {late[0]:g}, so the figures from then on are gaps."
         yield Finding("horizon_not_reached", "", message, True)
-    if (events := observed.n_informative) < ENOUGH_EVENTS:
-        rare = counted(events, "event" if events == cohort.counts["events"] else "row")
-        rare += "" if events == cohort.counts["events"] else " outside the commonest outcome"
+    if cohort.effective_events < ENOUGH_EVENTS:
+        rare = counted(events, "event")
+        if observed.n_informative != events:
+            rare = f"{counted(observed.n_informative, 'row')} outside the commonest outcome"
+        if cohort.effective_events < observed.n_informative:
+            rare += f" (worth {cohort.effective_events}, as patients repeat)"
         message = (
             f"The figures {place} rest on only {rare}, in {counted(size, 'row')}. "
             f"With fewer than {ENOUGH_EVENTS} they are imprecise: read the intervals."
         )
-        yield Finding("few_events", "", message, True)
+        yield Finding(FEW_EVENTS, "", message, True)
+
+
+def chance_findings(card: Scored, corrected: pd.DataFrame | None = None) -> Iterator[Finding]:
+    """Say so if the interval of a card's discrimination, in all its test rows together, reaches 0.5.
+
+    Where those hold few events, and do not show it to run backwards, an interval `corrected` for optimism
+    that lies above 0.5 clears it.
+    """
+    cohort = card.cohort
+    tested = cohort.sample.interval(card.discrimination, "share")
+    shown = tested.estimate if np.isnan(tested.lower) else tested.lower
+    inconclusive = cohort.effective_events < ENOUGH_EVENTS and not tested.upper < 0.5
+    if shown <= 0.5 and not (inconclusive and corrected is not None and corrected["lower"].iloc[0] > 0.5):
+        figure = f"{tested.estimate:.2f}" if np.isnan(tested.lower) else with_interval(tested._asdict())
+        message = (
+            "Not for use: this card is not shown to do better than chance "
+            f"({METRIC_LABELS[cohort.observed.main_metric]} {figure}, in {counted(len(cohort.observed), 'test row')})."
+        )
+        yield Finding(NO_BETTER_THAN_CHANCE, "", message, True)
 
 
 def prediction_findings(scored: Scored, records: list[Record], *, is_card: bool) -> Iterator[Finding]:

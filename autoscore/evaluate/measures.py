@@ -127,7 +127,7 @@ def _within_group(scored: Scored) -> dict[str, Estimate]:
     if isinstance(observed, Binary):
         precision = average_precision(scored.ranks, scored.cohort.target)
         found["average_precision"] = sample.interval(precision, "logit")
-    if observed.n_informative < FEWEST_EVENTS:
+    if scored.cohort.effective_events < FEWEST_EVENTS:
         return {metric: Estimate(each.estimate) for metric, each in found.items()}
     return found
 

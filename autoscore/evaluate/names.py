@@ -28,7 +28,12 @@ class TableName(StrEnum):
     KAPLAN_MEIER = auto()
     OUTCOMES = auto()  # Discrimination against other outcomes.
     CHARACTERISTICS = auto()  # Table 1.
+    # Of a card for adults, on all the test rows together.
+    STRESS_TEST = auto()  # What it says of invented patients.
+    DANGER_SIGNS = auto()  # Observed and predicted risk with each sign.
+    STRIP = auto()  # What the signs add to the alerts.
     # Of a build's development rows.
+    TRADEOFFS = auto()  # Cross-validated cards with and without the bedside rules, and a checklist.
     DATA_CHECK = auto()  # How each column was read.
     COHORTS = auto()  # The card's variables in development and test rows.
     RANKING = auto()
@@ -56,6 +61,7 @@ METRIC_LABELS = {
     "average_precision": "Average precision",
 }
 MAIN_LABEL = {kind: METRIC_LABELS[metric] for kind, metric in MAIN_METRIC.items()}
+SWITCHES = {"bedside_rules": "The bedside rules", "checklist": "A checklist item"}
 # The rows of a cohort that have all of a model's inputs are the cohort `<cohort>_complete_<model>`.
 COMPLETE = "_complete_"
 

@@ -11,6 +11,7 @@ import pandas as pd
 from autoscore.card.errors import Finding, InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
+from autoscore.evaluate.concerns import FEW_EVENTS, NO_BETTER_THAN_CHANCE
 from autoscore.evaluate.verdict import verdict
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Topic(StrEnum):
     COUNTS = auto()
     SAMPLE_SIZE = auto()
     METHOD = auto()
+    RULES = auto()
     IMBALANCE = auto()
     ITEMS = auto()
     BANDING = auto()
@@ -59,8 +61,31 @@ class Topic(StrEnum):
     PERFORMANCE = auto()
 
 
+class Noticed:
+    """Sorts `findings` as a summary shows them: the warning, then the decisions, then the other concerns."""
+
+    findings: tuple[Finding, ...]
+
+    @property
+    def warning(self) -> str:
+        """Why the card must not be used, if it is no better than chance; otherwise empty."""
+        return next((each.message for each in self.findings if each.kind == NO_BETTER_THAN_CHANCE), "")
+
+    @property
+    def decisions(self) -> list[str]:
+        """What was decided to be on the safe side. Each names the setting that reverses it."""
+        return list(dict.fromkeys(each.message for each in self.findings if each.reversed_by))
+
+    @property
+    def concerns(self) -> list[str]:
+        """What else should worry a reader."""
+        above = {self.warning, *self.decisions}
+        messages = dict.fromkeys(each.message for each in self.findings if each.concern)
+        return [message for message in messages if message not in above]
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Results:
+class Results(Noticed):
     """What a build, a validation, a recalibration or a comparison found, or one stage of it.
 
     Attributes
@@ -111,12 +136,8 @@ class Results:
     @property
     def verdict(self) -> list[str]:
         """How the card did, and how it stands against each rival, in plain sentences."""
-        return verdict(self.tables, self.outcome, signs=bool(self.card and self.card.danger_signs))
-
-    @property
-    def concerns(self) -> list[str]:
-        """What should worry a reader."""
-        return list(dict.fromkeys(finding.message for finding in self.findings if finding.concern))
+        few = any(each.kind == FEW_EVENTS for each in self.findings)
+        return verdict(self.tables, self.outcome, signs=bool(self.card and self.card.signs), few_events=few)
 
     def plot(self, figure: str = "roc", ax: "Axes | None" = None) -> "Figure":
         """Draw one of the report's figures.
@@ -184,8 +205,8 @@ class Results:
         if self.job is Job.COMPARISON:
             metrics = self.metrics.to_string(index=False, float_format="{:.3f}".format)
             return "\n".join([metrics, *(finding.message for finding in self.findings)])
-        concerns = [f"- {message}" for message in self.concerns]
-        return "\n".join([str(self.card or self.title), "", *self.verdict, *concerns])
+        concerns = [f"- {message}" for message in (*self.decisions, *self.concerns)]
+        return "\n".join([self.warning, str(self.card or self.title), "", *self.verdict, *concerns]).lstrip()
 
     def _repr_html_(self) -> str | None:
         if self.job is not Job.COMPARISON:

@@ -14,6 +14,7 @@ from autoscore.data.check.roles import role_by_name
 from autoscore.data.columns import Rows
 from autoscore.data.outcomes import Observed, Ordinal, Survival
 from autoscore.data.privacy import can_show, patients_by_group
+from autoscore.data.splits import design_effect
 from autoscore.evaluate.discrimination import auroc, bootstrap, concordance, percentile_counts
 from autoscore.evaluate.intervals import Estimate, Linear, Sample, weighted_mean
 from autoscore.evaluate.names import cohort_phrase
@@ -112,6 +113,11 @@ class MeasuredCohort:
     @cached_property
     def counts(self) -> dict[str, int]:
         return {"n": len(self.observed), "events": int(self.observed.event.sum())}
+
+    @cached_property
+    def effective_events(self) -> int:
+        """The events, or other rows that set the precision, counting a patient's repeats as what they add."""
+        return round(self.observed.n_informative / design_effect(self.observed, self.sample.patients))
 
     @cached_property
     def targets(self) -> list[Target]:

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats
+from autoscore.card.cells import Floats, Mask
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.outcomes import Observed
 from autoscore.data.privacy import can_show
@@ -33,6 +34,14 @@ def resample(size: int, patients: Positions | None, seed: int, number: int) -> P
     return np.repeat(np.arange(size), times if patients is None else times[patients])
 
 
+class Applied(NamedTuple):
+    """A card, with each original row's total and whether it alerts, by that total or by a danger sign."""
+
+    card: Scorecard
+    totals: Totals
+    alerts: Mask
+
+
 def _cohort(observed: Observed) -> MeasuredCohort:
     return MeasuredCohort(COHORT, observed, Sample(len(observed)))
 
@@ -53,7 +62,7 @@ class Rebuilt:
 
     `optimism` is its performance on the resample less that on the original rows, and `left_out` that on the
     rows not drawn. `moves` counts the original rows by their total on the original card and on this one,
-    whose totals have `risks` and `alerts`.
+    whose totals have `risks`. `changed` counts, by the original total, those that alert on only one of the two.
     """
 
     variables: tuple[str, ...]
@@ -61,18 +70,17 @@ class Rebuilt:
     left_out: dict[str, float]
     moves: NDArray[np.int32]
     risks: Floats
-    alerts: NDArray[np.bool_]
+    changed: Positions
 
     @staticmethod
-    def of(
-        card: Scorecard, totals: Totals, rows: Positions, original: Totals, observed: Observed
-    ) -> "Rebuilt":
-        """Summarise a card that was made on `rows`, given every original row's total on both cards."""
+    def of(applied: Applied, rows: Positions, original: Applied, observed: Observed) -> "Rebuilt":
+        """Summarise a card that was made on `rows`."""
+        card, totals, alerts = applied
         others = np.bincount(rows, minlength=len(totals)) == 0
         own = performance(card, totals[rows], observed.take(rows))
         everyone = performance(card, totals, observed)
         left_out = performance(card, totals[others], observed.take(others)) if others.any() else {}
-        before = np.unique(original, return_inverse=True)[1]
+        before = np.unique(original.totals, return_inverse=True)[1]
         held, after = np.unique(totals, return_inverse=True)
         moves = np.bincount(before * len(held) + after, minlength=(before.max() + 1) * len(held))
         return Rebuilt(
@@ -81,12 +89,8 @@ class Rebuilt:
             left_out,
             moves.reshape(-1, len(held)).astype(np.int32),
             card.risk_of(held)[:, -1],
-            _alerts(card, held),
+            np.bincount(before[alerts != original.alerts], minlength=before.max() + 1),
         )
-
-
-def _alerts(card: Scorecard, totals: Totals) -> NDArray[np.bool_]:
-    return totals >= (card.threshold.total if card.threshold else np.inf)
 
 
 def optimism_table(
@@ -134,20 +138,19 @@ def instability_table(card: Scorecard, totals: Totals, rebuilt: Sequence[Rebuilt
     """Return, for the patients at each of the card's totals, the spread of the risks that other cards gave.
 
     The risk is that of the event, the worst grade or the last horizon. `reclassified` is the share of those
-    scorings that fell on the other side of the alert threshold.
+    scorings whose alert differed, counting danger signs.
     """
     moves = np.hstack([each.moves for each in rebuilt])
     risks = np.concatenate([each.risks for each in rebuilt])
-    alerts = np.concatenate([each.alerts for each in rebuilt])
+    changes = np.mean([each.changed for each in rebuilt], axis=0)
     order, lines = np.argsort(risks, kind="stable"), []
     held, sizes = np.unique(totals, return_counts=True)
-    for total, size, moved, risk, alert in zip(
-        held, sizes, moves, card.risk_of(held)[:, -1], _alerts(card, held), strict=True
+    for total, size, moved, risk, changed in zip(
+        held, sizes, moves, card.risk_of(held)[:, -1], changes, strict=True
     ):
         if can_show(size):
             passed = moved[order].cumsum() / moved.sum()
             bands = {name: risks[order][passed.searchsorted(share)] for name, share in _BANDS.items()}
-            changed = np.average(alerts != alert, weights=moved) if card.threshold else np.nan
             change = np.average(np.abs(risks - risk), weights=moved)
-            lines.append((total.item(), size, risk, *bands.values(), change, changed))
+            lines.append((total.item(), size, risk, *bands.values(), change, changed / size))
     return pd.DataFrame(lines, columns=["total", "n", "risk", *_BANDS, "mean_change", "reclassified"])

@@ -20,24 +20,60 @@ from autoscore.evaluate.names import (
     whole_cohorts,
 )
 
+WORTH_A_CHECKLIST = 0.005
+
 _BEATS, _MATCHES, _TRAILS = "beats", "cannot be told apart from", "trails"
 _UNTESTED = "has too little evidence to be compared with"
 
 
-def verdict(tables: Mapping[str, pd.DataFrame], outcome: Outcome, *, signs: bool = False) -> list[str]:
+def verdict(
+    tables: Mapping[str, pd.DataFrame], outcome: Outcome, *, signs: bool, few_events: bool
+) -> list[str]:
     """Say how well the first model did in each cohort and, in the first, how it stood against its rivals.
 
-    `signs` is whether its alerts count danger signs.
+    `signs` is whether its alerts count danger signs. With `few_events` held out, a corrected figure leads.
     """
     measures, metric = tables[TableName.MEASURES], MAIN_METRIC[outcome.kind]
     ours = measures[measures["model"] == measures["model"].iloc[0]]
     cohorts = whole_cohorts(measures)
     mains = list(ours[(ours["metric"] == metric) & ours["cohort"].isin(cohorts)].itertuples())
-    sentences = [_discrimination(mains, tables.get(TableName.OPTIMISM), MAIN_LABEL[outcome.kind])]
+    sentences = [_discrimination(mains, tables.get(TableName.OPTIMISM), MAIN_LABEL[outcome.kind], few_events)]
     if (differences := tables.get(TableName.DIFFERENCES)) is not None:
         sentences += _standing(differences[differences["metric"] == metric], mains[0])
     first = ours[ours["cohort"] == cohorts[0]].set_index("metric")
-    return [*sentences, *_in_use(first, cohort_phrase(cohorts[0]), outcome, signs)]
+    sentences += _in_use(first, cohort_phrase(cohorts[0]), outcome, signs)
+    if TableName.STRESS_TEST in tables:
+        sentences += _stressed(tables[TableName.STRESS_TEST])
+    if TableName.TRADEOFFS in tables:
+        sentences += _tradeoffs(tables[TableName.TRADEOFFS], MAIN_LABEL[outcome.kind])
+    return sentences
+
+
+def _stressed(table: pd.DataFrame) -> Iterator[str]:
+    sick, well = (table[table["state"] == state] for state in ("sick", "well"))
+    seen = sick[sick["reads"] != ""]
+    if seen.empty:
+        yield f"It reads nothing that is wrong with any of the {len(sick)} very sick patients of the stress test."
+    elif table["alert"].notna().any():
+        blind = f" It does not read what is wrong with {len(sick) - len(seen)} more." * (
+            len(seen) < len(sick)
+        )
+        yield (
+            f"In the stress test it alerts on {seen['alert'].sum()} of {counted(len(seen), 'very sick patient')}, "
+            f"and on {well['alert'].sum()} of {len(well)} well ones.{blind}"
+        )
+
+
+def _tradeoffs(table: pd.DataFrame, measure: str) -> Iterator[str]:
+    row: Any
+    for row in table.itertuples():
+        figures = f"in cross-validation ({measure} {row.with_it:.3f} with, {row.without_it:.3f} without)"
+        size = f"{abs(row.estimate):.3f}"
+        if row.setting == "bedside_rules":
+            effect = "cost nothing" if size == "0.000" else f"{'gain' if row.estimate > 0 else 'cost'} {size}"
+            yield f"The bedside rules {'' if row.used else 'are off. They would '}{effect} {figures}."
+        elif not row.used and row.estimate >= WORTH_A_CHECKLIST:
+            yield f"A checklist item would gain {size} {figures}. To try one, set `checklist`."
 
 
 def _figure(row: Any, places: int = 3) -> str:
@@ -47,7 +83,9 @@ def _figure(row: Any, places: int = 3) -> str:
     return f"{row.estimate:.{places}f}{bounds}"
 
 
-def _discrimination(mains: Sequence[Any], optimism: pd.DataFrame | None, measure: str) -> str:
+def _discrimination(
+    mains: Sequence[Any], optimism: pd.DataFrame | None, measure: str, few_events: bool
+) -> str:
     tested = in_words(
         [
             f"{_figure(row)} in {cohort_phrase(row.cohort)} ({row.n:,} rows, {counted(row.events, 'event')})"
@@ -61,7 +99,7 @@ def _discrimination(mains: Sequence[Any], optimism: pd.DataFrame | None, measure
         f"{_figure(corrected)} in the development rows, "
         f"corrected for optimism in {corrected.resamples} bootstraps"
     )
-    if min(mains[0].events, mains[0].n - mains[0].events) < ENOUGH_EVENTS:
+    if few_events:
         few = f"With under {ENOUGH_EVENTS} events or non-events held out, the test figure is rougher"
         return f"{measure} is {developed}. {few}: {tested}."
     return f"{measure} is {tested}. It is {developed}."

@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
 from autoscore import __version__
 from autoscore.card.errors import FindingKind
+from autoscore.card.expressions import CountItem
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.dataset import Dataset
+from autoscore.data.norms import age_group
 from autoscore.data.outcomes import Observed
-from autoscore.data.splits import Positions
 from autoscore.evaluate.intervals import RESAMPLES
 from autoscore.evaluate.names import (
     COMPLETE,
+    SWITCHES,
     TableName,
     cohort_phrase,
     counted,
@@ -50,43 +53,41 @@ _PARAGRAPHS = (
         *(Topic.OBJECTIVE, Topic.POPULATION, Topic.OUTCOME, Topic.DATES, Topic.PREPARATION),
         *(Topic.CANDIDATES, Topic.SPLIT, Topic.CLUSTERS, Topic.COUNTS, Topic.SAMPLE_SIZE),
     ),
-    (Topic.METHOD, Topic.IMBALANCE, Topic.ITEMS, Topic.GAPS, Topic.THRESHOLD, Topic.UPDATING),
+    (Topic.METHOD, Topic.RULES, Topic.IMBALANCE, Topic.ITEMS, Topic.GAPS, Topic.THRESHOLD, Topic.UPDATING),
     (Topic.MEASURES, Topic.FAIRNESS, Topic.SOFTWARE),
 )
 
 
 def build_methods(
-    card: Scorecard,
+    results: Results,
     settings: CardSettings,
-    *,
+    dataset: Dataset,
+    development: Dataset,
     split: str,
-    development: Observed,
-    candidates: Sequence[str],
-    left_out: int,
-    excluded: Sequence[str] = (),
-    weight: str | None = None,
-    n_folds: int = 0,
-    resamples: int = 0,
-    patients: Positions | None = None,
-    dates: NDArray[np.datetime64] | None = None,
+    *,
+    ignored: Sequence[str],
+    weight: str | None,
+    n_folds: int,
 ) -> dict[Topic, str]:
-    """Return what only a build knows. `n_folds` and `resamples` are 0 where that check was not run.
-
-    The data check `left_out` so many columns, and the authors `excluded` some.
-    """
+    """Return what only a build knows. `dataset` has all its rows, and `split` says how they were divided."""
+    card, tables, left_out = results.card, results.tables, len(development.check.left_out)
+    assert card
+    candidates = [
+        each.label or each.name for each in development.columns if each.name not in settings.exclude
+    ]
     preparation = (
         f"An automatic check of the development rows left out {counted(left_out, 'column')}, "
         "and treated impossible or unreadable values as not recorded."
     )
-    if excluded:
+    if excluded := [*ignored, *settings.exclude]:
         preparation += f" The authors excluded {in_words(excluded)}."
     method = _method(settings, card)
-    if n_folds:
+    if TableName.PARSIMONY in tables:
         method += (
             f" Cards of other sizes were compared by {n_folds}-fold cross-validation "
             "within the development rows, with every choice repeated in each fold."
         )
-    if resamples:
+    if TableName.OPTIMISM in tables and (resamples := tables[TableName.OPTIMISM]["resamples"].max()):
         method += (
             f" The whole derivation was repeated in {resamples} bootstrap resamples "
             "of the development rows, to estimate optimism and instability."
@@ -104,24 +105,47 @@ def build_methods(
         Topic.PREPARATION: preparation,
         Topic.CANDIDATES: f"We considered {counted(len(candidates), 'candidate predictor')}{listed}.",
         Topic.SPLIT: split,
-        Topic.COUNTS: f"Development used {len(development):,} rows with {development.event.sum():,} events.",
+        Topic.COUNTS: f"Development used {len(development):,} rows with {development.observed.event.sum():,} events.",
         Topic.METHOD: method,
+        Topic.RULES: " ".join(_bedside_rules(results, settings, development)),
         Topic.IMBALANCE: f"{weighted}The points and risks were fitted without rebalancing the outcome.",
         Topic.UPDATING: updating,
         Topic.DIFFERENCES: "The card's variables are compared between development and test rows under Data.",
-        **_rows(patients, dates, "folds kept each patient whole"),
+        **_rows(dataset, "folds kept each patient whole"),
     }
 
 
-def validation_methods(
-    source: str, *, patients: Positions | None = None, dates: NDArray[np.datetime64] | None = None
-) -> dict[Topic, str]:
+def _bedside_rules(results: Results, settings: CardSettings, development: Dataset) -> Iterator[str]:
+    if not settings.bedside_rules:
+        yield "The bedside rules were switched off, so the card was not made to agree with clinical knowledge."
+    elif settings.method == "classic":
+        yield "The classic method's bands and points are not bound by the bedside rules."
+    elif age_group(development.columns) == "children":
+        yield (
+            "As most patients were children, adult normal ranges and danger signs were not applied. Only the shape "
+            "of a known measurement's points was constrained, and a gap scored at least as the typical patient."
+        )
+    else:
+        yield (
+            "The search obeyed bedside rules. For the measurements that it knew, points could not fall from a "
+            "normal range towards a danger sign (high systolic pressure excepted), the normal range was not "
+            "split, and no band was narrower than can be measured. A gap scored at least as the typical patient."
+        )
+    if settings.bedside_rules and results.card and not results.card.signs:
+        yield "The card has no danger signs."
+    yield from (each.message for each in results.findings if each.kind in ("common_sign", "bedside_breach"))
+    if len(tradeoffs := results.tables.get(TableName.TRADEOFFS, pd.DataFrame())):
+        settings_tried = in_words([SWITCHES[name].lower() for name in tradeoffs["setting"]])
+        yield f"The derivation was cross-validated with and without {settings_tried}, on the same folds."
+
+
+def validation_methods(source: str, dataset: Dataset) -> dict[Topic, str]:
     """Return what only a validation knows. `source` names its table, and any period."""
     return {
         Topic.OBJECTIVE: "We tested an existing point score, unchanged.",
         Topic.PREPARATION: "Impossible or unreadable values were counted, and treated as not recorded.",
         Topic.SPLIT: f"Every row with a known outcome in {source} was used for testing.",
-        **_rows(patients, dates, "intervals allow for repeated visits"),
+        **_rows(dataset, "intervals allow for repeated visits"),
     }
 
 
@@ -137,9 +161,9 @@ def recalibration_methods(
     }
 
 
-def _rows(patients: Positions | None, dates: NDArray[np.datetime64] | None, repeats: str) -> dict[Topic, str]:
+def _rows(dataset: Dataset, repeats: str) -> dict[Topic, str]:
     """Say whom the rows came from, and when. `repeats` is what was done about a patient's several visits."""
-    methods = {}
+    methods, patients, dates = {}, dataset.patients, dataset.dates
     if patients is not None:
         methods[Topic.CLUSTERS] = f"The rows came from {len(np.unique(patients)):,} patients, and {repeats}."
     if dates is not None and len(days := dates[~np.isnat(dates)].astype("M8[D]")):
@@ -167,6 +191,9 @@ def _method(settings: CardSettings, card: Scorecard) -> str:
             f"{fixed}{table}"
         )
     total = f" and a total of at most {settings.max_score}" if settings.max_score else ""
+    if settings.checklist:
+        kept = "" if any(isinstance(item, CountItem) for item in card.items) else ", but none was kept"
+        fixed += f" One item could be a checklist of up to eight ticks, a point each{kept}."
     return (
         f"Variables, cut-offs and whole points were chosen together, by a search under {model} that was guided "
         f"by a model of all the candidates. It allowed {counted(settings.size, 'variable')}, with up to "
@@ -238,6 +265,10 @@ def _measures(results: Results) -> str:
         sentences.append(
             "A danger sign counted as an alert in sensitivity, predictive values, workload and fairness; "
             "discrimination, calibration and the curves are those of the total alone."
+        )
+    if TableName.STRESS_TEST in tables:
+        sentences.append(
+            "Invented patients, each very sick in one way or well, were scored as a stress test."
         )
     if TableName.DECISION in tables:
         sentences.append("Decision curves gave the net benefit.")

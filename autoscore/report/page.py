@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 
 from autoscore.card import wording
 from autoscore.card.display import item_lines, risk_lines
+from autoscore.card.errors import Finding
 from autoscore.card.risk import Outcome
 from autoscore.data.files.writing import write_csv
 from autoscore.evaluate.names import TableName, cohort_phrase, whole_cohorts
@@ -34,7 +35,7 @@ def write_report(folder: Path, results: Results, extra: Sequence[Panel] = ()) ->
     write_csv(results.metrics, folder / "metrics.csv")
     for name in ("tables", "figures"):
         (folder / name).mkdir(exist_ok=True)
-    findings = pd.DataFrame(map(asdict, results.findings), columns=["kind", "variable", "message", "concern"])
+    findings = pd.DataFrame(map(asdict, results.findings), columns=[each.name for each in fields(Finding)])
     for name, table in (results.tables | {"findings": findings}).items():
         if name != TableName.MEASURES:  # It is metrics.csv with labels.
             write_csv(table, folder / "tables" / f"{name}.csv")

@@ -11,7 +11,7 @@ from autoscore.card.errors import Finding
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
 from autoscore.evaluate.names import TableName, cohort_title, in_words, whole_cohorts
-from autoscore.evaluate.results import METRIC_COLUMNS, Results
+from autoscore.evaluate.results import METRIC_COLUMNS, Noticed, Results
 from autoscore.export.templates import render
 from autoscore.report.blocks import GAP, Cell, Row, TextTable, grid, interval
 
@@ -33,7 +33,8 @@ class SertCard:
 
     @property
     def card(self) -> Scorecard | None:
-        return self.results.card if self.results else None
+        """The card, unless it was skipped or is no better than chance."""
+        return self.results.card if self.results and not self.results.warning else None
 
     @property
     def column(self) -> str:
@@ -61,11 +62,11 @@ class SertCard:
             return f"{self.heading}: skipped. {self.skipped}"
         ours = self.aurocs.query("model == 'scorecard'")
         figures = [f"{row.estimate:.3f} ({cohort_title(str(row.cohort))})" for row in ours.itertuples()]
-        return f"{self.heading}: AUROC {in_words(figures)}."
+        return f"{self.heading}: AUROC {in_words(figures)}. {self.results.warning}".strip()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SertResults:
+class SertResults(Noticed):
     """Every stage and outcome, with what cleaning removed (`flow`) and the dictionary of `variables`."""
 
     hospital: str
@@ -96,11 +97,6 @@ class SertResults:
         columns = ["stage", "outcome", *METRIC_COLUMNS]
         tables = [each.metrics.assign(stage=key[0], outcome=key[1]) for key, each in self.built.items()]
         return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
-
-    @property
-    def concerns(self) -> list[str]:
-        """What should worry a reader of the whole set. Each card's results have their own."""
-        return list(dict.fromkeys(finding.message for finding in self.findings if finding.concern))
 
     @property
     def rival_seconds(self) -> float:

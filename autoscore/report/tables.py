@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.risk import percent
+from autoscore.data.privacy import FEWEST_PATIENTS
 from autoscore.evaluate.names import (
     COMPLETE,
     MAIN_LABEL,
     MAIN_METRIC,
     METRIC_LABELS,
+    SWITCHES,
     TableName,
     cohort_title,
     whole_cohorts,
 )
 from autoscore.evaluate.results import Results
-from autoscore.report.blocks import Cell, Format, TextTable, grid, grouped, interval, p_value
+from autoscore.report.blocks import GAP, Cell, Format, Row, TextTable, grid, grouped, interval, p_value
 
 _MOST_TOTALS = 45
 _GROUPING = ("Cohort", "Outcome", "Item", "Subgroups by", "Trigger", "Of")
@@ -74,6 +76,8 @@ def report_grids(results: Results) -> dict[str, TextTable]:
             shown = shown.drop(columns="Cohort", errors="ignore")
         printed = grid(shown, formats, ours=ours)
         grids[f"{name}_table"] = grouped(printed) if printed.headings[0] in _GROUPING else printed
+    if TableName.STRESS_TEST in results.tables:
+        grids["stress_test_table"] = _stress_test(results.tables[TableName.STRESS_TEST], results)
     if results.alternatives:
         cards = [
             (f"card-alternative-{number}.json", ", ".join(item.title for item in card.items))
@@ -209,6 +213,58 @@ def _matched(table: pd.DataFrame, results: Results) -> pd.DataFrame:
     )
 
 
+def _stress_test(table: pd.DataFrame, results: Results) -> TextTable:
+    """Put the sign first. Patients whose illness the card cannot see are all alike to it, and share a line."""
+    risk = results.outcome.risk_columns[-1]
+    unseen = (table["state"] == "sick") & (table["reads"] == "")
+    unread = dict.fromkeys("; ".join(table["unread"][unseen]).split("; "))
+    blind = table[unseen][:1].assign(
+        patient=", ".join(table["patient"][unseen]), reads=f"None of: {', '.join(unread)}"
+    )
+    parts = {
+        "Very sick in one way": table[(table["state"] == "sick") & ~unseen],
+        "Very sick, but the card cannot see it, as it does not read the measurement": blind,
+        "Well": table[table["state"] == "well"],
+    }
+    rows = []
+    for heading, part in parts.items():
+        rows += [Row([Cell(heading)], "group")] * bool(len(part))
+        for line in part.to_dict("records"):
+            said = {True: "Alert", False: "No alert"}.get(line["alert"], line["refused"] or GAP)
+            if signs := line["danger_signs"]:
+                said = f"Alert, for a danger sign: {signs}"
+            total = GAP if pd.isna(line["total"]) else f"{line['total']:g}"
+            chance = GAP if pd.isna(line.get(risk)) else percent(line[risk])
+            missed = line["state"] == "sick" and said == "No alert"
+            texts = (line["patient"], line["reads"] or "Ordinary values", said, total, chance)
+            rows.append(Row([*map(Cell, texts)], "missed" * missed))
+    headings = ["Patient", "What the card reads", "What it says", "Total", results.outcome.risk_headings[-1]]
+    return TextTable(headings, [False, False, False, True, True], rows)
+
+
+def _danger_signs(table: pd.DataFrame, results: Results) -> pd.DataFrame:
+    if "n" not in table:
+        return pd.DataFrame()
+    rows: Any = [Cell(f"<{FEWEST_PATIENTS} patients" if pd.isna(n) else f"{n:,.0f}") for n in table["n"]]
+    columns = {"Observed": _intervals(table, "observed", _share)}
+    if "predicted" in table:
+        columns["Predicted by the total"] = _shares(table["predicted"])
+        columns["Observed / expected"] = _intervals(table, "observed_expected", _places(2))
+    about = {"target": "Of"} if results.outcome.kind != "binary" else {}
+    return _headed(table.assign(n=rows), {**about, "sign": "Sign", **_COUNTS}, **columns)
+
+
+def _strip(table: pd.DataFrame, _: Results) -> pd.DataFrame:
+    return _spread(table, {"alerts": "Alerts"}, _known("alerts_per_100", "sensitivity", "ppv"))
+
+
+def _tradeoffs(table: pd.DataFrame, results: Results) -> pd.DataFrame:
+    measure = MAIN_LABEL[results.outcome.kind]
+    headings = {"setting": "", "used": "In this build", "with_it": f"{measure} with", "without_it": "Without"}
+    gains = _intervals(table, "estimate", _places(3, "+"))
+    return _headed(table.assign(setting=table["setting"].map(SWITCHES)), headings, Difference=gains)
+
+
 def _outcomes(table: pd.DataFrame, _: Results) -> pd.DataFrame:
     keys = {"outcome": "Outcome", "label": "Model", **_COUNTS}
     return _spread(table, keys, _known("auroc", "average_precision"))
@@ -296,6 +352,9 @@ _TABLES: dict[str, tuple[TableName, Callable[[pd.DataFrame, Results], pd.DataFra
     "calibration": (TableName.MEASURES, _calibration),
     "totals": (TableName.TOTALS, _totals),
     "matched_sensitivity": (TableName.MATCHED_SENSITIVITY, _matched),
+    "danger_signs": (TableName.DANGER_SIGNS, _danger_signs),
+    "strip": (TableName.STRIP, _strip),
+    "tradeoffs": (TableName.TRADEOFFS, _tradeoffs),
     "optimism": (TableName.OPTIMISM, _optimism),
     "ratios": (TableName.RATIOS, _ratios),
     "sample_size": (TableName.SAMPLE_SIZE, _sample_size),

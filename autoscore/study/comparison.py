@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from autoscore.baselines.published import PublishedScore
 from autoscore.card.cells import Floats, cell_text, read_numbers
@@ -17,60 +16,86 @@ from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import as_table
-from autoscore.data.columns import Rows
-from autoscore.data.dataset import (
-    aligned,
-    column_in,
-    level_texts,
-    listed,
-    read_dataset,
-)
+from autoscore.data.columns import Column, Rows
+from autoscore.data.dataset import Dataset, aligned, column_in, level_texts, listed, read_dataset
+from autoscore.data.norms import age_group
 from autoscore.data.outcomes import Binary, Observed, outcome_in, read_outcome
 from autoscore.data.vitals import find_vitals
+from autoscore.evaluate.concerns import chance_findings
 from autoscore.evaluate.evidence import across_outcomes, assess
+from autoscore.evaluate.intervals import Sample
 from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import Prediction, card_prediction
 from autoscore.evaluate.results import Results
+from autoscore.evaluate.scored import MeasuredCohort, Scored
+from autoscore.evaluate.signs import sign_records, signs_present, strip_records
+from autoscore.evaluate.stress import stress_findings, stress_table
 from autoscore.report.plots.catalogue import draw_figure
 
 
 def measure(
     predictions: Sequence[Prediction],
-    table: pd.DataFrame,
-    observed: Observed,
+    tested: Dataset,
     *,
     card: Scorecard | None,
     cohorts: Mapping[str, Rows] | None = None,
-    patients: ArrayLike | None = None,
-    dates: ArrayLike | None = None,
     subgroups: pd.DataFrame | None = None,
     other_outcomes: Sequence[str] = (),
     threshold: float | None = None,
     seed: int = 0,
 ) -> Results:
-    """Measure the predictions of `table`, as every job does. The first is that of `card`, if there is one.
+    """Measure the predictions of `tested`, as every job does. The first is that of `card`, if there is one.
 
-    `other_outcomes` are columns of `table`, and `threshold` replaces the card's. The rest is as in `assess`.
+    `other_outcomes` are columns of its table, and `threshold` replaces the card's. The rest is as in `assess`.
     """
     if card and threshold is None:
         signs_alone = math.inf if card.danger_signs else None
         threshold = card.threshold.total if card.threshold else signs_alone
     results = assess(
         predictions,
-        observed,
+        tested.observed,
         cohorts=cohorts,
-        patients=patients,
-        dates=dates,
+        patients=tested.patients,
+        dates=tested.dates,
         subgroups=subgroups,
         threshold=threshold,
         band_cuts=[band.lowest for band in card.actions[1:]] if card else (),
         seed=seed,
     )
     if other_outcomes:
-        outcomes = {name: outcome_in(table, Outcome(variable=name), strict=False) for name in other_outcomes}
-        side_by_side = across_outcomes(predictions, outcomes, patients=patients, seed=seed)
+        outcomes = {
+            name: outcome_in(tested.table, Outcome(variable=name), strict=False) for name in other_outcomes
+        }
+        side_by_side = across_outcomes(predictions, outcomes, patients=tested.patients, seed=seed)
         results = results.adding(tables={TableName.OUTCOMES: side_by_side})
     return replace(results, card=card, title=card.title if card else predictions[0].label, draw=draw_figure)
+
+
+def check_safety(results: Results, tested: Dataset, columns: Sequence[Column]) -> Results:
+    """Add whether the card beats chance, and how it treats the very sick, judged on all of `tested` together.
+
+    `columns` tell whether the patients are children, for whom we know no danger signs.
+    """
+    if (card := results.card) is None:
+        return results
+    prediction = card_prediction(card, tested.table)
+    cohort = MeasuredCohort("test", tested.observed, Sample(len(tested), tested.patients))
+    scored = Scored.on(prediction, cohort)
+    if chance := tuple(chance_findings(scored, results.tables.get(TableName.OPTIMISM))):
+        others = (each for each in results.findings if each.kind != "like_chance")
+        results = replace(results, findings=(*chance, *others))
+    if age_group(columns) == "children":
+        message = "Most patients are children, so the stress test, whose patients are adults, is left out."
+        return results.adding(findings=[Finding("children", "", message, concern=True)])
+    tally = card.tally(tested.table)
+    stress = stress_table(card, tally)
+    tables: dict[str, pd.DataFrame] = {TableName.STRESS_TEST: stress}
+    if signs := signs_present(card, tally, tested.table):
+        tables[TableName.DANGER_SIGNS] = pd.DataFrame(sign_records(scored, signs))
+    if card.signs:
+        threshold = card.threshold.total if card.threshold else math.inf
+        tables[TableName.STRIP] = pd.DataFrame(strip_records(prediction, cohort, threshold))
+    return results.adding(tables=tables, findings=stress_findings(stress))
 
 
 def subgroup_columns(table: pd.DataFrame, asked: Sequence[str] | None, found: Sequence[str]) -> pd.DataFrame:
@@ -189,11 +214,8 @@ def compare(
     first = next(iter(models.values()))
     results = measure(
         [_prediction(name, model, table, observed).take(known) for name, model in models.items()],
-        dataset.table,
-        observed,
+        dataset,
         card=first if isinstance(first, Scorecard) else None,
-        patients=dataset.patients,
-        dates=dataset.dates,
         subgroups=_subgroups(table, subgroups).iloc[known],
         threshold=threshold,
         seed=seed,

@@ -11,12 +11,13 @@ import pandas as pd
 from autoscore.baselines.comparators import column_prediction
 from autoscore.baselines.published import published, published_predictions
 from autoscore.baselines.variants import Variant, growing_sets, news2_points
-from autoscore.card.cells import Floats
 from autoscore.card.errors import Finding, InputError
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import Name
+from autoscore.data.check.check import read_like
 from autoscore.data.columns import Column, Declared
-from autoscore.data.outcomes import Observed
+from autoscore.data.dataset import Dataset
+from autoscore.data.norms import age_group
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import Prediction
@@ -81,31 +82,35 @@ class FittedRivals(NamedTuple):
 
 def run_rivals(
     rivals: Rivals,
-    columns: Sequence[Column],
-    observed: Observed,
+    development: Dataset,
     table: pd.DataFrame,
     *,
     vitals: pd.DataFrame | None = None,
     declared: Mapping[str, Declared] = {},
-    patients: Any = None,
-    weights: Floats | None = None,
     estimators: Sequence[Any] = (),
     seed: int = 0,
     progress: Progress = silent,
 ) -> FittedRivals:
-    """Fit the rivals on development rows (`columns`, `observed`, `patients`, `weights`) and predict `table`.
+    """Fit the rivals on the `development` rows, and predict `table`.
 
     Published scores read `vitals`, if given: the rows of `table` as `standard_vitals` names them.
     `estimators` are further models, as scikit-learn classifiers.
     """
     from autoscore.baselines.black_boxes import attribution_table, fit_black_box
     from autoscore.baselines.training import TooFewPatients
-    from autoscore.data.check.check import read_like
 
+    columns, observed = development.columns, development.observed
+    patients, weights = development.patients, development.weights
     rivals.check(observed.outcome)
     charted = (table, declared) if vitals is None else (vitals, {})
-    predictions = published_predictions(*charted, names=rivals.published)
-    findings, cross_validated, seconds = [], {}, 0.0
+    predictions, findings, cross_validated, seconds = [], [], {}, 0.0
+    if age_group(columns) != "children":
+        predictions = published_predictions(*charted, names=rivals.published)
+    elif rivals.published != ():
+        message = (
+            "Most patients are children, so the published scores, which are for adults, are not compared."
+        )
+        findings.append(Finding("children", "", message, concern=True))
     tables: dict[str, pd.DataFrame] = {}
     table_columns: Sequence[Column] = ()
     for name, sicker in rivals.columns.items():

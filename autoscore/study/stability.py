@@ -13,15 +13,16 @@ from joblib import Parallel, delayed, parallel_config
 from autoscore import __version__
 from autoscore.baselines.extras import DISTRIBUTION, need
 from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.logic import TRUE
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.dataset import Dataset
 from autoscore.data.splits import patient_codes
 from autoscore.evaluate import stability
 from autoscore.evaluate.names import TableName
 from autoscore.evaluate.results import METRIC_COLUMNS, Results
-from autoscore.evaluate.stability import Rebuilt, Totals
+from autoscore.evaluate.stability import Applied, Rebuilt
 from autoscore.fit.derive import derive
-from autoscore.fit.items import column_totals
+from autoscore.fit.items import column_totals, column_values
 from autoscore.fit.settings import CardSettings
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 
@@ -34,23 +35,34 @@ _FEWEST_CELLS_SHARED = 5_000_000
 
 @dataclass(frozen=True, eq=False)
 class _Derivation:
-    """All that a worker needs, with the `totals` of the original card. It holds no identifier."""
+    """All that a worker needs, with the `original` card. It holds no identifier."""
 
     dataset: Dataset
     settings: CardSettings
-    totals: Totals
+    original: Applied
 
     def repeat(self, number: int) -> Rebuilt | str:
         """Return one resample's card in figures, or why it gave none."""
         dataset = self.dataset
         rows = stability.resample(len(dataset), dataset.patients, self.settings.seed, number)
+        drawn = dataset.take(rows)
+        if drawn.patients is not None:  # A patient who is drawn twice stands for two.
+            copy = np.arange(len(rows)) - rows.searchsorted(rows)
+            drawn = replace(drawn, patients=patient_codes(drawn.patients + copy * len(dataset)))
         try:
-            card = derive(dataset.take(rows), self.settings).card
+            card = derive(drawn, self.settings).card
         except (InputError, np.linalg.LinAlgError) as error:
             return str(error)
-        return Rebuilt.of(
-            card, column_totals(card.items, dataset.columns), rows, self.totals, dataset.observed
-        )
+        return Rebuilt.of(_applied(card, dataset), rows, self.original, dataset.observed)
+
+
+def _applied(card: Scorecard, dataset: Dataset) -> Applied:
+    totals = column_totals(card.items, dataset.columns)
+    alerts = totals >= (card.threshold.total if card.threshold else np.inf)
+    values = column_values(card.all_inputs.values(), dataset.columns)
+    for sign in card.signs:
+        alerts |= sign.test.truth(values) == TRUE
+    return Applied(card, totals, alerts)
 
 
 def _repeat(derivation: _Derivation, numbers: range) -> list[Rebuilt | str]:
@@ -72,11 +84,10 @@ def bootstrap_derivation(
     The tables are `optimism`, `selection` and `instability`. Neither `workers` nor a Dask `scheduler`
     changes the results.
     """
-    dataset = dataset.with_columns(settings.candidates(dataset.columns))
+    dataset = dataset.with_columns(dataset.columns)
     if dataset.patients is not None:  # A split leaves gaps in the patients' numbers.
         dataset = replace(dataset, patients=patient_codes(dataset.patients))
-    totals = column_totals(card.items, dataset.columns)
-    derivation = _Derivation(dataset, settings.replace(alternatives=0), totals)
+    derivation = _Derivation(dataset, settings.replace(alternatives=0), _applied(card, dataset))
     small = resamples * len(dataset) * len(dataset.columns) < _FEWEST_CELLS_SHARED
     batches = [range(start, min(start + _BATCH, resamples)) for start in range(0, resamples, _BATCH)]
     calls = (delayed(_repeat)(derivation, numbers) for numbers in batches)
@@ -91,7 +102,7 @@ def bootstrap_derivation(
         for batch in finished:
             results += batch
             announce("Repeating the derivation in bootstraps", len(results), resamples)
-    return _evidence(derivation, card, results)
+    return _evidence(derivation, results)
 
 
 @contextmanager
@@ -129,19 +140,23 @@ def connect(scheduler: str) -> Iterator[Any]:
         yield client
 
 
-def _evidence(derivation: _Derivation, card: Scorecard, results: Sequence[Rebuilt | str]) -> Results:
+def _evidence(derivation: _Derivation, results: Sequence[Rebuilt | str]) -> Results:
+    dataset, (card, totals, _) = derivation.dataset, derivation.original
     rebuilt = [each for each in results if isinstance(each, Rebuilt)]
     findings = list(_failures([each for each in results if isinstance(each, str)], len(results)))
     # With most resamples lost, those that are left are not a fair sample.
     rebuilt = rebuilt if 2 * len(rebuilt) >= len(results) else []
-    optimism = stability.optimism_table(card, derivation.totals, derivation.dataset.observed, rebuilt)
+    optimism = stability.optimism_table(card, totals, dataset.observed, rebuilt)
     tables: dict[str, pd.DataFrame] = {
         TableName.OPTIMISM: optimism.assign(failed=sum(isinstance(each, str) for each in results))
     }
     if rebuilt:
-        labels = {column.name: column.label or column.name for column in derivation.dataset.columns}
+        labels = {
+            column.name: column.label or column.name
+            for column in derivation.settings.candidates(dataset.columns)
+        }
         tables[TableName.SELECTION] = stability.selection_table(card, labels, rebuilt)
-        tables[TableName.INSTABILITY] = stability.instability_table(card, derivation.totals, rebuilt)
+        tables[TableName.INSTABILITY] = stability.instability_table(card, totals, rebuilt)
         findings += _instabilities(tables, len(rebuilt))
     return Results(card.outcome, metrics=optimism[METRIC_COLUMNS], tables=tables, findings=tuple(findings))
 

@@ -26,7 +26,7 @@ from autoscore.evaluate.characteristics import describe_development
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import Prediction, card_prediction
-from autoscore.evaluate.results import Job, Results, Topic
+from autoscore.evaluate.results import Job, Results
 from autoscore.export.calculator import calculator
 from autoscore.export.paper import paper_card
 from autoscore.fit.derive import Derived, derive
@@ -38,12 +38,13 @@ from autoscore.fit.tuning.edits import edits_text
 from autoscore.report.methods import build_methods
 from autoscore.report.page import write_report
 from autoscore.study.cohort import PERIOD, StudyTable, build_cohort
-from autoscore.study.comparison import measure, subgroup_columns
+from autoscore.study.comparison import check_safety, measure, subgroup_columns
 from autoscore.study.outputs import StrPath
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.rivals import FittedRivals, run_rivals
 from autoscore.study.settings import Study
 from autoscore.study.stability import RESAMPLES, bootstrap_derivation
+from autoscore.study.tradeoffs import tradeoff_table
 
 FILES = ("card.json", "card.pdf", "calculator.html", "report.html", "metrics.csv", "study.toml", "tune.toml")
 
@@ -101,7 +102,13 @@ def read_study(study: Study, table: pd.DataFrame | None = None, *, progress: Pro
         )
     announcer(progress, StudyStage.READ)("Reading the table")
     texts = [study.patient] if study.patient else []  # As numbers, patients 1.1 and 1.10 would be one.
-    table = read_table(study.data if table is None else table, sheet=study.sheet, text_columns=texts)
+    table = read_table(
+        study.data if table is None else table,
+        sheet=study.sheet,
+        encoding=study.encoding,
+        decimal=study.decimal,
+        text_columns=texts,
+    )
     if not len(table):
         raise InputError(f"{study.data or 'The table'} has no rows below its headings. Check the export.")
     return StudyTable(table.rename(columns=str), described(study.data, study.outcome.variable))
@@ -215,74 +222,50 @@ def compare_card(
 ) -> Results:
     """Gather the evidence on a card: bootstraps, other sizes, and the test rows beside its rivals."""
     announce = announcer(progress, StudyStage.COMPARE)
-    study, dataset, split, development = (
-        prepared.study,
-        prepared.dataset,
-        prepared.split,
-        prepared.development,
-    )
-    card = derived.card
+    study, split, development, card = prepared.study, prepared.split, prepared.development, derived.card
     stability = Results(card.outcome)
     if not derived.given and (resamples := _resamples(prepared)):
         stability = bootstrap_derivation(
             development, study.card, card, resamples=resamples, scheduler=scheduler, progress=progress
         )
     announce("Ranking variables, and cross-validating cards of each size")
-    survey = survey_candidates(
-        development,
-        study.card,
-        max_variables=study.report.parsimony,
-        n_folds=study.split.n_folds,
-    )
+    n_folds = study.split.n_folds
+    survey = survey_candidates(development, study.card, max_variables=study.report.parsimony, n_folds=n_folds)
+    if study.card.method == "optimized" and not derived.given:
+        survey = survey.adding(tables={TableName.TRADEOFFS: tradeoff_table(development, study.card, n_folds)})
 
-    tested = dataset.take(np.concatenate(list(split.tests.values())))
+    tested = prepared.dataset.take(np.concatenate(list(split.tests.values())))
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
     predictions, rivals = _rivals(prepared, tested, estimators, progress)
     announce("Measuring on the test rows")
     measured = measure(
         [card_prediction(card, tested.table), *predictions],
-        tested.table,
-        tested.observed,
+        tested,
         card=card,
         cohorts=dict(zip(split.tests, np.split(np.arange(len(tested)), ends[:-1]), strict=True)),
-        patients=tested.patients,
-        dates=tested.dates,
         subgroups=subgroup_columns(tested.table, study.report.subgroups, development.check.subgroups),
         other_outcomes=study.report.other_outcomes,
         seed=study.card.seed,
     )
-    description = describe_development(dataset, split, development, card, survey.tables[TableName.RANKING])
+    ranking = survey.tables[TableName.RANKING]
+    description = describe_development(prepared.dataset, split, development, card, ranking)
     results = Results(
-        card.outcome,
-        card,
-        job=Job.BUILD,
-        findings=derived.findings,
-        alternatives=derived.alternatives,
-        methods=_methods(prepared, derived, stability),
+        card.outcome, card, job=Job.BUILD, findings=derived.findings, alternatives=derived.alternatives
     )
-    results = results.including(measured, stability, description)
-    return results.adding(findings=_data_findings(development, card)).including(survey, rivals)
-
-
-def _methods(prepared: Prepared, derived: Derived, stability: Results) -> dict[Topic, str]:
-    """Say what was run, in the words of a methods section."""
-    study, development = prepared.study, prepared.development
-    labels = {column.name: column.label or column.name for column in development.columns}
-    optimism = stability.tables.get(TableName.OPTIMISM)
-    return build_methods(
-        derived.card,
+    results = check_safety(results.including(measured, stability), tested, development.check.columns)
+    results = results.including(description).adding(findings=_data_findings(development, card))
+    results = results.including(survey, rivals)
+    methods = build_methods(
+        results,
         study.card,
-        split=prepared.split.description,
-        development=development.observed,
-        candidates=[label for name, label in labels.items() if name not in study.card.exclude],
-        left_out=len(development.check.left_out),
-        excluded=[*study.ignore, *study.card.exclude],
+        prepared.dataset,
+        development,
+        split.description,
+        ignored=study.ignore,
         weight=study.weight,
-        n_folds=study.split.n_folds if study.report.parsimony else 0,
-        resamples=0 if optimism is None else int(optimism["resamples"].max()),
-        patients=prepared.dataset.patients,
-        dates=prepared.dataset.dates,
+        n_folds=n_folds,
     )
+    return results.adding(methods=methods)
 
 
 def _data_findings(development: Dataset, card: Scorecard) -> list[Finding]:
@@ -307,13 +290,10 @@ def _rivals(
     }
     rivals = run_rivals(
         study.rivals,
-        development.columns,
-        development.observed,
+        development,
         tested.table[list(dict.fromkeys([*prepared.available, *study.rivals.columns]))],
         vitals=None if vitals is None else vitals.iloc[tested.positions],
         declared=prepared.declared | labelled,
-        patients=development.patients,
-        weights=development.weights,
         estimators=estimators,
         seed=study.card.seed,
         progress=progress,
@@ -349,8 +329,8 @@ def _resamples(prepared: Prepared) -> int:
     """Bootstrap as asked or, where the test rows hold too few events to judge the card, unasked."""
     if (asked := prepared.study.report.bootstraps) is not None:
         return asked
-    event = prepared.dataset.observed.event[next(iter(prepared.split.tests.values()))]
-    few = min(event.sum(), (~event).sum() or ENOUGH_EVENTS) < ENOUGH_EVENTS
+    tested = prepared.dataset.take(next(iter(prepared.split.tests.values())))
+    few = tested.observed.n_informative / tested.design_effect < ENOUGH_EVENTS
     return RESAMPLES if few and len(prepared.split.development) <= _MOST_BOOTSTRAPPED else 0
 
 
@@ -366,14 +346,14 @@ def write_study(
     folder.mkdir(parents=True, exist_ok=True)
     texts = {
         "card.json": card.to_json(),
-        "calculator.html": calculator(card),
+        "calculator.html": calculator(card, warning=results.warning),
         "study.toml": study.to_toml(destination),
         "tune.toml": edits_text(card),
     } | {f"card-alternative-{at}.json": each.to_json() for at, each in enumerate(results.alternatives, 1)}
     for name, text in texts.items():
         (folder / name).write_bytes(text.encode())
     try:
-        (folder / "card.pdf").write_bytes(paper_card(card))
+        (folder / "card.pdf").write_bytes(paper_card(card, warning=results.warning))
     except InputError as error:  # The card and its evidence stand, even if no page can hold it.
         unprinted = Finding("no_paper", "", f"card.pdf was not written. {error}", concern=True)
         results = results.adding(findings=[unprinted])

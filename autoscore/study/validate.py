@@ -24,7 +24,7 @@ from autoscore.evaluate.results import Job, Results, Topic
 from autoscore.report.in_use import population_panels
 from autoscore.report.methods import validation_methods
 from autoscore.report.page import write_report
-from autoscore.study.comparison import measure, subgroup_columns
+from autoscore.study.comparison import check_safety, measure, subgroup_columns
 from autoscore.study.in_use import (
     CardSource,
     Day,
@@ -60,6 +60,8 @@ def validate(
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
     out: StrPath | None = None,
     progress: Progress = silent,
 ) -> Results:
@@ -91,6 +93,8 @@ def validate(
         The table's unit for any input, as in ``{"lactate": "mg/dL"}``. It is converted to the card's.
     sheet : str, optional
         The sheet of a workbook.
+    encoding, decimal : str, optional
+        A text file's encoding and decimal mark, where they cannot be told from it.
     out : path, optional
         A folder for the report, the metrics, and each table and figure.
     progress : callable, optional
@@ -112,6 +116,8 @@ def validate(
         columns=columns or {},
         units=units or {},
         sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
     )
     announcer(progress, StudyStage.READ)("Reading the table")
     loaded = load_card(card)
@@ -155,6 +161,7 @@ def _validate_published(
 ) -> Results:
     """Measure a published score as it is measured beside any card: it may be partial, or a bare ratio."""
     prediction = score.prediction(dataset.table, declared)
+    require_scores(prediction, [Finding("published", "", prediction.note, concern=True)])
     partial = prediction.name != score.name
     note = Finding("published", score.name, f"{prediction.label}: {prediction.note}", concern=partial)
     card = None if partial or score.is_ratio else score.card
@@ -189,29 +196,28 @@ def measured(
         :, ~table.columns.duplicated() & ~table.columns.isin(["", outcome.variable, outcome.follow_up])
     ]
     check = check_columns(table, observed, declared=declared)
+    tested = replace(dataset, table=table, columns=check.columns, dates=_exact_days(dataset))
+    skipped: tuple[Finding, ...] = ()
     if len(predictions) == 1:
         plain = Rivals(models=(), columns=check.comparators)
         labels = {
             each.name: Declared(label=each.label) for each in check.columns if each.name in plain.columns
         }
-        rivals = run_rivals(
-            plain, check.columns, observed, table, declared=labels | (declared or {})
-        ).predictions
-        predictions = [*predictions, *(each for each in rivals if each.name != predictions[0].name)]
+        rivals = run_rivals(plain, tested, table, declared=labels | (declared or {}))
+        predictions = [
+            *predictions,
+            *(each for each in rivals.predictions if each.name != predictions[0].name),
+        ]
+        skipped = rivals.results.findings
     results = measure(
-        predictions,
-        table,
-        observed,
-        card=card,
-        patients=dataset.patients,
-        dates=_exact_days(dataset),
-        subgroups=subgroup_columns(table, None, check.subgroups),
+        predictions, tested, card=card, subgroups=subgroup_columns(table, None, check.subgroups)
     )
+    results = check_safety(results, dataset, check.columns)
     tables: dict[str, pd.DataFrame] = {}
     if on_card := [column for column in check.columns if card and column.name in card.all_inputs]:
         tables[TableName.CHARACTERISTICS] = characteristics(on_card, observed, patients=dataset.patients)
-    methods = validation_methods(source, patients=dataset.patients, dates=dataset.dates)
-    results = results.adding(tables=tables, findings=dataset.findings, methods=methods)
+    methods = validation_methods(source, dataset)
+    results = results.adding(tables=tables, findings=(*dataset.findings, *skipped), methods=methods)
     return replace(results, job=Job.VALIDATION, title=title)
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from autoscore import Scorecard
 from autoscore.data.outcomes import Binary
-from autoscore.evaluate.stability import Rebuilt, instability_table, resample, selection_table
+from autoscore.evaluate.stability import Applied, Rebuilt, instability_table, resample, selection_table
 
 
 def card(variable, low, high):
@@ -31,15 +31,17 @@ def test_instability_and_selection_in_a_worked_example():
     moved = np.array([1] * 4 + [0] * 6 + [1] * 3, np.int16)
     observed, rows = Binary(np.arange(13) % 3 == 0), np.arange(13)
     original = card("age", 0.1, 0.5)
+    signed = np.arange(13) == 0  # One of the four alerts on every card, by a danger sign.
+    first = Applied(original, totals, (totals > 0) | signed)
     rebuilt = [
-        Rebuilt.of(card("age", 0.1, 0.6), totals, rows, totals, observed),
-        Rebuilt.of(card("pulse", 0.2, 0.7), moved, rows, totals, observed),
+        Rebuilt.of(first._replace(card=card("age", 0.1, 0.6)), rows, first, observed),
+        Rebuilt.of(Applied(card("pulse", 0.2, 0.7), moved, (moved > 0) | signed), rows, first, observed),
     ]
     (line,) = instability_table(original, totals, rebuilt).to_dict("records")
     assert (line["total"], line["n"], line["risk"]) == (0, 10, 0.1)
     assert [line[band] for band in ("p2.5", "p25", "p75", "p97.5")] == [0.1, 0.1, 0.2, 0.7]
     assert line["mean_change"] == pytest.approx((6 * 0.1 + 4 * 0.6) / 20)
-    assert line["reclassified"] == 4 / 20
+    assert line["reclassified"] == 3 / 20
     chosen = selection_table(original, {"sex": "Sex", "age": "Age", "pulse": "Pulse"}, rebuilt)
     assert chosen[["variable", "on_card", "share"]].to_numpy().tolist() == [
         ["age", True, 0.5],

@@ -10,6 +10,7 @@ from sklearn.naive_bayes import GaussianNB
 from autoscore import simulate_visits
 from autoscore.card.schema import parse
 from autoscore.data.check.check import check_columns
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Binary
 from autoscore.data.privacy import FEWEST_PATIENTS
 from autoscore.evaluate.discrimination import discrimination
@@ -28,7 +29,9 @@ def visits():
 def run(rivals, table, event=None, **options):
     observed = Binary(table["admitted"].to_numpy(bool) if event is None else event).take(DEVELOPMENT)
     predictors = table.iloc[DEVELOPMENT].filter(regex="^(age|sex|heart_rate|resp_rate|sbp|cost.*)$")
-    return run_rivals(rivals, check_columns(predictors, observed).columns, observed, table, **options)
+    return run_rivals(
+        rivals, Dataset(check_columns(predictors, observed).columns, observed), table, **options
+    )
 
 
 def test_the_default_rivals_predict_every_row_and_learn_only_from_development_rows(visits):

@@ -12,6 +12,7 @@ from joblib import Parallel, delayed, parallel_config
 from autoscore.baselines.comparators import column_prediction
 from autoscore.card.errors import Finding, InputError
 from autoscore.data.splits import Positions
+from autoscore.data.vitals import measurement_named
 from autoscore.regression.parallel import n_threads
 from autoscore.report.sert import SertCard
 from autoscore.study.cohort import StudyTable
@@ -132,8 +133,9 @@ class Designer:
     def _kept_off(self, rows: StudyTable, development: Positions) -> list[str]:
         barred = self.plan.kept_off_cards(list(rows.table.columns))
         declared = rows.dictionary.declared.items()
-        vitals = {name: each.vital for name, each in declared if each.vital and name not in barred}
-        return [*barred, *superseded(rows.table, vitals, development)]
+        held = {name: each.holds or measurement_named(name, each.label or "") for name, each in declared}
+        held = {name: key for name, key in held.items() if key and name not in barred}
+        return [*barred, *superseded(rows.table, held, development)]
 
     def _choose_periods(self, rows: StudyTable) -> None:
         starts = self.study.split.test_from

@@ -130,17 +130,17 @@ def development_rows(plan: Plan, study: Study, table: pd.DataFrame) -> Positions
     return next(filter(None, reasons), "") or np.flatnonzero(known)[split.development]
 
 
-def superseded(table: pd.DataFrame, vitals: Mapping[str, str], rows: Positions) -> list[str]:
-    """Of each vital sign's columns, given in order of time, return all but the latest that most `rows` have.
+def superseded(table: pd.DataFrame, held: Mapping[str, str], rows: Positions) -> list[str]:
+    """Of each measurement's columns, given in order of time, return all but the latest that most `rows` have.
 
-    Two readings of one sign let a card score their difference, and so give points for a normal value.
+    Two readings of one thing let a card score their difference, and so give points for a normal value.
     """
-    recorded = {name: table[name].notna().to_numpy()[rows].mean() for name in vitals}
+    recorded = {name: table[name].notna().to_numpy()[rows].mean() for name in held}
     kept: dict[str, str] = {}
-    for name, vital in vitals.items():
-        if vital not in kept or recorded[name] >= min(0.5, recorded[kept[vital]]):
-            kept[vital] = name
-    return [name for name in vitals if name not in kept.values()]
+    for name, key in held.items():
+        if key not in kept or recorded[name] >= min(0.5, recorded[kept[key]]):
+            kept[key] = name
+    return [name for name in held if name not in kept.values()]
 
 
 def _shortage(where: str, event: Mask, patients: Positions, fewest: int) -> str:
