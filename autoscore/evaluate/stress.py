@@ -60,7 +60,7 @@ class _Reader:
 
     def words(self, cell: Any) -> str:
         text = self.input.level_text(cell) if isinstance(self.input, LevelInput) else number_text(cell)
-        return f"{self.input.title} {text} {self.input.unit}".strip()
+        return f"{self.input.title} {text} {self.input.unit}".strip().replace(" %", "%")
 
 
 def stress_table(card: Scorecard, real: Tally) -> pd.DataFrame:

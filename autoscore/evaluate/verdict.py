@@ -70,7 +70,7 @@ def _tradeoffs(table: pd.DataFrame, measure: str) -> Iterator[str]:
         figures = f"in cross-validation ({measure} {row.with_it:.3f} with, {row.without_it:.3f} without)"
         size = f"{abs(row.estimate):.3f}"
         if row.setting == "bedside_rules":
-            effect = "cost nothing" if size == "0.000" else f"{'gain' if row.estimate > 0 else 'cost'} {size}"
+            effect = f"cost {size}" if row.estimate <= -0.0005 else "cost nothing"
             yield f"The bedside rules {'' if row.used else 'are off. They would '}{effect} {figures}."
         elif not row.used and row.estimate >= WORTH_A_CHECKLIST:
             yield f"A checklist item would gain {size} {figures}. To try one, set `checklist`."

@@ -232,7 +232,7 @@ def _stress_test(table: pd.DataFrame, results: Results) -> TextTable:
         for line in part.to_dict("records"):
             said = {True: "Alert", False: "No alert"}.get(line["alert"], line["refused"] or GAP)
             if signs := line["danger_signs"]:
-                said = f"Alert, for a danger sign: {signs}"
+                said = f"Danger sign: {signs}"
             total = GAP if pd.isna(line["total"]) else f"{line['total']:g}"
             chance = GAP if pd.isna(line.get(risk)) else percent(line[risk])
             missed = line["state"] == "sick" and said == "No alert"

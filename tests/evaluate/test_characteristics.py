@@ -3,6 +3,8 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
@@ -70,7 +72,9 @@ def test_constant_and_empty_columns_and_lone_patients_get_no_figures(patients, e
             list(columns_of(table, *table)), Binary(np.arange(12) < events), patients=patients
         )
     assert found.query("variable != 'age'")["p_value"].isna().all()
-    assert (found.query("variable == 'age'")["with the event"] == "too few").all() == (events < 10)
+    assert (
+        found.query("variable == 'age'")["with the event"] == ("<10 patients" if events else "none")
+    ).all()
 
 
 def test_named_cohorts_can_be_set_side_by_side():
@@ -88,8 +92,27 @@ def test_no_level_or_cell_is_shown_that_under_ten_patients_stand_behind():
     found = characteristics(list(columns_of(table, *table)), Binary(np.arange(100) < 12), patients=patients)
     assert found[["level", "all", "with the event"]].to_numpy().tolist() == [
         ["n", "100", "12"],
-        ["common", "80 (80.0%)", "12 (100.0%)"],
-        ["all others", "<10 patients", "0"],
-        ["no", "97 (97.0%)", "<10 patients"],
+        ["common", "withheld", "withheld"],
+        ["all others", "<10 patients", "withheld"],
+        ["no", "withheld", "<10 patients"],
         ["yes", "<10 patients", "<10 patients"],
     ]
+
+
+@given(st.lists(st.lists(st.integers(0, 40), min_size=2, max_size=2), min_size=2, max_size=5))
+def test_subtraction_gives_away_no_hidden_cell(cells):
+    counts = np.array(cells)
+    level, event = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), 2)
+    column = LevelColumn("flag", level.astype(np.int16), tuple("abcde"[: len(counts)]), named=tuple("abcde"))
+    texts = characteristics([column], Binary(event == 1)).iloc[1:, 2:5].to_numpy()
+    hidden, counts = np.isin(texts, ["<10 patients", "withheld"]), np.c_[counts.sum(axis=1), counts]
+    assert hidden[(counts > 0) & (counts < 10)].all()
+    assert not (hidden.sum(axis=1) == 1).any()
+    for hides, column_counts in zip(hidden.T, counts.T, strict=True):
+        if hides.any() and column_counts[~hides].any():
+            assert hides.sum() > 1 and not 0 < column_counts[hides].sum() < 10
+
+
+def test_the_mean_of_a_small_group_cannot_be_worked_out_from_the_others():
+    found = characteristics([NumericColumn("age", np.arange(100.0))], Binary(np.arange(100) < 3))
+    assert found.iloc[1, 2:5].tolist() == ["49.5 (29.0)", "withheld", "<10 patients"]

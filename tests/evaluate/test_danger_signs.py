@@ -62,7 +62,7 @@ def test_the_report_shows_the_signs_and_every_kind_of_item(tmp_path, snapshot):
     page = (tmp_path / "report.html").read_text()
     assert page.index(CARD.signs[0].words) < page.index('<table class="card">')
     assert "heart_rate / sbp" in page and "−1.5" in page and "from -1.5 to 3.5" in page
-    assert results.verdict[-1] == snapshot
+    assert results.verdict[-2] == snapshot
 
 
 def test_news2_under_test_alerts_on_a_red_score():
