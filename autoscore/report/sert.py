@@ -33,8 +33,12 @@ class SertCard:
 
     @property
     def card(self) -> Scorecard | None:
-        """The card, unless it was skipped or is no better than chance."""
-        return self.results.card if self.results and not self.results.warning else None
+        return self.results.card if self.results else None
+
+    @property
+    def offered(self) -> Scorecard | None:
+        """The card, unless it is no better than chance."""
+        return None if self.results and self.results.warning else self.card
 
     @property
     def column(self) -> str:

@@ -71,14 +71,15 @@ def measure(
     return replace(results, card=card, title=card.title if card else predictions[0].label, draw=draw_figure)
 
 
-def check_safety(results: Results, tested: Dataset, columns: Sequence[Column]) -> Results:
+def check_safety(
+    results: Results, prediction: Prediction, tested: Dataset, columns: Sequence[Column]
+) -> Results:
     """Add whether the card beats chance, and how it treats the very sick, judged on all of `tested` together.
 
     `columns` tell whether the patients are children, for whom we know no danger signs.
     """
     if (card := results.card) is None:
         return results
-    prediction = card_prediction(card, tested.table)
     cohort = MeasuredCohort("test", tested.observed, Sample(len(tested), tested.patients))
     scored = Scored.on(prediction, cohort)
     if chance := tuple(chance_findings(scored, results.tables.get(TableName.OPTIMISM))):
@@ -92,7 +93,7 @@ def check_safety(results: Results, tested: Dataset, columns: Sequence[Column]) -
     tables: dict[str, pd.DataFrame] = {TableName.STRESS_TEST: stress}
     if signs := signs_present(card, tally, tested.table):
         tables[TableName.DANGER_SIGNS] = pd.DataFrame(sign_records(scored, signs))
-    if card.signs:
+    if prediction.danger is not None:
         threshold = card.threshold.total if card.threshold else math.inf
         tables[TableName.STRIP] = pd.DataFrame(strip_records(prediction, cohort, threshold))
     return results.adding(tables=tables, findings=stress_findings(stress))

@@ -238,8 +238,9 @@ def compare_card(
     ends = np.cumsum([len(rows) for rows in split.tests.values()])
     predictions, rivals = _rivals(prepared, tested, estimators, progress)
     announce("Measuring on the test rows")
+    own = card_prediction(card, tested.table)
     measured = measure(
-        [card_prediction(card, tested.table), *predictions],
+        [own, *predictions],
         tested,
         card=card,
         cohorts=dict(zip(split.tests, np.split(np.arange(len(tested)), ends[:-1]), strict=True)),
@@ -252,7 +253,7 @@ def compare_card(
     results = Results(
         card.outcome, card, job=Job.BUILD, findings=derived.findings, alternatives=derived.alternatives
     )
-    results = check_safety(results.including(measured, stability), tested, development.check.columns)
+    results = check_safety(results.including(measured, stability), own, tested, development.check.columns)
     results = results.including(description).adding(findings=_data_findings(development, card))
     results = results.including(survey, rivals)
     methods = build_methods(

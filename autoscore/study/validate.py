@@ -14,6 +14,7 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.check.check import check_columns
 from autoscore.data.columns import Declared
 from autoscore.data.dataset import Dataset
+from autoscore.data.vitals import standard_vitals
 from autoscore.drift.patients import population_findings, population_table
 from autoscore.drift.recording import refusal_findings
 from autoscore.drift.stream import read_variables
@@ -212,7 +213,10 @@ def measured(
     results = measure(
         predictions, tested, card=card, subgroups=subgroup_columns(table, None, check.subgroups)
     )
-    results = check_safety(results, dataset, check.columns)
+    scored = dataset.table
+    if card and predictions[0].kind == "published":
+        scored = standard_vitals(table, declared).reindex(columns=list(card.all_inputs))
+    results = check_safety(results, predictions[0], replace(dataset, table=scored), check.columns)
     tables: dict[str, pd.DataFrame] = {}
     if on_card := [column for column in check.columns if card and column.name in card.all_inputs]:
         tables[TableName.CHARACTERISTICS] = characteristics(on_card, observed, patients=dataset.patients)

@@ -68,7 +68,7 @@ def test_a_card_made_of_noise_is_a_concern():
         results = build(visits(effect=effect).drop(columns="who"), **QUICK | {"models": []})
         return {each.kind for each in results.findings if each.concern}
 
-    assert "like_chance" in kinds(0) - kinds(1.5)
+    assert "no_better_than_chance" in kinds(0) - kinds(1.5)
 
 
 def test_the_methods_own_up_to_returning_patients_given_cuts_and_unknown_outcomes():

@@ -134,7 +134,7 @@ def _write_set(folder: Path, results: SertResults) -> SertResults:
     stages = [
         StageCards(title, cards)
         for title, members in results.stages.items()
-        if (cards := [each.card for each in members if each.card])
+        if (cards := [each.offered for each in members if each.offered])
     ]
     if stages:
         page = calculator(stages, title=results.title)
