@@ -13,16 +13,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from autoscore.card.cells import Floats, cell_text, read_numbers
+from autoscore.card.cells import Floats, Mask, cell_text, read_numbers
 from autoscore.card.errors import Finding, FindingKind, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.data.check.check import DataCheck, check_columns
+from autoscore.data.check.repeats import NO_PATIENT, Patients, find_patients, joined_by_record, patients_in
 from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.dates import read_dates
-from autoscore.data.outcomes import Kind, Observed, outcome_in, read_outcome
-from autoscore.data.splits import Positions, design_effect, patient_codes, repeating_patient
+from autoscore.data.outcomes import Kind, Observed, doubts_about, outcome_in, read_outcome
+from autoscore.data.splits import Positions, design_effect, patient_codes
 
 Declarations = Mapping[str, Declared | Mapping[str, Any]]
 # Per column: "higher" or "lower", whichever is the sicker, or its levels from the least sick.
@@ -85,14 +86,33 @@ class VisitTable:
         else:
             observed, known = read_outcome(y, outcome, kind=kind, strict=strict)
             aligned(self.table, y if hasattr(y, "__len__") else known, "y")
-        visits = replace(self.take(known), reserved=reserved)
-        if unknown := int((~known).sum()):
-            message = f"{unknown:,} of {len(known):,} rows have no known outcome, and are left out."
-            concern = unknown > _TOLERABLE_LOSS * len(known)
-            visits = visits.noting(Finding(FindingKind.UNKNOWN_OUTCOME, "", message, concern))
-            if visits.patients is not None:
-                visits = replace(visits, patients=patient_codes(visits.patients))
+        visits = replace(self, reserved=reserved).noting(*doubts_about(observed, outcome, strict=strict))
+        if not known.all():
+            visits = visits._with_known_outcome(known)
         return Dataset((), observed, **{each.name: getattr(visits, each.name) for each in fields(VisitTable)})
+
+    def _with_known_outcome(self, known: Mask) -> Self:
+        visits, unknown, total = self, int((~known).sum()), len(known)
+        if self.patients is not None and self.patient_column:
+            table, lost = joined_by_record(self.table, self.patients, known)
+            if table is not self.table:
+                message = (
+                    f"The rows with the same {self.patient_column!r} are joined into one, which takes each "
+                    f"column's earliest value{f': {listing(lost)} is never beside the outcome' if lost else ''}. "
+                    f"To leave them apart, set `patient` to {NO_PATIENT}."
+                )
+                others = tuple(each for each in self.findings if each.kind != "patient")
+                visits = replace(self, table=table, findings=others).noting(
+                    Finding("joined", "", message, True, "patient")
+                )
+                total = int(self.patients.max()) + 1
+                unknown = total - int(known.sum())
+        if unknown:
+            message = f"{unknown:,} of {total:,} rows have no known outcome, and are left out."
+            concern = unknown > _TOLERABLE_LOSS * total
+            visits = visits.noting(Finding(FindingKind.UNKNOWN_OUTCOME, "", message, concern))
+        visits = visits.take(known)
+        return visits if visits.patients is None else replace(visits, patients=patient_codes(visits.patients))
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,20 +218,29 @@ def read_visits(
     weights: Any = None,
     day_first: bool | None = None,
     usual_patient: Iterable[object] = (),
+    apart: Sequence[str] = (),
 ) -> VisitTable:
     """Find each row's patient, date and weight. Each is the name of a column, or a value per row.
 
-    Without `patients`, the first of `usual_patient` that the table has identifies them, or else a column
-    that is named like a patient's number and repeats.
+    Without `patients`, the first of `usual_patient` that the table has identifies them, or else they are looked
+    for, in the columns that are not set `apart`.
     """
     table = as_frame(X)
-    findings = []
+    usual = (name for name in usual_patient if isinstance(name, str) and name in table)
+    findings: tuple[Finding, ...] = ()
+    if patients is None and (patients := next(usual, None)):
+        findings = (
+            Finding("patient", patients, f"Visits with the same {patients!r} count as one patient's."),
+        )
+    named = _spelled(table.columns, [each for each in (dates, weights) if isinstance(each, str)])
     if patients is None:
-        usual = (name for name in usual_patient if isinstance(name, str) and name in table)
-        if patients := next(usual, None) or repeating_patient(table):
-            message = f"Visits with the same {patients!r} count as one patient's."
-            findings.append(Finding("patient", patients, message))
-    named = _spelled(table.columns, [each for each in (patients, dates, weights) if isinstance(each, str)])
+        found = find_patients(table, [*apart, *named.values()])
+    elif not isinstance(patients, str):
+        found = Patients(patient_codes(column_in(table, patients, "patients")))
+    elif patients.lower() == NO_PATIENT and patients not in table:
+        found = Patients(column=NO_PATIENT)
+    else:
+        found = patients_in(table, find_columns(table.columns, [patients])[0])
     if dates is not None:
         dates = read_dates(column_in(table, dates, "dates"), day_first=day_first).to_numpy()
     if isinstance(weights, str):
@@ -222,11 +251,11 @@ def read_visits(
         table=table,
         positions=np.arange(len(table)),
         weights=None if weights is None else read_weights(weights, len(table)),
-        patients=None if patients is None else patient_codes(column_in(table, patients, "patients")),
+        patients=found.codes,
         dates=dates,
-        patient_column=named[patients] if isinstance(patients, str) else None,
-        reserved=tuple(named.values()),
-        findings=tuple(findings),
+        patient_column=found.column,
+        reserved=(*named.values(), *filter(None, [found.column])),
+        findings=found.findings or findings,
     )
 
 
@@ -240,7 +269,8 @@ def read_dataset(
     **roles: Any,
 ) -> Dataset:
     """Return the rows whose outcome is known. `roles` are the keywords of `read_visits`."""
-    return read_visits(X, **roles).with_outcome(y, outcome, kind=kind, strict=strict)
+    names = [y] if isinstance(y, str) else [outcome.variable, outcome.follow_up] if outcome else []
+    return read_visits(X, apart=names, **roles).with_outcome(y, outcome, kind=kind, strict=strict)
 
 
 def column_in(table: pd.DataFrame, values: Any, what: str) -> "pd.Series[Any]":
@@ -306,7 +336,9 @@ def as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=names, copy=False).infer_objects()
 
 
-def stated_outcome(*, event: Any = None, grades: Any = None, horizons: Any = None) -> Outcome:
+def stated_outcome(
+    *, event: Any = None, grades: Any = None, horizons: Any = None, competing: Any = None
+) -> Outcome:
     """Return an outcome as far as the user has described it."""
     kind = "ordinal" if grades is not None else "survival" if horizons is not None else "binary"
     return parse(
@@ -314,6 +346,7 @@ def stated_outcome(*, event: Any = None, grades: Any = None, horizons: Any = Non
         {
             "kind": kind,
             "events": level_texts(event),
+            "competing": level_texts(competing),
             "grades": level_texts(grades),
             "horizons": listed(horizons),
         },

@@ -22,7 +22,9 @@ from autoscore.card.cells import (
     read_number,
     read_numbers,
 )
+from autoscore.card.description import read_durations
 from autoscore.card.errors import InputError, listing
+from autoscore.data.headers import parse_header
 
 MOST_GRADES = 50
 _NOT_YET = ("pending", "awaited", "tbc")
@@ -67,6 +69,37 @@ def read_events(
             "class. A score needs patients with the event and without it."
         )
     return np.array([*is_event, -1], np.int8)[codes], tuple(wanted), tuple(compress(seen, ~is_event))
+
+
+def may_be_backwards(name: str) -> bool:
+    """Say whether a column's name suggests that 1 or yes marks those without the event.
+
+    >>> [may_be_backwards(name) for name in ("CNSR", "alive_at_30d", "event_free", "died", "no_show")]
+    [True, True, True, False, False]
+    """
+    header = parse_header(name)
+    negated = not {"no", "not", "non", "without"}.isdisjoint(header.words)
+    return header.has("no_event") != (
+        negated and (header.has("no_event") or header.has("death") or "event" in header.words)
+    )
+
+
+def other_endings(
+    others: Sequence[str], competing: Sequence[str], *, strict: bool
+) -> tuple[list[str], list[str]]:
+    """Of the values that are not the event, return the competing events, and those that may be."""
+    if strict and (absent := list(compress(competing, _match(competing, others) < 0))):
+        raise InputError(
+            f"`competing` names {listing(absent)}, but the values besides the event are {listing(others)}."
+        )
+    rest = list(compress(others, _match(others, competing) < 0))
+    doubtful = [value for value in rest if len(rest) > 1 or parse_header(value).has("dead")]
+    named = [value for value in others if value not in rest]
+    return named, [
+        value
+        for value in doubtful
+        if parse_header(value).has("dead") or not parse_header(value).has("censoring")
+    ]
 
 
 def _is_flag(seen: list[str]) -> bool:
@@ -161,6 +194,7 @@ def _values(seen: list[str]) -> str:
 
 # The times at which clinicians are used to quoting a risk.
 _CUSTOMARY = {
+    "minutes": (5, 10, 15, 30, 60, 120, 240),
     "hours": (1, 2, 4, 6, 12, 24, 48, 72, 168, 336, 720),
     "days": (1, 2, 3, 7, 14, 30, 60, 90, 180, 365, 730, 1095, 1825, 3650),
     "weeks": (1, 2, 4, 8, 12, 26, 52, 104, 260),
@@ -169,18 +203,21 @@ _CUSTOMARY = {
 }
 
 
-def read_times(column: "pd.Series[Any]") -> Floats:
-    """Read follow-up times; NaN is unknown. A time of 0, an event on the first day, is kept."""
-    if column.dtype.kind in "mM":
+def read_times(column: "pd.Series[Any]", unit: str) -> tuple[Floats, str]:
+    """Return follow-up times, NaN if unknown, and their unit. A time of 0, an event on the first day, is kept.
+
+    Durations are counted in `unit`, or else in days, unless most are too short for that.
+    """
+    if column.dtype.kind == "M":
         raise InputError(f"{column.name!r} must hold numbers, such as days from the start, and not dates.")
-    times = read_numbers(column)
+    times, unit = read_durations(column, unit) if column.dtype.kind == "m" else (read_numbers(column), unit)
     if (wrong := np.isinf(times) | (times < 0)).any():
         row = int(wrong.argmax())
         raise InputError(
             f"{column.name!r} is {cell_text(column.iloc[row])[:40]!r} in row {row + 1}, but a follow-up time "
             f"is a number, never negative. Correct or empty the {wrong.sum():,} such cell(s)."
         )
-    return times
+    return times, unit
 
 
 def time_unit(name: str) -> str:

@@ -8,13 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats, Mask
-from autoscore.card.errors import InputError
+from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.data.columns import Rows
 from autoscore.data.endpoints import (
     check_horizons,
     default_horizons,
+    may_be_backwards,
+    other_endings,
     read_events,
     read_grades,
     read_times,
@@ -212,6 +214,46 @@ def outcome_in(
     return read_outcome(y, found, kind=kind, strict=strict)
 
 
+def doubts_about(observed: Observed, stated: Outcome, *, strict: bool) -> list[Finding]:
+    """Ask about an event that may be coded backwards, and about follow-ups that end in something else.
+
+    `stated` is the outcome as the user gave it. A finished card, which is not `strict`, only warns of the latter.
+    """
+    outcome, name = observed.outcome, repr(observed.outcome.variable or "the outcome")
+    if outcome.events and not stated.events:
+        why = "its name says so" if may_be_backwards(outcome.variable) else ""
+        if isinstance(observed, Survival) and observed.non_events:
+            last = observed.event[observed.time == observed.time.max()]
+            why = (
+                "they are the ones followed to the very end"
+                if len(last) >= 20 and last.mean() > 0.95
+                else why
+            )
+        if why:
+            raise InputError(
+                f"Which value of {name} is the event? Those with {listing(outcome.events)} may be the patients "
+                f"who did not have it: {why}. Name the value to predict with `event`: "
+                f"{listing(observed.non_events or ['0'])} or {listing(outcome.events)}."
+            )
+    if not observed.censored:
+        return []
+    competing, unexplained = other_endings(observed.non_events, outcome.competing, strict=strict)
+    if unexplained and strict:
+        raise InputError(
+            f"What does {listing(unexplained)} mean in {name}? The event is {listing(outcome.events)}, and the "
+            f"other values are {listing(observed.non_events)}. Name a value "
+            "with `event` if it is the event too. Name it with "
+            "`competing` if it ends follow-up otherwise, as death does: it then counts as censoring, which "
+            "overstates the risks."
+        )
+    message = (
+        f"{listing([*competing, *unexplained])} in {name} counts as censoring. If it rules the event out, as death "
+        "does, every risk is overstated: it is the risk if nobody could meet that end first. The excess is largest "
+        "where that end is common, as in the old."
+    )
+    return [Finding("competing", outcome.variable, message, concern=True)] if competing or unexplained else []
+
+
 def _kind(outcome: Outcome, kind: Kind | None) -> Kind:
     return kind or ("survival" if outcome.follow_up else outcome.kind)
 
@@ -242,12 +284,12 @@ def _columns(y: Any, names: list[str]) -> "list[pd.Series[Any]]":
 def _survival(
     column: "pd.Series[Any]", state: NDArray[np.int8], outcome: Outcome, strict: bool
 ) -> tuple[Survival, Mask]:
-    times = read_times(column.rename(str(column.name or "the follow-up time")))
+    unit = outcome.time_unit or time_unit(str(column.name))
+    times, unit = read_times(column.rename(str(column.name or "the follow-up time")), unit)
     known = (state >= 0) & ~np.isnan(times)
     time, event = times[known], state[known] == 1
     if not time.any() or (strict and not event.any()):
         raise InputError(f"No patient has both an event and a follow-up time in {column.name or 'y'!r}.")
-    unit = outcome.time_unit or time_unit(str(column.name))
     horizons = outcome.horizons or default_horizons(time, event, unit)
     if strict:
         check_horizons(horizons, time)

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from autoscore.card.cells import NOT_RECORDED, distinct_cells, level_key
 from autoscore.card.errors import InputError
-from autoscore.card.names import find_columns, name_key
 from autoscore.data.dates import read_dates
 from autoscore.data.outcomes import Observed
 
@@ -76,7 +75,7 @@ def patient_codes(patients: Any) -> Positions:
     >>> patient_codes(["b7", None, "a1", " B7", None]).tolist()
     [0, 1, 2, 0, 3]
     """
-    codes = _known_patients(patients)
+    codes = known_patients(patients)
     if (unknown := codes < 0).any():
         codes = np.where(unknown, -1 - np.arange(len(codes)), codes)
     return pd.factorize(codes)[0]
@@ -92,7 +91,8 @@ def design_effect(observed: Observed, patients: Positions | None) -> float:
     return max(1.0, round(float(by_patient / by_row), 9)) if by_row else 1.0
 
 
-def _known_patients(patients: Any) -> Positions:
+def known_patients(patients: Any) -> Positions:
+    """Number the identifiers in order of appearance; -1 is a row without one."""
     column = pd.Series(patients)
     if column.dtype.kind in "iuf":
         return pd.factorize(column)[0]
@@ -125,7 +125,7 @@ def _at_random(observed: Observed, patients: Any, share: float, seed: int) -> Sp
     words += f"testing ({held.sum():,} of {len(held):,} rows), keeping the outcome's shares."
     if patients is not None:
         words += " No patient is in both sets."
-        if unknown := (_known_patients(patients) < 0).sum():
+        if unknown := (known_patients(patients) < 0).sum():
             words += f" {unknown:,} row(s) without an identifier counted as one patient each."
     return Split(np.flatnonzero(~held), {"test": np.flatnonzero(held)}, words)
 
@@ -171,23 +171,3 @@ def _one_per_row(values: Any, observed: Observed, what: str) -> Any:
     if len(values) != len(observed):
         raise InputError(f"There are {len(values):,} {what} for {len(observed):,} rows. Give one per row.")
     return values
-
-
-_PATIENT_NAMES = {
-    *(
-        person + mark
-        for person in ("patient", "subject", "person", "pat")
-        for mark in ("id", "nbr", "no", "number")
-    ),
-    *("patient", "mrn", "nhsnumber", "hospitalnumber", "medicalrecordnumber"),
-}
-
-
-def repeating_patient(table: pd.DataFrame) -> str | None:
-    """Find a column named as a patient's identifier, in which patients return."""
-    for name in table.columns:
-        if "".join(filter(str.isalpha, name_key(name))) in _PATIENT_NAMES:
-            count = patient_codes(table.iloc[:, find_columns(table.columns, [name])[0]]).max() + 1
-            if 20 <= count < len(table):
-                return str(name)
-    return None

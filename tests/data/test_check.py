@@ -12,7 +12,7 @@ from autoscore.card.risk import Outcome
 from autoscore.data.check.check import MOST_COLUMNS, check_columns, read_like
 from autoscore.data.columns import Declared, LevelColumn, NumericColumn
 from autoscore.data.outcomes import read_outcome
-from tests.data.wards import ROWS, check, check_with, draw, said, spread, ward
+from tests.data.wards import ROWS, check, check_with, draw, spread, ward
 
 X, y = ward()
 FLAG, SCALE, AMOUNT = draw([0, 1]), draw([1, 2, 3, 4, 5]), spread(60, 12)
@@ -32,7 +32,7 @@ def cases(*groups):
             "age_at_diagnosis time_to_diagnosis transport_time ward_heart_rate weight index mini_mental",
             AMOUNT,
         ),
-        ("dead_space expired_co2 mortality_risk days_since_last_followup time_in_hospital meanbp", AMOUNT),
+        ("dead_space expired_co2 mortality_risk days_since_last_followup meanbp", AMOUNT),
         ("age heart_rate sbp temperature spo2 gcs fio2 creatinine bmi crp V1 x0", Z),
         ("year_of_birth", draw(np.arange(1930, 2000))),
         ("birth_year", draw(np.arange(2005, 2020))),
@@ -116,13 +116,6 @@ def test_what_is_no_predictor_is_left_out_and_named(kind, names, values):
         assert (name, column, list(findings)) == (name, None, [kind])
 
 
-@pytest.mark.parametrize("name", ["time", "icu_los", "length_of_stay", "cardiac_death"])
-def test_what_may_be_known_only_later_is_used_with_a_warning(name):
-    column, findings = check_with(name, AMOUNT)
-    assert column
-    assert "`ignore`" in findings["timing"]
-
-
 @pytest.mark.parametrize("name", ["marker", "test_result", "admission_lactate", "mental_status"])
 def test_a_strong_marker_is_not_taken_for_a_leak(name):
     column, findings = check_with(name, Z + 3 * y)  # An AUROC of 0.98.
@@ -166,11 +159,6 @@ def test_the_table_accounts_for_every_column():
     table = check(X.assign(pulse=X["pulse"].mask(X.index < 3, -999), k=1), y).table.set_index("variable")
     assert table["used"].tolist() == [True] * 4 + [False]
     assert table.loc["pulse", ["unit", "impossible", "not_recorded"]].tolist() == ["beats/min", 3, 3]
-
-
-def test_repeated_rows_are_counted():
-    table = X.assign(a=Z, b=AMOUNT).iloc[[*range(ROWS - 40), *range(40)]]
-    assert said(check(table, y).findings, "")["duplicate_rows"].startswith("40 row")
 
 
 def test_rare_flags_that_differ_in_one_row_are_not_duplicates():

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from autoscore.card.risk import Outcome
+from autoscore.data.dataset import read_dataset
 from autoscore.data.outcomes import outcome_in, read_outcome
 
 
@@ -137,3 +138,35 @@ def test_each_kind_counts_the_rows_that_inform_a_fit():
         True,
     ]
     assert ordinal.absent_grades == ["2"]
+
+
+def ended(statuses, **stated):
+    table = pd.DataFrame({"years": np.arange(1, 61), "status": np.resize(statuses, 60)})
+    return read_dataset(table, outcome=Outcome(variable="status", follow_up="years", **stated))
+
+
+@pytest.mark.parametrize(
+    ("statuses", "other"),
+    [(["stroke", "censored", "died"], "died"), (["stroke", "died"], "died"), ([1, 0, 2], "2")],
+)
+def test_another_end_to_follow_up_is_asked_about(statuses, other, refused, snapshot):
+    events = (str(statuses[0]),)
+    with refused():
+        ended(statuses, events=events)
+    assert [each.message for each in ended(statuses, events=events, competing=(other,)).findings] == snapshot
+
+
+def test_plain_censoring_needs_no_question_and_a_competing_event_must_occur(refused):
+    assert not ended(["died", "alive", "lost to follow-up"], events=("died",)).findings
+    with refused():
+        ended([0, 1], competing=("2",))
+
+
+@pytest.mark.parametrize(
+    ("step", "stated", "unit", "last"),
+    [("1D", "", "days", 200), ("1min", "", "minutes", 200), ("1D", "hours", "hours", 4800)],
+)
+def test_durations_are_read_in_a_plain_unit(step, stated, unit, last):
+    y = pd.DataFrame({"time": np.arange(1, 201) * pd.Timedelta(step), "died": [1, 0] * 100})
+    observed, _ = read_outcome(y, Outcome(time_unit=stated), kind="survival")
+    assert (observed.outcome.time_unit, observed.time[-1]) == (unit, last)

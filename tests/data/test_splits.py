@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoscore.data.outcomes import Binary
-from autoscore.data.splits import folds, repeating_patient, split_rows
+from autoscore.data.splits import folds, split_rows
 
 SEEDS = st.integers(0, 10**6)
 
@@ -92,8 +92,3 @@ def test_by_default_the_latest_fifth_is_tested_and_undated_rows_are_left_out():
 def test_mistakes_are_named(options, refused):
     with refused():
         split_rows(visits(100)[0], **options)
-
-
-def test_repeat_patients_are_found_by_name():
-    table = pd.DataFrame({"subject_id": np.arange(100), "Patient ID": np.arange(100) // 2})
-    assert (repeating_patient(table), repeating_patient(table[["subject_id"]])) == ("Patient ID", None)

@@ -1,8 +1,9 @@
 """The data check: which columns can be predictors, how each was read, and what was noticed."""
 
 import math
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -10,14 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from autoscore.card.cells import Mask, distinct_cells, match_levels, read_number, read_numbers
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.data.check.kinds import ColumnReading, read_column
+from autoscore.data.check.leaks import suspects
 from autoscore.data.check.ranges import within
-from autoscore.data.check.roles import Direction, divisions_of, giveaway, timing_of
+from autoscore.data.check.roles import Direction
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn, stride
 from autoscore.data.endpoints import MOST_GRADES
 from autoscore.data.headers import parse_header
@@ -29,8 +30,6 @@ MOST_COLUMNS = 5000
 _FEW_GROUPS, _ROWS_PER_GROUP = 30, 20
 
 _UNDECLARED = Declared()
-_WAY_IN = "To use {} all the same, name it with `keep`."
-_WAY_OUT = "If it is not known at the time of scoring, leave it out with `ignore`."
 _REASONS = {
     "identifier": "it is an identifier",
     "date": "it is a date, or part of one",
@@ -42,9 +41,6 @@ _REASONS = {
     "empty": "it has no usable values",
     "constant": "it is the same for every patient",
 }
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-_SCREENED_COLUMNS = 5
 
 
 class _Held(NamedTuple):
@@ -111,16 +107,24 @@ def check_columns(
     ]
     held = {each.name: reason for each in readings if (reason := _unusable(each, each.name in kept))}
     usable = [each.column for each in readings if each.column and each.name not in held]
-    leaks, findings = _leaks_and_gaps(usable, observed, kept)
-    held |= leaks
+    findings = []
+    for name, (why, excused) in suspects(usable, observed).items():
+        if excused or name in kept:
+            message = (
+                f"{name!r} may give the outcome away, since {why}. It can still be chosen. If it is not "
+                "known at the time of scoring, leave it out with `ignore`."
+            )
+            findings.append(Finding("leak", name, message, concern=True))
+        else:
+            held[name] = _Held("leak", why)
     held |= _duplicates([each for each in usable if each.name not in held], kept)
     held = {name: held[name] for name in names if name in held}  # In the table's order.
     used = [each for each in readings if each.column and each.name not in held]
+    columns = [each.column for each in used if each.column]
     findings += [finding for each in used for finding in each.findings]
-    findings += _left_out(held)
-    findings += _repeated_rows(readings, cells) + _non_events(observed)
+    findings += [*_many_gaps(columns), *_left_out(held), *_non_events(observed)]
     return DataCheck(
-        columns=_labelled_apart([each.column for each in used if each.column]),
+        columns=_labelled_apart(columns),
         findings=tuple(sorted(findings, key=lambda finding: not finding.concern)),
         subgroups=tuple(
             each.name for each, own in zip(readings, cells, strict=True) if _is_subgroup(each, own)
@@ -179,83 +183,62 @@ def _is_constant(column: Column) -> bool:
 
 
 def _duplicates(columns: Sequence[Column], kept: set[str]) -> dict[str, _Held]:
-    kept_first = sorted(columns, key=lambda column: column.name not in kept)
-    return {
-        name: _Held("duplicate", f"it repeats {original!r}")
-        for name, original in repeated_columns(kept_first).items()
-        if name not in kept
-    }
+    """Hold out each column that says exactly what an earlier one, or a kept one, does."""
+    columns = sorted(columns, key=lambda column: column.name not in kept)
+    samples = [_signature(column, 200) for column in columns]
+    shared, held = Counter(samples), {}
+    first: dict[bytes, str] = {}
+    for column, sample in zip(columns, samples, strict=True):
+        if shared[sample] > 1:
+            original = first.setdefault(blake2b(_signature(column, sys.maxsize)).digest(), column.name)
+            if column.name not in (original, *kept):
+                held[column.name] = _Held("duplicate", f"it repeats {original!r}")
+    return held
+
+
+def _signature(column: Column, size: int) -> bytes:
+    """Return what a column says in about `size` of its rows."""
+    if isinstance(column, NumericColumn):
+        return (np.fmax(column.values[stride(len(column.values), size)], -1e300) + 0).tobytes()
+    codes = column.codes[stride(len(column.codes), size)]
+    # Levels are numbered as they appear, so that `sex` and `is_male` say the same.
+    return (pd.factorize(codes)[0].astype(np.int16) | -(codes < 0).astype(np.int16)).tobytes()
 
 
 def _gaps(column: Column) -> Mask:
     return np.isnan(column.values) if isinstance(column, NumericColumn) else column.codes < 0
 
 
-def _leaks_and_gaps(
-    columns: Sequence[Column], observed: Observed, kept: set[str]
-) -> tuple[dict[str, _Held], list[Finding]]:
-    divisions, leaks, findings = divisions_of(observed), {}, []
+def _many_gaps(columns: Sequence[Column]) -> Iterator[Finding]:
     for column in columns:
-        name, gaps = column.name, _gaps(column)
-        share = np.count_nonzero(gaps) / len(gaps)
-        if found := giveaway(column, gaps if share else None, divisions):
-            leaks[name] = found
-            continue
-        if timing_of(name) == "later" and name not in kept:
-            message = f"{name!r} sounds like something known only afterwards. {_WAY_OUT}"
-            findings.append(Finding("timing", name, message, concern=True))
-        if share >= 0.2:
-            findings.append(
-                Finding("gaps", name, f"{name!r} is not recorded in {min(share, 0.99):.0%} of rows.")
+        gaps = _gaps(column)
+        if (share := np.count_nonzero(gaps) / len(gaps)) >= 0.2:
+            yield Finding(
+                "gaps", column.name, f"{column.name!r} is not recorded in {min(share, 0.99):.0%} of rows."
             )
-    # With nothing else to go on, clean separation is more likely an exercise than a leak.
-    exercise = len(leaks) == len(columns) and "later" not in map(timing_of, leaks)
-    held = {}
-    for name, (how, excused) in leaks.items():
-        if exercise or excused or name in kept:
-            message = f"{name!r} may give the outcome away, since {how}. It can still be chosen. {_WAY_OUT}"
-            findings.append(Finding("leak", name, message, concern=True))
-        else:
-            held[name] = _Held("leak", f"it gives the outcome away, since {how}")
-    return held, findings
 
 
-def _left_out(held: dict[str, _Held]) -> list[Finding]:
-    """Name each column that is left out, and raise one concern for all that give the outcome away."""
-    doubtful = [
-        name
-        for name, (kind, _) in held.items()
-        if kind in ("leak", "outcome") and not name.startswith("outcome_")
+def _left_out(held: dict[str, _Held]) -> Iterator[Finding]:
+    """Name each column that is left out, and raise one concern for all that may come after the decision."""
+    later = [
+        name for name in held if held[name].kind in ("leak", "outcome") and not name.startswith("outcome_")
     ]
-    findings = []
     for name, (kind, reason) in held.items():
-        alone = doubtful == [name]
-        way_in = f" {_WAY_IN.format('it')}" if alone or kind == "subgroup" else ""
-        findings.append(
-            Finding(kind, name, f"{name!r} is left out: {reason}.{way_in}", alone or kind == "unreadable")
+        alone = later == [name]
+        way_in = " To use it all the same, name it with `keep`." if alone or kind == "subgroup" else ""
+        message = f"{name!r} is left out: {reason}.{way_in}"
+        yield Finding(kind, name, message, alone or kind == "unreadable", "keep" if alone else "")
+    if len(later) > 1:
+        message = (
+            f"{listing(later, 20)} are left out: each is an outcome, gives the outcome away, or seems to be "
+            "known only afterwards. To use one all the same, name it with `keep`."
         )
-    if len(doubtful) > 1:
-        message = f"{listing(doubtful, 20)} are left out: each is an outcome, or gives the outcome away."
-        findings.append(Finding("leak", "", f"{message} {_WAY_IN.format('one')}", concern=True))
-    return findings
-
-
-def _repeated_rows(readings: Sequence[ColumnReading], cells: "Sequence[pd.Series[Any]]") -> list[Finding]:
-    """Count duplicates, where the columns are varied enough that two patients would not match by chance."""
-    variety = sum(math.log(max(each.distinct / 2, 1)) for each in readings)
-    if not cells or variety < math.log(100 * len(cells[0])):
-        return []
-    order = sorted(
-        range(len(cells)), key=lambda at: (cells[at].dtype.kind not in "iuf", -readings[at].distinct)
-    )
-    count = count_repeated_rows([cells[at] for at in order])
-    message = f"{count:,} row(s) repeat an earlier row in every column. They were kept; remove any copies."
-    return [Finding("duplicate_rows", "", message, count > 0.01 * len(cells[0]))] if count else []
+        yield Finding("leak", "", message, concern=True, reversed_by="keep")
 
 
 def _non_events(observed: Observed) -> list[Finding]:
     """Name the values that count as no event, if there are several: "Deceased" may stand beside "Died"."""
-    if len(others := observed.non_events) < 2:
+    if len(others := observed.non_events) < 2 or observed.censored:
         return []
     values = listing(others, 12) if len(others) <= MOST_GRADES else f"{len(others):,} other values"
     message = (
@@ -301,59 +284,3 @@ def _row(reading: ColumnReading, reason: str) -> dict[str, Any]:
         "unreadable": reading.unreadable,
         "left_out_because": reason,
     }
-
-
-def repeated_columns(columns: Sequence[Column]) -> dict[str, str]:
-    """Return, for each column that says exactly what an earlier one does, the name of that one."""
-    samples = [_signature(column, 200) for column in columns]
-    shared = Counter(samples)
-    first: dict[bytes, str] = {}
-    originals = {
-        column.name: first.setdefault(blake2b(_signature(column, None)).digest(), column.name)
-        for column, sample in zip(columns, samples, strict=True)
-        if shared[sample] > 1
-    }
-    return {name: original for name, original in originals.items() if name != original}
-
-
-def count_repeated_rows(columns: "Sequence[pd.Series[Any]]") -> int:
-    """Count the rows that equal an earlier one. Give the most varied columns first: they screen the rest."""
-    key = np.zeros(len(columns[0]), np.uint64)
-    for column in columns[:_SCREENED_COLUMNS]:
-        _mix(key, column)
-    ordered = np.sort(key)
-    shared = ordered[1:][ordered[1:] == ordered[:-1]]
-    if not len(shared):
-        return 0
-    # A table of the keys' top bits finds the suspects several times faster than a search does.
-    marked = np.zeros(1 << 22, bool)
-    marked[shared >> np.uint64(42)] = True
-    suspects = np.flatnonzero(marked[key >> np.uint64(42)])
-    key = key[suspects]
-    for at, column in enumerate(columns[_SCREENED_COLUMNS:], 1):
-        _mix(key, column.array[suspects])
-        if at % 4 == 0:
-            still = pd.Index(key).duplicated(keep=False)
-            suspects, key = suspects[still], key[still]
-            if not len(key):
-                return 0
-    return len(key) - len(pd.unique(key))
-
-
-def _mix(key: NDArray[np.uint64], cells: Any) -> None:
-    column = cells if isinstance(cells, pd.Series) else pd.Series(cells, copy=False)
-    plain = read_numbers(column) if column.dtype.kind == "f" else distinct_cells(column)[0].astype(np.int64)
-    key ^= plain.view(np.uint64)
-    key ^= key >> np.uint64(32)
-    key *= _MIXER
-
-
-def _signature(column: Column, size: int | None) -> bytes:
-    """Return what a column says in about `size` of its rows, or in all."""
-    cells = column.values if isinstance(column, NumericColumn) else column.codes
-    if size:
-        cells = cells[stride(len(cells), size)]
-    if isinstance(column, NumericColumn):
-        return (np.fmax(cells, -1e300) + 0).tobytes()
-    # Levels are numbered as they appear, so that `sex` and `is_male` say the same.
-    return (pd.factorize(cells)[0].astype(np.int16) | -(cells < 0).astype(np.int16)).tobytes()

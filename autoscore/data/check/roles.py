@@ -1,47 +1,39 @@
-"""Columns that are no predictors: identifiers, dates, bookkeeping, subgroups, scores and outcomes.
-
-A column gives the outcome away in one of two ways. It may all but determine the outcome. Or one of its states
-(a flag, or merely being recorded) may never be wrong, over far more rows than chance or a strong predictor
-allows. A name that sounds like an outcome lowers the bar for both.
-"""
+"""Columns that are no predictors by their names or their form: identifiers, dates, bookkeeping and outcomes."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from functools import lru_cache
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from autoscore.card.cells import Floats, Mask
+from autoscore.card.cells import Floats
 from autoscore.data.columns import Column, Glance, LevelColumn
 from autoscore.data.headers import Header, parse_header, qualifiers, vocabulary
-from autoscore.data.outcomes import Observed, Survival
 from autoscore.data.vitals import candidates
 
+Role = Literal["identifier", "date", "free_text", "bookkeeping", "subgroup", "outcome", "unreadable"]
+Direction = Literal["higher", "lower"]
 # An "outcome" is known only afterwards, a "later" one often is, and an "outcome_like" one sometimes.
-Timing = Literal["outcome", "later", "outcome_like", "beforehand", "unknown"]
+# What is of the "stay" is known when the patient leaves.
+Timing = Literal["outcome", "later", "stay", "outcome_like", "beforehand", "unknown"]
 
 _PERIOD = re.compile(r"\d+[a-z]{0,6}")
-_FOLLOW_UP = re.compile(
-    r"followup(time|hours|days|weeks|months|years)|(time|days|months|years)(toevent|offollowup)"
-)
-_DEATH = frozenset(["died", "death", "dead", "mortality", "survival"])
-
-_PAIRS = 96
-_SETTLES = "tells almost without fail who had the outcome"
-
-# Patients without the event, and with it.
-Counts = tuple[int, int]
+_SPAN = "(?:time|hours|days|weeks|months|years)"
+TIME_TO = re.compile(f"{_SPAN}(?:to|until|till)(?!tal)(.+)")
+_FOLLOW_UP = re.compile(f"followup{_SPAN}|{_SPAN}(offollowup|(to|until)(event|death|recur|relapse|progress))")
+_LATER = re.compile(r"\b(follow up|post op|post discharge|(at|after) \d+ ?(d|days?|w|weeks?|m|months?))\b")
+_CALENDAR = {"month": 12, "quarter": 4, "week": 53}
+_OF_THE_VISIT = frozenset(["visit", "arrival", "admission", "admit", "calendar", "study", "of", "year"])
+# Dates as Excel's days, as 20240331, and as Unix seconds and milliseconds.
+_DATE_NUMBERS = ((10_000, 80_000), (19_000_101, 22_001_231), (5e8, 4e9), (5e11, 4e12))
 
 
 @lru_cache(maxsize=8192)
 def timing_of(name: str) -> Timing:
-    """Judge a whole name, never one word of it.
+    """Say when a column was probably known, from the whole of its name.
 
     >>> [timing_of(name) for name in ("death_30d", "icu_los", "status", "lactate", "dead_space", "smoking_status")]
-    ['outcome', 'later', 'outcome_like', 'beforehand', 'unknown', 'unknown']
+    ['outcome', 'stay', 'outcome_like', 'beforehand', 'unknown', 'unknown']
     """
     header = parse_header(name)
     if header.has("earlier"):
@@ -49,25 +41,31 @@ def timing_of(name: str) -> Timing:
     if header.words[:1] == ("outcome",) or _FOLLOW_UP.search("".join(header.words)):
         return "outcome"
     words = {_PERIOD.sub("", word) for word in header.words} - vocabulary("outcome_filler") - {""}
-    if words and words <= vocabulary("outcome") | vocabulary("later") | vocabulary("outcome_like"):
-        if words & vocabulary("outcome"):
-            return "outcome"
+    plain = bool(words) and words <= vocabulary("outcome") | vocabulary("later") | vocabulary("outcome_like")
+    if plain and words & vocabulary("outcome"):
+        return "outcome"
+    if header.measurement or candidates(name) or header.says_only("background"):
+        return "beforehand"
+    if not header.has("not_own"):
         # "time" alone is usually the follow-up, but "admission_time" is not.
-        later = words & vocabulary("later") - {"time"} or header.words == ("time",)
-        return "later" if later else "outcome_like"
-    if not (_DEATH.isdisjoint(header.words) or header.has("not_own")):
-        return "later"
-    known = header.measurement or candidates(name) or header.says_only("background")
-    return "beforehand" if known else "unknown"
+        later = (plain and words & vocabulary("later") - {"time"}) or header.words == ("time",)
+        if later or header.has("death") or header.has("afterwards") or _LATER.search(" ".join(header.words)):
+            return "later"
+        if _is_of_the_stay(header):
+            return "stay"
+    return "outcome_like" if plain else "unknown"
 
 
-Role = Literal["identifier", "date", "free_text", "bookkeeping", "subgroup", "outcome", "unreadable"]
-Direction = Literal["higher", "lower"]
-
-_CALENDAR = {"month": 12, "quarter": 4, "week": 53}
-_OF_THE_VISIT = frozenset(["visit", "arrival", "admission", "admit", "calendar", "study", "of", "year"])
-# Dates as Excel's days, as 20240331, and as Unix seconds and milliseconds.
-_DATE_NUMBERS = ((10_000, 80_000), (19_000_101, 22_001_231), (5e8, 4e9), (5e11, 4e12))
+def _is_of_the_stay(header: Header) -> bool:
+    leaving = header.has("leaving") and not header.has("secretion") and header.words != ("discharge",)
+    # "Time in ED" is a time spent, but "ED time" may be the hour.
+    rest = set(header.words) - vocabulary("setting") - {"in", "on", "of", "total", "spent", "number"}
+    spent = (
+        header.has("setting")
+        and rest <= vocabulary("duration")
+        and (rest > {"time"} or "time" not in rest or "in" in header.words)
+    )
+    return leaving or header.has("stay") or (spent and bool(rest))
 
 
 @lru_cache(maxsize=8192)
@@ -85,7 +83,8 @@ def role_by_name(name: str) -> Role | None:
         return "subgroup"
     if _is_surely_an_identifier(header) or _may_be_an_identifier(header):
         return "identifier"
-    return "bookkeeping" if "".join(header.words) in vocabulary("bookkeeping") else None
+    clerical = "".join(header.words) in vocabulary("bookkeeping") or header.words[:1] == ("redcap",)
+    return "bookkeeping" if clerical else None
 
 
 def borne_out(name: str, column: Column | None, glance: Glance | None) -> Role | None:
@@ -94,7 +93,11 @@ def borne_out(name: str, column: Column | None, glance: Glance | None) -> Role |
     levels = column.levels if isinstance(column, LevelColumn) else ()
     if role is None:
         names_sets = len(levels) > 1 and vocabulary("study_sets").issuperset(map(str.lower, levels))
-        return "bookkeeping" if names_sets else None
+        # REDCap gives each form a status: 0 for incomplete, 1 for unverified and 2 for complete.
+        of_a_form = header.words[-1:] == ("complete",) and (
+            glance.high == 2 if glance else "Complete" in levels
+        )
+        return "bookkeeping" if names_sets or of_a_form else None
     if role in ("outcome", "bookkeeping"):
         return role
     if column is None or (glance and not glance.whole):
@@ -180,133 +183,3 @@ def _is_numbering(values: Floats, glance: Glance) -> bool:
     consecutive = np.count_nonzero(steps == 1) > 0.95 * different
     # Where patients come back, their numbers repeat.
     return bool(even and (long or (consecutive and different > 150 and (in_order or repeats < different))))
-
-
-@dataclass(frozen=True)
-class Bar:
-    """How much evidence holds a column out."""
-
-    # Sensitivity plus specificity, less 1.
-    separation: float
-    # A state is never wrong if chance would give at least `expected` exceptions and it has this share of them.
-    expected: float
-    exceptions: float
-
-
-_ANY_NAME = Bar(separation=0.95, expected=40, exceptions=0.015)
-_OUTCOME_NAME = Bar(separation=0.8, expected=8, exceptions=0.06)
-
-
-@dataclass(frozen=True, eq=False)
-class Division:
-    """A division of the patients in two by their outcome."""
-
-    event: Mask
-    # Whether states that are never wrong count against a column, as well as separation.
-    one_sided: bool = True
-
-    @cached_property
-    def sizes(self) -> Counts:
-        events = int(np.count_nonzero(self.event))
-        return len(self.event) - events, events
-
-    @cached_property
-    def pairs(self) -> NDArray[np.intp]:
-        """Some rows without the event, and as many with it."""
-        sides = (np.flatnonzero(~self.event), np.flatnonzero(self.event))
-        return np.array([rows[np.linspace(0, len(rows) - 1, _PAIRS).astype(np.intp)] for rows in sides])
-
-
-def divisions_of(observed: Observed) -> list[Division]:
-    """Return the divisions that a column might give away."""
-    *milder, gravest = observed.divisions
-    # Of many grades, six or so cuts are enough.
-    divisions = [Division(worse, one_sided=False) for worse in milder[:: (len(milder) + 1) // 6 + 1]]
-    divisions.append(Division(gravest))
-    if isinstance(observed, Survival):
-        divisions.append(Division(observed.time < np.median(observed.time), one_sided=False))
-    return [division for division in divisions if min(division.sizes) >= 5]
-
-
-class Giveaway(NamedTuple):
-    """How a column gives the outcome away. It is `excused` if it is plainly known beforehand."""
-
-    how: str
-    excused: bool = False
-
-
-def giveaway(column: Column, gaps: Mask | None, divisions: list[Division]) -> Giveaway | None:
-    """Say how a column gives the outcome away, if it does. `gaps` is None if it has none."""
-    timing = timing_of(column.name)
-    bar = _ANY_NAME if timing in ("beforehand", "unknown") else _OUTCOME_NAME
-    for division in divisions:
-        if gaps is not None and (how := _judge_flag(gaps, division, bar)):
-            return Giveaway(f"just whether it is recorded {how}")
-        if isinstance(column, LevelColumn):
-            flag = len(column.levels) <= 2 or timing in ("outcome", "later")
-            how = _judge(_level_counts(column, division), division, bar, flag=flag)
-            plausible = how != _SETTLES
-        else:
-            how, plausible = _judge_numbers(column.values, division, bar), True
-        if how:
-            return Giveaway(f"it {how}", plausible and timing == "beforehand")
-    return None
-
-
-def _judge_flag(rows: Mask, division: Division, bar: Bar) -> str:
-    marked = _split(rows, division)
-    return _judge(
-        [marked, (division.sizes[0] - marked[0], division.sizes[1] - marked[1])], division, bar, flag=True
-    )
-
-
-def _split(rows: Mask, division: Division) -> Counts:
-    events = int(np.count_nonzero(rows & division.event))
-    return int(np.count_nonzero(rows)) - events, events
-
-
-def _level_counts(column: LevelColumn, division: Division) -> Sequence[Counts]:
-    """Return the patients without and with the event at each level, the gaps first."""
-    count = len(column.levels)
-    if count <= 8:
-        return [_split(column.codes == code, division) for code in range(-1, count)]
-    counts = np.bincount((column.codes + 1) * 2 + division.event, minlength=2 * count + 2).tolist()
-    return list(zip(counts[::2], counts[1::2], strict=True))
-
-
-def _judge(states: Sequence[Counts], division: Division, bar: Bar, *, flag: bool) -> str:
-    """Judge a table of states by outcome. Only in a `flag` is one unerring state enough."""
-    sizes, total = division.sizes, len(division.event)
-    apart = sum(abs(state[1] / sizes[1] - state[0] / sizes[0]) for state in states if sum(state) >= 5) / 2
-    if total >= 50 and min(sizes) >= 10 and apart >= bar.separation:
-        return _SETTLES
-    for rare in (0, 1) if division.one_sided else ():
-        covered = 0
-        for state in states:
-            expected = sum(state) * sizes[rare] / total
-            covered += sum(state) * (expected >= bar.expected and state[rare] <= bar.exceptions * expected)
-        if covered and (flag or covered >= (0.5, 0.8)[rare] * sizes[1 - rare]):
-            share = ("all or nearly all", "none or hardly any")[rare]
-            return f"picks out {covered:,} patients, {share} of whom had the event"
-    return ""
-
-
-def _judge_numbers(values: Floats, division: Division, bar: Bar) -> str:
-    without, with_event = values[division.pairs]
-    # Such as days in intensive care, which are 0 unless the patient was admitted.
-    if np.count_nonzero(without) <= 1 and (how := _judge_flag(values > 0, division, bar)):
-        return how
-    above, below = np.count_nonzero(with_event > without), np.count_nonzero(with_event < without)
-    if min(above, below) > (1.1 - bar.separation) * 0.6 * (above + below) or above + below < _PAIRS / 10:
-        return ""
-    sides = [np.sort(values[rows & ~np.isnan(values)]) for rows in (~division.event, division.event)]
-    rarer, recorded = min(map(len, sides)), sum(map(len, sides))
-    if rarer < 10 or recorded < 50:
-        return ""
-    # A true measurement may part a few patients almost cleanly, so among few only a clean break counts.
-    if bar is _ANY_NAME and recorded < 400:
-        parted = sides[0][-1] < sides[1][0] or sides[1][-1] < sides[0][0]
-        return _SETTLES if parted and rarer >= 30 and recorded >= 100 else ""
-    cuts = np.concatenate([side[:: len(side) // 500 + 1] for side in sides])
-    under = [side.searchsorted(cuts, "right") / len(side) for side in sides]
-    return _SETTLES if np.abs(under[0] - under[1]).max() >= bar.separation else ""
