@@ -59,7 +59,10 @@ def invalid_fields(
     Where the fields came as keywords, `keyword_at` gives the keyword behind a place, to name in its stead.
     """
     faults, settings = [], []
-    for fault in error.errors()[:_MOST_FAULTS]:
+    # A list whose entries are faulty is also said to be too short, though it is not.
+    within = {fault["loc"][:end] for fault in error.errors() for end in range(len(fault["loc"]))}
+    true = [fault for fault in error.errors() if fault["type"] != "too_short" or fault["loc"] not in within]
+    for fault in true[:_MOST_FAULTS]:
         parts = [str(part) for part in fault["loc"] if "[" not in str(part)]
         if fault["type"] == "extra_forbidden":
             problem = "unknown field; check its spelling"

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -11,6 +12,7 @@ from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, Unused
 from autoscore import __version__
 from autoscore.card.errors import InputError
 from autoscore.cli.terminal import OPTIONS, as_typed
+from autoscore.study.outputs import STOP_SIGNALS
 
 # The module of each command.
 COMMANDS = {
@@ -46,20 +48,24 @@ def run(arguments: Sequence[str]) -> int:
         app.command(command, name=name, sort_key=position)
     OPTIONS.set(options_of(app[named[0]]) if named else {})
     try:
-        return int(app(list(arguments), exit_on_error=False, print_error=False) or 0)
+        status = int(app(list(arguments), exit_on_error=False, print_error=False) or 0)
+        sys.stdout.flush()
+        return status
     except CycloptsError as error:
-        print(
-            f"Error: {_in_plain_words(error)} See `{' '.join(['autoscore', *named])} --help`.",
-            file=sys.stderr,
-        )
+        command = " ".join(["autoscore", *named])
+        print(f"Error: {_in_plain_words(error)} See `{command} --help`.", file=sys.stderr)
     except InputError as error:
         print(f"Error: {as_typed(str(error))}", file=sys.stderr)
     except KeyboardInterrupt:
         print("Interrupted. Earlier results are as they were.", file=sys.stderr)
         return 130
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+    except OSError as error:
+        # Python would try the same write again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has seen enough.
+            return 141
+        place = error.filename or "The output is incomplete"
+        print(f"Error: {place}: {error.strerror or error}.", file=sys.stderr)
     return 2
 
 
@@ -84,11 +90,9 @@ def _in_plain_words(error: CycloptsError) -> str:
         )
     if isinstance(error, MissingArgumentError) and error.argument and not error.tokens_so_far:
         name = error.argument.name
-        return (
-            "Say where the results go, with --out and a name."
-            if name == "--out"
-            else f"{name} is missing its value."
-        )
+        if name == "--out":
+            return "Say where the results go, with --out and a name."
+        return f"{name} is missing its value."
     return str(error)
 
 
@@ -96,6 +100,10 @@ def main() -> None:
     # A short command is mostly imports. Spare it the search for plug-ins, and for garbage where there is none.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     gc.set_threshold(100_000)
+    # Unwind, so that no draft with patients' rows is left behind. A signal that `nohup` ignores stays ignored.
+    for each in STOP_SIGNALS:
+        if signal.getsignal(each) == signal.SIG_DFL:
+            signal.signal(each, lambda number, _: sys.exit(128 + number))
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

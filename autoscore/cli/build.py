@@ -27,6 +27,7 @@ def build(
     data: Annotated[str | None, _FIRST] = None,
     outcome: Annotated[str | None, _OUTCOME] = None,
     event: Annotated[list[str] | None, _OUTCOME] = None,
+    competing: Annotated[list[str] | None, _OUTCOME] = None,
     grade: Annotated[list[str] | None, _OUTCOME] = None,
     follow_up: Annotated[str | None, _OUTCOME] = None,
     horizon: Annotated[list[float] | None, _OUTCOME] = None,
@@ -39,6 +40,8 @@ def build(
     keep: Annotated[list[str] | None, _TABLE] = None,
     weight: Annotated[str | None, _TABLE] = None,
     sheet: Annotated[str | None, _TABLE] = None,
+    encoding: Annotated[str | None, _TABLE] = None,
+    decimal: Annotated[Literal[".", ","] | None, _TABLE] = None,
     n_variables: Annotated[int | None, _CARD] = None,
     method: Annotated[Literal["optimized", "classic"] | None, _CARD] = None,
     preset: Annotated[Literal["ward"] | None, _CARD] = None,
@@ -81,6 +84,9 @@ def build(
         The column to predict.
     event
         A value that counts as the event. Not needed for 1, true or yes.
+    competing
+        For time to event, a value that rules the event out, such as death. It counts as censoring, which
+        overstates risks.
     grade
         For a graded outcome, each grade in turn, from the best to the worst.
     follow_up
@@ -92,7 +98,8 @@ def build(
     outcome_label
         The outcome's name on the card.
     patient
-        The column that identifies patients, so that none is both fitted and tested.
+        The column that identifies patients, so that none is both fitted and tested. Found unasked where rows
+        repeat; none says that no patient returns.
     date
         A column of dates; the latest rows are then the test rows.
     day_first
@@ -105,6 +112,10 @@ def build(
         A column of sample weights.
     sheet
         The sheet of a workbook.
+    encoding
+        The encoding of the file's text, such as cp1250, if it is misjudged.
+    decimal
+        The decimal mark, where the file leaves 1,234 or 1.234 open.
     n_variables
         The most items on the card; 6 unless given.
     method

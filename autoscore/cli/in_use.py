@@ -11,9 +11,6 @@ from cyclopts import Parameter
 from autoscore.card.errors import Finding, InputError
 from autoscore.cli.terminal import as_typed, bullets, progress, say
 
-Columns = Annotated[list[str] | None, Parameter(name="--column")]
-Units = Annotated[list[str] | None, Parameter(name="--unit")]
-
 
 def _pairs(typed: list[str] | None, option: str) -> dict[str, str]:
     """Read the values of an option such as --column.
@@ -33,8 +30,38 @@ def _pairs(typed: list[str] | None, option: str) -> dict[str, str]:
 
 @Parameter(name="*", show_default=False)
 @dataclass(frozen=True, kw_only=True)
-class TableOptions:
-    """How to read the table.
+class FileOptions:
+    """How to read the table's columns.
+
+    Parameters
+    ----------
+    columns
+        VARIABLE=COLUMN, where the table has another name for one of the card's inputs.
+    units
+        VARIABLE=UNIT, where the table has another unit, as in temperature=F.
+    sheet
+        The sheet of a workbook.
+    encoding
+        The encoding of the file's text, such as cp1250, if it is misjudged.
+    decimal
+        The decimal mark, where the file leaves 1,234 or 1.234 open.
+    """
+
+    columns: Annotated[list[str] | None, Parameter(name="--column")] = None
+    units: Annotated[list[str] | None, Parameter(name="--unit")] = None
+    sheet: str | None = None
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    def settings(self) -> dict[str, Any]:
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return given | {"columns": _pairs(self.columns, "--column"), "units": _pairs(self.units, "--unit")}
+
+
+@Parameter(name="*", show_default=False)
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(FileOptions):
+    """How to read the table's columns, its outcome and its dates.
 
     Parameters
     ----------
@@ -50,12 +77,6 @@ class TableOptions:
         Use the rows up to and including this year, month or day.
     day_first
         How to read dates such as 01/02/2024.
-    columns
-        VARIABLE=COLUMN, where the table has another name for one of the card's inputs.
-    units
-        VARIABLE=UNIT, where the table has another unit, as in temperature=F.
-    sheet
-        The sheet of a workbook.
     """
 
     event: list[str] = field(default_factory=list)
@@ -64,18 +85,9 @@ class TableOptions:
     start: Annotated[str | None, Parameter(name="--from")] = None
     end: Annotated[str | None, Parameter(name="--to")] = None
     day_first: Annotated[bool | None, Parameter(negative="--month-first")] = None
-    columns: Columns = None
-    units: Units = None
-    sheet: str | None = None
-
-    def settings(self) -> dict[str, Any]:
-        return asdict(self) | {
-            "columns": _pairs(self.columns, "--column"),
-            "units": _pairs(self.units, "--unit"),
-        }
 
 
-_AS_IT_COMES = TableOptions()
+_AS_IT_COMES, _AS_NAMED = TableOptions(), FileOptions()
 
 
 def validate(
@@ -233,16 +245,7 @@ SHOWN_REFUSALS = 5
 _WAY_OUT = "Row 1 is the first patient. Correct each value, or empty its cell if nothing was recorded."
 
 
-def score(
-    card: str,
-    data: Path,
-    /,
-    *,
-    out: Path | None = None,
-    columns: Columns = None,
-    units: Units = None,
-    sheet: str | None = None,
-) -> int:
+def score(card: str, data: Path, /, *, out: Path | None = None, table: FileOptions = _AS_NAMED) -> int:
     """Give each patient in a table a total, a risk and any alert.
 
     Writes the table's rows as CSV, with the results in new columns.
@@ -257,18 +260,10 @@ def score(
         The table of patients: CSV, Excel, Parquet, SPSS, Stata or SAS.
     out
         The CSV file to write, in place of standard output.
-    columns
-        VARIABLE=COLUMN, where the table has another name for one of the card's inputs.
-    units
-        VARIABLE=UNIT, where the table has another unit, as in temperature=F.
-    sheet
-        The sheet of a workbook.
     """
     from autoscore.study.score import score_table
 
-    scored = score_table(
-        card, data, columns=_pairs(columns, "--column"), units=_pairs(units, "--unit"), sheet=sheet
-    )
+    scored = score_table(card, data, **table.settings())
     if out:
         scored.save(out)
     else:

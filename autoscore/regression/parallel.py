@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
@@ -20,7 +21,9 @@ def kernel(function: Callable[..., Answer]) -> Callable[..., Answer]:
 
     Numba's cache watches only a kernel's own file: after editing one, touch the files whose kernels call it.
     """
-    compiled: Callable[..., Answer] = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled: Callable[..., Answer] = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # With nowhere to write, each run compiles afresh.
+        compiled.enable_caching()  # type: ignore[attr-defined]
     return compiled
 
 

@@ -30,6 +30,7 @@ def build(
     out: StrPath | None = None,
     outcome: str | None = None,
     event: Any = None,
+    competing: Any = None,
     grades: Sequence[Any] | None = None,
     kind: Kind | None = None,
     follow_up: str | None = None,
@@ -111,6 +112,8 @@ def build(
         The column to predict, and its name on the card.
     event
         The value or values that count as the event. Not needed for 1, true or yes.
+    competing
+        For time to event, the value or values that rule the event out, such as death.
     grades, kind
         For a graded outcome, the grades from the best to the worst. Numbers that rise with severity need
         only the kind "ordinal".
@@ -123,7 +126,8 @@ def build(
     layout, stage
         With a layout, the source is a folder of raw hospital tables, read as they stand at this stage.
     patient
-        The column that identifies patients, so that none is both fitted and tested.
+        The column that identifies patients, so that none is both fitted and tested. It is found unasked
+        where rows repeat; "none" says that no patient returns.
     date, day_first
         A column of dates, which makes the latest rows the test rows; and how to read 01/02/2024.
     weight

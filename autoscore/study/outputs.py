@@ -6,9 +6,11 @@ only by the same kind of job, and only if nobody has changed it since.
 
 import hashlib
 import json
+import os
 import shutil
 import signal
 import threading
+import time
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from os import PathLike
@@ -18,6 +20,10 @@ from secrets import token_hex
 from autoscore.card.errors import InputError
 
 LEDGER = ".autoscore.json"
+# The signals that ask a job to stop, of those that this system has.
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")]
+# A lock that is held for longer than this was left by a job that was killed.
+_LOCK_SECONDS = 30
 
 StrPath = str | PathLike[str]
 
@@ -58,7 +64,9 @@ def _staged(folder: Path, job: str, expected: list[str]) -> Iterator[Path]:
     draft = folder / f".autoscore-draft-{token_hex(4)}"
     try:
         _refuse_clashes(folder, job, expected)
-        draft.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        # Drafts are the user's own. On Windows the files would keep this restriction, so they inherit instead.
+        draft.mkdir(0o777 if os.name == "nt" else 0o700, parents=True)
         yield draft
     except OSError as error:
         cause = error.strerror or error
@@ -74,20 +82,40 @@ def _publish(draft: Path, folder: Path, job: str, earlier: list[str]) -> None:
     """Move the draft's files into place, and remove those of `earlier` that are ours and now out of date."""
     files = sorted(path for path in draft.rglob("*") if path.is_file() and path.name != LEDGER)
     written = {path.relative_to(draft).as_posix(): [job, _checksum(path)] for path in files}
-    ledger = _read_ledger(folder)
-    changed = [name for name, entry in written.items() if not _matches(folder / name, job, entry)]
-    _refuse_clashes(folder, job, changed)
-    stale = [name for name in earlier if name not in written and _matches(folder / name, job, ledger[name])]
-    kept = {name: entry for name, entry in ledger.items() if name not in stale}
-    (draft / LEDGER).write_text(json.dumps(kept | written, indent=1))
-    for name in changed:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    # Only renames remain, which need no disk space.
-    with _uninterrupted():
-        for name in [*changed, LEDGER]:
-            (draft / name).replace(folder / name)
-        for name in stale:
-            (folder / name).unlink()
+    with _locked(folder):
+        ledger = _read_ledger(folder)
+        changed = [name for name, entry in written.items() if not _matches(folder / name, job, entry)]
+        _refuse_clashes(folder, job, changed)
+        stale = [
+            name for name in earlier if name not in written and _matches(folder / name, job, ledger.get(name))
+        ]
+        kept = {name: entry for name, entry in ledger.items() if name not in stale}
+        (draft / LEDGER).write_text(json.dumps(kept | written, indent=1))
+        for name in changed:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):  # There is no earlier file, or the disk keeps no modes.
+                shutil.copymode(folder / name, draft / name)
+        # Only renames remain, which need no disk space.
+        with _uninterrupted():
+            for name in [*changed, LEDGER]:
+                (draft / name).replace(folder / name)
+            for name in stale:
+                (folder / name).unlink()
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Take turns at a folder's ledger. Making a folder is atomic on every system, and on network drives."""
+    lock, deadline = folder / ".autoscore-lock", time.monotonic() + _LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        time.sleep(0.01)
+    try:
+        yield
+    finally:
+        shutil.rmtree(lock, ignore_errors=True)
 
 
 def _refuse_clashes(folder: Path, job: str, names: list[str]) -> None:
@@ -125,12 +153,11 @@ def _checksum(path: Path) -> str:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C for a moment, so that old and new files are never left mixed."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Ignore Ctrl-C and its like for a moment, so that old and new files are never left mixed."""
+    in_main = threading.current_thread() is threading.main_thread()
+    handlers = {each: signal.signal(each, signal.SIG_IGN) for each in STOP_SIGNALS if in_main}
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
+        for each, handler in handlers.items():
+            signal.signal(each, handler or signal.SIG_DFL)

@@ -74,11 +74,13 @@ def score_table(
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> ScoredTable:
     """Score every row. `columns` gives the table's name for any input of the card, and `units` its unit."""
     loaded, opened, columns, units = (
         load_card(card),
-        open_table(data, sheet=sheet),
+        open_table(data, sheet=sheet, encoding=encoding, decimal=decimal),
         columns or {},
         units or {},
     )

@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -39,6 +39,7 @@ class OutcomeSettings(Settings):
     events: Annotated[tuple[Name, ...], Keyword("event")] = setting(
         (), "The values that count as the event. Not needed for 1, true or yes."
     )
+    competing: tuple[Name, ...] = setting((), "For time to event, the values that rule the event out.")
     grades: tuple[Name, ...] = setting((), "For a graded outcome, the grades from the best to the worst.")
     follow_up: Annotated[Text, NAMES_COLUMNS] = setting(
         "", "For time to event, the column of follow-up times."
@@ -48,8 +49,8 @@ class OutcomeSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.variable:
-            raise ValueError("name the column to predict with `outcome`, or as `variable` under [outcome]")
+        if self.competing and not self.follow_up:
+            raise ValueError("`competing` needs a column of follow-up times: name it with `follow_up`")
         if self.horizons and not self.follow_up:
             raise ValueError("horizons need a column of follow-up times: name it with `follow_up`")
         asked = {self.kind, "ordinal" if self.grades else None, "survival" if self.follow_up else None}
@@ -121,7 +122,7 @@ class Study(Settings):
     ignore: ColumnNames = setting((), "Columns to leave out of everything, such as those known only later.")
     keep: ColumnNames = setting((), "Columns to consider although they would be held out.")
     tuned_card: Text = setting("", "The file of a card to test, in place of deriving one.")
-    outcome: OutcomeSettings
+    outcome: OutcomeSettings = OutcomeSettings()
     split: SplitSettings = SplitSettings()
     card: CardSettings = CardSettings()
     columns: Annotated[dict[Name, Declared], NAMES_COLUMNS] = setting({}, "What you know of each column.")
@@ -134,6 +135,10 @@ class Study(Settings):
         if self.split.test_from and not self.date:
             raise ValueError("test periods need a column of dates: name it with `date`")
         return self
+
+    def matched(self, headers: Iterable[Any], source: str) -> Self:
+        """Spell each column as the table does. The patient "none" says that no patient returns."""
+        return super().matched([*headers, *["none"] * (self.patient == "none")], source)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
@@ -162,7 +167,7 @@ class Study(Settings):
     @classmethod
     def of(cls, keywords: Mapping[str, Any], start: Self | None = None) -> Self:
         """Make a study from `build`'s keywords, or change `start` by them. None leaves a setting as it is."""
-        fields = start.model_dump() if start else {"outcome": {}}
+        fields = start.model_dump() if start else {}
         given = {}
         for name, value in keywords.items():
             if name not in _PLACES:
@@ -179,9 +184,12 @@ class Study(Settings):
             return next((name for name, own in given.items() if tuple(place[: len(own)]) == own), None)
 
         try:
-            return cls.model_validate(fields)
+            study = cls.model_validate(fields)
         except ValidationError as error:
             raise invalid_fields(error, keyword_at=keyword_at) from None
+        if not study.outcome.variable:
+            raise InputError("Name the column to predict with `outcome`, or as `variable` under [outcome].")
+        return study
 
 
 _TABLES: dict[str, type[Settings]] = {

@@ -145,9 +145,12 @@ def test_a_damaged_or_absent_file_of_any_kind_is_named(read, tmp_path, name):
         ("a;b\n1.234;37,5\n987;38\n", {"a": [1234, 987], "b": [37.5, 38]}),
         ("a;b\n1,234;37,5\n2;38\n", {"a": [1.234, 2], "b": [37.5, 38]}),
         ("a;b\n1.025;37.5\n", {"a": [1.025], "b": [37.5]}),
-        ("a;b\n1,234;37\n", {"a": ["1.234 or 1234"], "b": [37]}),
-        ("a;b\n1.025;37,5\n", {"a": ["1.025 or 1025"], "b": [37.5]}),
-        ("a;b\n1.234;37\n987;38\n", {"a": ["1.234 or 1234", "987"], "b": [37, 38]}),
+        ("a;b\n1.025;37,5\n", {"a": [1025], "b": [37.5]}),
+        ('a,b\n"7,500",37.5\n', {"a": [7500], "b": [37.5]}),
+        ('a,b\n"<1,000",37.5\n"7,500",38\n', {"a": ["<1000", "7500"], "b": [37.5, 38]}),
+        ("a;b\n1.234;37,5\n012;38\n", {"a": ["1234", "012"], "b": [37.5, 38]}),
+        ("a;b\n?;37,5\n5;38\n", {"a": ["?", "5"], "b": [37.5, 38]}),
+        ("Age,Vital signs,\n,Pulse,SBP\n71,80,120\n", {"Age": [71], "Pulse": [80], "SBP": [120]}),
     ],
 )
 def test_small_and_doubtful_tables(read, content, expected):
@@ -242,7 +245,7 @@ def test_stata_and_sas(tmp_path, name, write):
 def test_the_layout_is_found_from_the_start_alone(tmp_path):
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(("Ward 7\n\né;b\n" + "é;2\n" * 400_000).encode())[:-9])
     start = inspect_text(tmp_path / "t.csv.gz")
-    assert (start.encoding, start.delimiter, start.skip, start.header) == ("utf_8", ";", 2, ["é", "b"])
+    assert (start.encoding, start.delimiter, start.skip, start.header) == ("utf-8", ";", 2, ["é", "b"])
 
 
 def test_ktas_as_published(real_data):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from charset_normalizer import from_bytes
+import chardet
 
 from autoscore.card.errors import InputError
 from autoscore.data.files.grid import CellGrid, IrregularError
@@ -16,7 +16,7 @@ from autoscore.data.files.rows import (
     SAMPLE_ROWS,
     Row,
     filled,
-    header_position,
+    find_header,
     note_texts,
     notes_below,
     usual_length,
@@ -27,9 +27,7 @@ START_BYTES = 1 << 20
 # Of two that fit equally, the earlier wins: commas also turn up inside numbers and names.
 _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"
-# A table has too few words to tell more apart: among all encodings, "°C" in UTF-8 can pass for Korean.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_32 cp1252"
-_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+_ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
 
 
 @dataclass(frozen=True)
@@ -43,15 +41,15 @@ class TextStart:
     header_lines: int
 
 
-def text_start(raw: bytes, name: str) -> TextStart:
+def text_start(raw: bytes, name: str, encoding: str | None) -> TextStart:
     """Find the layout from a file's first `START_BYTES`, which may stop in the middle of a row."""
     whole = raw if len(raw) < START_BYTES else raw[: raw.rfind(b"\n") + 1] or raw
-    return _start_of(*_decoded(whole, name), name)
+    return _start_of(*_decoded(whole, name, encoding), name)
 
 
-def delimited_grid(raw: bytes, name: str) -> CellGrid:
+def delimited_grid(raw: bytes, name: str, encoding: str | None) -> CellGrid:
     """Return the table in a text file. Rows of unequal length are refused, as their cells may have shifted."""
-    text, encoding = _decoded(raw, name)
+    text, encoding = _decoded(raw, name, encoding)
     start = _start_of(text, encoding, name)
     above = start.skip + start.header_lines
     head = sum(map(len, islice(io.StringIO(text[:START_BYTES]), above)))
@@ -60,21 +58,42 @@ def delimited_grid(raw: bytes, name: str) -> CellGrid:
     del text
     grid = CellGrid(start.header, body + b"\n" if body else b"", start.delimiter)
     with suppress(IrregularError, csv.Error):
-        if text_of_header.encode() not in body:
-            return _without_notes(grid)
+        if text_of_header.encode() not in body and not _may_swallow(whole := _without_notes(grid)):
+            return whole
     return _mended(grid, above, name)
 
 
-def _decoded(raw: bytes, name: str) -> tuple[str, str]:
-    match = from_bytes(raw, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False, threshold=1).best()
-    text = str(match).lstrip("\ufeff").rstrip("\x1a")
-    if match is None or len(_CONTROL.findall(text[:1000])) > 5 or "\0" * 256 in text:
+def _decoded(raw: bytes, name: str, encoding: str | None) -> tuple[str, str]:
+    encoding = (
+        encoding
+        or chardet.detect(_telling(raw), encoding_era=_ERAS, prefer_superset=True, compat_names=False)[
+            "encoding"
+        ]
+    )
+    if encoding is None:
+        raise InputError(f"{name} is not a table that can be read. Save it as an Excel workbook or as CSV.")
+    try:
+        text = raw.decode(encoding).lstrip("\ufeff").rstrip("\x1a")
+    except LookupError:
+        raise InputError(f"`encoding` is {encoding!r}. Give a name such as utf-8, cp1252 or gbk.") from None
+    except UnicodeError:
         raise InputError(
-            f"{name} is not a table that can be read, or its letters are in an old encoding. Open it in "
-            "Excel, and save it as an Excel workbook or as 'CSV UTF-8'."
-        )
+            f"{name} is not all in {encoding}. Name its encoding with `encoding`, or save it as 'CSV UTF-8'."
+        ) from None
+    if "\0" * 256 in text:
+        raise InputError(f"{name} is damaged: part of it is blank. Copy or save it again.")
     text = text.replace("\0", " ")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, match.encoding
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, encoding
+
+
+def _telling(raw: bytes) -> bytes:
+    """Return the first line and the cells beyond ASCII. Among a table's digits, a lone °C would pass for Thai."""
+    if raw.isascii() or b"\0" in raw[:1000]:  # UTF-16 cannot be parted into cells yet.
+        return raw[:10_000]
+    first, _, rest = raw.partition(b"\n")
+    lines = islice((line for line in io.BytesIO(rest) if not line.isascii()), 2000)
+    cells = dict.fromkeys(re.split(rb"[\t;,\r\n]", b"".join(lines)))
+    return b" ".join([first + b"\n", *(cell for cell in cells if not cell.isascii())])
 
 
 def _start_of(text: str, encoding: str, name: str) -> TextStart:
@@ -91,9 +110,9 @@ def _start_of(text: str, encoding: str, name: str) -> TextStart:
                 ends.append(reader.line_num)
         if not any(map(filled, rows)):
             continue
-        at = header_position(rows)
-        header, below = rows[at], [row for row in rows[at + 1 :] if filled(row)]
-        start = TextStart(encoding, delimiter, ends[at] + bool(declared), header, ends[at + 1] - ends[at])
+        at, body, header = find_header(rows)
+        below = [row for row in rows[body:] if filled(row)]
+        start = TextStart(encoding, delimiter, ends[at] + bool(declared), header, ends[body] - ends[at])
         fitting = sum(len(row) == len(header) for row in below)
         if len(header) > 1 and (not at or 2 * fitting > len(below) or usual_length(rows) > 1):
             options.append((1 + fitting, start))
@@ -105,14 +124,22 @@ def _start_of(text: str, encoding: str, name: str) -> TextStart:
 
 
 def _without_notes(grid: CellGrid) -> CellGrid:
-    """Take any notes off the end. Raises `IrregularError` if the rest needs mending."""
+    """Take any notes off the end."""
     lines = grid.body[-START_BYTES:].split(b"\n")[-SAMPLE_ROWS:-1]
     rows = [next(csv.reader([line.decode(errors="ignore")], delimiter=grid.delimiter)) for line in lines]
     if count := notes_below(rows, len(grid.header)):
         end = -sum(len(line) + 1 for line in lines[-count:])
         grid = replace(grid, body=grid.body[:end], notes=note_texts(rows[-count:]))
-    grid.check()
     return grid
+
+
+def _may_swallow(grid: CellGrid) -> bool:
+    """Say whether a quoted cell runs over lines that are each a whole row, as between two ditto marks (")."""
+    if len(grid) == grid.body.count(b"\n"):
+        return False
+    delimiter, least = grid.delimiter.encode(), len(grid.header) - 1
+    spread = (row.split(b"\n") for row in grid.lines() if b"\n" in row)
+    return any(all(line.count(delimiter) >= least for line in lines if line) for lines in spread)
 
 
 def _mended(grid: CellGrid, above: int, name: str) -> CellGrid:
@@ -150,7 +177,9 @@ def _numbered_rows(grid: CellGrid, above: int, name: str) -> Iterator[tuple[int,
             if row == ["\1"]:
                 return
             swallowed = reader.line_num + above > line and any(
-                cell.count(grid.delimiter) >= max(len(grid.header) - 1, 2) and "\n" in cell for cell in row
+                cell.count(grid.delimiter) >= max(len(grid.header) - 1, 2 - cell.startswith("\n"))
+                for cell in row
+                if "\n" in cell
             )
             if swallowed or (row and row[-1].endswith("\1")):
                 break

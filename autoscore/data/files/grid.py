@@ -1,11 +1,10 @@
-"""A table's cells as they were typed, and their reading as numbers however the decimals are written.
+"""A table's cells as they were typed.
 
 The cells are held as CSV, so that a million rows need no million objects.
 """
 
 import csv
 import io
-import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,35 +15,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.cells import NOT_RECORDED, NUMBER, Mask, numbers_in
-from autoscore.data.files.rows import SAMPLE_ROWS, Row, is_units_row, plain_text
+from autoscore.card.cells import NOT_RECORDED, Mask
+from autoscore.data.files.numbers import LONGEST_EXACT, NumberFormat, decimal_marks, read_written
+from autoscore.data.files.rows import SAMPLE_ROWS, Row, column_names, is_units_row
 
 _BLOCK = 1 << 20
 # Before 3.1, pandas may miss a number's last digit unless asked not to.
 _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT: dict[str, Any] = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 _QUOTE, _NEWLINE, _SPACE, _ZERO = b'"\n 0'
-
-# Beyond this a float drops digits, and so a number is an identifier.
-_LONGEST_EXACT = 1e15
 _GAPS = sorted(
     {spelling for gap in NOT_RECORDED for spelling in (gap, gap.upper(), gap.capitalize())} | {"NaN"}
 )
-
-_LEAD = r"[+-]?[1-9][0-9]{0,2}"
-_SPACED = re.compile(rf"{_LEAD}(?:[ '’][0-9]{{3}})+(?:[.,][0-9]+)?").fullmatch
-# By decimal mark: numbers whose thousands are set off by the other mark. India's lakhs come in twos.
-_GROUPED = {
-    ".": re.compile(rf"{_LEAD}(?:,[0-9]{{2,3}})*,[0-9]{{3}}(?:\.[0-9]+)?").fullmatch,
-    ",": re.compile(rf"{_LEAD}(?:\.[0-9]{{3}})+(?:,[0-9]+)?").fullmatch,
-}
-_EITHER = re.compile(rf"{_LEAD}([.,])[0-9]{{3}}").fullmatch
-_DECIMAL = re.compile(r"[+-]?[0-9]*([.,])[0-9]+").fullmatch
-_HUNDREDS = re.compile(r"[1-9][0-9]{2}").fullmatch
-_CODE = re.compile(r"0[0-9]|[0-9]{16,}$").match
-_NUMBER = re.compile(NUMBER, re.I).fullmatch
-# How spreadsheets are told to keep digits as text: '007 and ="007".
-_GUARDED = re.compile(r"""'([+-]?[0-9][0-9.,]*)|="([^"]*)\"""").fullmatch
 
 
 class Survey(NamedTuple):
@@ -61,12 +43,18 @@ class IrregularError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class CellGrid:
-    """A header, and a UTF-8 `body` in which each row ends with a newline. `notes` were no patient's rows."""
+    """A header, and a UTF-8 `body` in which each row ends with a newline.
+
+    `notes` were no patient's rows, and `units` is one of those. A workbook `stored` some columns as numbers.
+    """
 
     header: Row
     body: bytes
     delimiter: str = ","
     notes: tuple[str, ...] = ()
+    units: Row = ()
+    stored: frozenset[int] = frozenset()
+    decimal: str | None = None
 
     @classmethod
     def of_rows(cls, header: Row, rows: Iterable[Row], delimiter: str = ",") -> Self:
@@ -85,10 +73,6 @@ class CellGrid:
 
     def __len__(self) -> int:
         return len(self.survey.ends)
-
-    def check(self) -> None:
-        """Raise `IrregularError` unless each row has the header's length."""
-        len(self)
 
     def lines(self, start: int = 0, stop: int | None = None) -> list[bytes]:
         """Return rows as they are written, without their newlines."""
@@ -109,14 +93,14 @@ class CellGrid:
         return replace(self, body=b"\n".join([*kept, b""]))
 
     def without_units_row(self) -> Self:
-        """Drop a row of units from beneath the header."""
+        """Set a row of units apart from the patients."""
         first, *below = list(self.rows(0, SAMPLE_ROWS)) or [[]]
         if not is_units_row(first, below):
             return self
-        units = " ".join(" ".join(first).split())
-        return replace(self, body=self.body[self.survey.ends[0] + 1 :], notes=(units, *self.notes))
+        notes = (" ".join(" ".join(first).split()), *self.notes)
+        return replace(self, body=self.body[self.survey.ends[0] + 1 :], notes=notes, units=first)
 
-    def parse(self, positions: Sequence[int], *, text: Iterable[int], gaps: Sequence[str]) -> pd.DataFrame:
+    def parse(self, positions: Sequence[int], *, text: Iterable[int]) -> pd.DataFrame:
         """Return some columns under their positions: numbers, read exactly, or else text."""
         if not len(self):
             return pd.DataFrame(columns=list(positions), dtype=object)
@@ -128,7 +112,7 @@ class CellGrid:
                 header=None,
                 dtype=dict.fromkeys(text, object),
                 keep_default_na=False,
-                na_values=gaps,
+                na_values=_GAPS,
                 skip_blank_lines=False,
                 index_col=False,
                 **options,
@@ -178,129 +162,33 @@ def _survey(block: bytes, offset: int, delimiter: int, width: int) -> Survey:
     )
 
 
-class _FileMarks(NamedTuple):
-    """The `decimal` marks in a file's first rows. It is `pointed` if 1.234 can be taken for a decimal."""
-
-    decimal: set[str]
-    pointed: bool
-
-
-class _ColumnMarks(NamedTuple):
-    """A column's `decimal` marks, and whether it has values such as 987 (`hundreds`) or 1,234.5 (`grouped`)."""
-
-    decimal: set[str]
-    hundreds: bool
-    grouped: bool
-
-
 def typed_columns(
     grid: CellGrid, positions: Sequence[int], text: Collection[int] = ()
 ) -> list["pd.Series[Any]"]:
     """Return each column as numbers if it holds nothing else. Codes, and the columns in `text`, stay text."""
-    sample = list(zip(*grid.rows(0, SAMPLE_ROWS), strict=True)) or [()] * len(grid.header)
-    marks = [decimal_marks(cells) for cells in sample]
+    sample = (
+        cell for row in grid.rows(0, SAMPLE_ROWS) for at, cell in enumerate(row) if at not in grid.stored
+    )
+    form = NumberFormat(grid.delimiter, grid.decimal, decimal_marks(sample))
+    forms = {at: replace(form, stored=at in grid.stored) for at in positions}
     as_text = {at for at in positions if at in text or grid.survey.padded[at]}
-    table = grid.parse(positions, text=as_text, gaps=_GAPS)
+    table = grid.parse(positions, text=as_text)
     columns = {at: table[at] for at in positions}
-    # Where commas do not part the cells, or are decimal marks, 1.234 may be over a thousand.
-    in_file = set().union(*marks)
-    file = _FileMarks(in_file, pointed=grid.delimiter == "," and in_file != {","})
-    again = [
-        at
-        for at in positions
-        if at not in as_text and _doubted(columns[at], file.pointed or "." in marks[at])
-    ]
-    if again:
-        table = grid.parse(again, text=again, gaps=_GAPS)
+    if again := [at for at in positions if at not in as_text and _doubted(columns[at], forms[at])]:
+        table = grid.parse(again, text=again)
         columns |= {at: table[at] for at in again}
+    names = column_names(grid.header)
     return [
-        column if column.dtype.kind in "biuf" else _from_text(column, file, keep=at in text)
+        column
+        if column.dtype.kind in "biuf"
+        else read_written(column.rename(names[at]), forms[at], as_text=at in text)
         for at, column in columns.items()
     ]
 
 
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """Return the marks that some cell can only be using for decimals.
-
-    >>> decimal_marks(["1,234", "12"]), decimal_marks(["1,234", "1,5"]), decimal_marks(["1,234,567"])
-    (set(), {','}, {'.'})
-    """
-    marks = set()
-    for cell in map(_bare, cells):
-        if ("," in cell or "." in cell) and not _EITHER(cell):
-            if decimal := _DECIMAL(cell):
-                marks.add(decimal[1])
-            else:
-                marks.update(mark for mark, grouped in _GROUPED.items() if grouped(cell))
-    return marks
-
-
-def _doubted(column: "pd.Series[Any]", pointed: bool) -> bool:
-    """Say whether pandas' reading of a column may have lost something."""
+def _doubted(column: "pd.Series[Any]", form: NumberFormat) -> bool:
+    """Say whether pandas' reading of a column may have lost something, or taken 1.234 for a decimal too soon."""
     if column.dtype.kind in "iuf":
-        long = column.max() >= _LONGEST_EXACT
-        return bool(long or (column.dtype.kind == "f" and not pointed))
+        pointed = column.dtype.kind != "f" or form.with_column(()).is_decimal(".")
+        return bool(column.max() >= LONGEST_EXACT) or not pointed
     return column.dtype == object and pd.api.types.infer_dtype(column) != "string"
-
-
-def _from_text(column: "pd.Series[Any]", file: _FileMarks, *, keep: bool) -> "pd.Series[Any]":
-    values = column.to_numpy(object)
-    typed = {cell for cell in values[:: len(values) // 1000 + 1] if isinstance(cell, str)}
-    some = set(map(_bare, typed))
-    wordy = bool(some) and not any(_NUMBER(cell) or _SPACED(cell) or decimal_marks([cell]) for cell in some)
-    if wordy and some == typed and "".join(cell for cell in values if isinstance(cell, str)).isascii():
-        return column.infer_objects()
-    codes, distinct = pd.factorize(values)
-    cells = [_bare(cell) for cell in distinct]
-    if not (keep or wordy) and not any(map(_CODE, filter(_NUMBER, cells))):
-        cells = _plainly_written(cells, file)
-        numbers = numbers_in([cell if _EITHER(cell) else cell.replace(",", ".") for cell in cells])
-        if not np.isinf(numbers).any():
-            whole = len(codes) and codes.min() >= 0 and all(cell.lstrip("+-").isdigit() for cell in cells)
-            whole = whole and abs(numbers).max() < _LONGEST_EXACT
-            return pd.Series(np.append(numbers, np.nan)[codes], dtype=np.int64 if whole else None)
-    texts = [np.nan if cell.lower() in NOT_RECORDED else cell for cell in cells]
-    return pd.Series(np.array([*texts, np.nan], object)[codes]).infer_objects()
-
-
-def _bare(cell: str) -> str:
-    cell = plain_text(cell).strip()
-    guarded = cell.startswith(("'", "=")) and _GUARDED(cell)
-    return guarded[1] or guarded[2] if guarded else cell
-
-
-def _plainly_written(cells: list[str], file: _FileMarks) -> list[str]:
-    """Take out thousands separators, and settle each 1,234 and 1.234 by the cells around it."""
-    column = _ColumnMarks(
-        decimal=decimal_marks(cells),
-        hundreds=any(map(_HUNDREDS, cells)),
-        grouped=any(grouped(cell) and not _EITHER(cell) for grouped in _GROUPED.values() for cell in cells),
-    )
-
-    def plain(cell: str) -> str:
-        if either := _EITHER(cell):
-            return _settled(cell, either[1], column, file)
-        if _SPACED(cell):
-            return re.sub(r"[^0-9.,+-]", "", cell).replace(",", ".")
-        mark = next((mark for mark, grouped in _GROUPED.items() if grouped(cell)), None)
-        return re.sub(rf"[^0-9{mark}+-]", "", cell).replace(",", ".") if mark else cell
-
-    return [cell if cell.isdigit() else plain(cell) for cell in cells]
-
-
-def _settled(cell: str, mark: str, column: _ColumnMarks, file: _FileMarks) -> str:
-    """Decide whether the `mark` in 1,234 or 1.234 sets off decimals or thousands."""
-    decimal, thousands = cell.replace(",", "."), cell.replace(mark, "")
-    known = column.decimal or file.decimal
-    if mark == "." and ("." in column.decimal or (file.pointed and not column.decimal)):
-        return decimal
-    if known == {mark} and (column.decimal or not column.hundreds):
-        return decimal
-    may_be_large = column.hundreds or column.grouped or (column.decimal and mark == ",")
-    never_decimal = mark not in known and (column.grouped or mark not in file.decimal)
-    if may_be_large and never_decimal and (known or file.pointed):
-        return thousands
-    if mark == "." and "," not in known and not column.hundreds:
-        return decimal
-    # As text it is refused or counted wherever the column is used, and harms nothing where it is not.
-    return f"{decimal} or {thousands}"

@@ -4,6 +4,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
 from pathlib import Path
@@ -13,18 +14,15 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.cells import cell_text, distinct_cells, numbers_in, read_number
+from autoscore.card.description import Description, describe
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
 from autoscore.data.columns import stride
 from autoscore.data.files.delimited import START_BYTES, TextStart, delimited_grid, text_start
 from autoscore.data.files.grid import CellGrid, typed_columns
-from autoscore.data.files.rows import column_names, mostly_figures
-from autoscore.data.files.typed_files import (
-    STATISTICS_READERS,
-    read_parquet,
-    read_statistics_file,
-    workbook_grid,
-)
+from autoscore.data.files.rows import column_names, mostly_figures, stated_unit
+from autoscore.data.files.typed_files import STATISTICS_READERS, read_parquet, read_statistics_file
+from autoscore.data.files.workbooks import workbook_grid
 
 Source = str | PathLike[str] | pd.DataFrame
 
@@ -55,13 +53,20 @@ def read_table(
         The file, or a table that is already in memory.
     sheet : str, optional
         The sheet of a workbook, if several hold a table.
+    encoding : str, optional
+        The encoding of the file's text, such as cp1250, if it is misjudged.
+    decimal : {".", ","}, optional
+        The decimal mark, where the file leaves 1,234 or 1.234 open.
     text_columns : sequence of str
         Other columns of a text file or workbook that stay text.
     """
     if not isinstance(source, str | PathLike):
         return _as_frame(source)
-    opened = open_table(source, sheet=sheet)
-    table = _whole_table(opened, text_columns) if isinstance(opened, CellGrid) else opened
+    opened = open_table(source, sheet=sheet, encoding=encoding, decimal=decimal)
+    if isinstance(opened, CellGrid):
+        table = _whole_table(opened, text_columns)
+    else:
+        table = opened.drop(columns="__index_level_0__", errors="ignore")
     return split_pressures(table, paired_columns(table))
 
 
@@ -71,10 +76,14 @@ def _whole_table(grid: CellGrid, text_columns: Sequence[str]) -> pd.DataFrame:
     return table.iloc[:, needed] if len(needed) < table.shape[1] else table
 
 
-def open_table(source: Source, *, sheet: str | None = None) -> CellGrid | pd.DataFrame:
+def open_table(
+    source: Source, *, sheet: str | None, encoding: str | None, decimal: str | None
+) -> CellGrid | pd.DataFrame:
     """Return the cells of a text file or workbook as they were typed, and any other table as a DataFrame."""
     if not isinstance(source, str | PathLike):
         return _as_frame(source)
+    if decimal not in (None, ".", ","):
+        raise InputError(f"`decimal` is {decimal!r}. Give '.' or ','.")
     path = Path(source).expanduser()
     suffix = path.suffix.lower()
     if suffix in _OTHER_KINDS:
@@ -84,14 +93,14 @@ def open_table(source: Source, *, sheet: str | None = None) -> CellGrid | pd.Dat
     typed = suffix in (".parquet", *STATISTICS_READERS)
     raw = _read_bytes(path, len(_PARQUET) if typed else -1)
     if raw.startswith(_WORKBOOKS):
-        return _with_header(workbook_grid(raw, str(path), sheet), path)
+        return _with_header(replace(workbook_grid(raw, str(path), sheet), decimal=decimal), path)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave out `sheet`.")
     if suffix in STATISTICS_READERS:
-        return read_statistics_file(path)
+        return read_statistics_file(path, encoding)
     if typed or (raw.startswith(_PARQUET) and raw.endswith(_PARQUET)):
         return read_parquet(path)
-    return _with_header(delimited_grid(raw, str(path)), path)
+    return _with_header(replace(delimited_grid(raw, str(path), encoding), decimal=decimal), path)
 
 
 def grid_table(
@@ -103,12 +112,13 @@ def grid_table(
     columns = typed_columns(grid, positions, {at for at in positions if name_key(names[at]) in wanted})
     table = pd.DataFrame(dict(enumerate(columns)), copy=False)
     table.columns = pd.Index([names[at] for at in positions])
-    return table
+    units = zip(names, map(stated_unit, grid.units), strict=False)
+    return describe(table, {name: Description(unit) for name, unit in units if unit})
 
 
-def inspect_text(path: Path) -> TextStart:
+def inspect_text(path: Path, encoding: str | None = None) -> TextStart:
     """Return a text file's encoding, delimiter and header, from its start alone."""
-    return text_start(_read_bytes(path, START_BYTES), str(path))
+    return text_start(_read_bytes(path, START_BYTES), str(path), encoding)
 
 
 def _as_frame(source: Any) -> pd.DataFrame:

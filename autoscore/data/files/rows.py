@@ -3,10 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from unicodedata import normalize
 
+from autoscore.card.cells import NOT_RECORDED
 from autoscore.card.units import known_unit
+from autoscore.data.headers import parse_header
 
 Row = Sequence[str]
 
@@ -36,10 +38,48 @@ def usual_length(rows: Sequence[Row]) -> int:
     return max(counts, key=lambda length: (counts[length], length), default=0)
 
 
-def header_position(rows: Sequence[Row]) -> int:
+def find_header(rows: Sequence[Row]) -> tuple[int, int, Row]:
+    """Return where the header starts among a file's first rows, where the table's body starts, and the names.
+
+    Of a header in two rows, the lower gives the name. The group above it is added only to tell two apart.
+
+    >>> find_header([["Age", "Triage", "", "Ward"], ["", "Pulse", "SBP", "Pulse"], ["71", "80", "120", "90"]])
+    (0, 2, ['Age', 'Triage Pulse', 'SBP', 'Ward Pulse'])
+    """
+    at = _header_position(rows)
+    for top in range(max(at - 1, 0), min(at + 1, len(rows) - 1)):
+        upper, lower = rows[top : top + 2]
+        if _is_two_rows(upper, lower, rows[top + 2 :]):
+            groups = accumulate(upper, lambda last, cell: cell.strip() or last)
+            names = [name.strip() or above for above, name in zip(upper, lower, strict=True)]
+            return (
+                top,
+                top + 2,
+                [
+                    f"{group} {name}".strip() if name and names.count(name) > 1 and group != name else name
+                    for group, name in zip(groups, names, strict=True)
+                ],
+            )
+    return at, at + 1, rows[at]
+
+
+def _is_two_rows(upper: Row, lower: Row, below: Sequence[Row]) -> bool:
+    """Say whether `upper` names groups of columns: it is blank or repeated over some name of numbers."""
+    if len(upper) != len(lower) or filled(upper) < 2 or any(map(_is_figure, [*upper, *lower])):
+        return False
+    columns = zip(
+        pairwise(upper), lower[1:], list(zip(*filter(filled, below), strict=False))[1:], strict=False
+    )
+    return not is_units_row(lower, below) and any(
+        above.strip() in ("", before) and name.strip().lower() not in NOT_RECORDED and mostly_figures(column)
+        for (before, above), name, column in columns
+    )
+
+
+def _header_position(rows: Sequence[Row]) -> int:
     """Return which of a file's first rows names the columns. One of them must hold something.
 
-    >>> header_position([["Ward 7", "", ""], [], ["age", "pulse", "died"], ["71", "", "0"]])
+    >>> _header_position([["Ward 7", "", ""], [], ["age", "pulse", "died"], ["71", "", "0"]])
     2
     """
     used = [at for at, row in enumerate(rows) if filled(row)]
@@ -109,16 +149,20 @@ def is_units_row(row: Row, below: Sequence[Row]) -> bool:
     >>> is_units_row(["", "years", "(°C)"], [["Ann", "71", "37.2"]]), is_units_row(["F", ""], [["M", "71"]])
     (True, False)
     """
-    if any(map(_is_figure, row)):
-        return False
-    columns = zip(row, zip(*below, strict=True), strict=False)
-    units = sum(_is_unit(cell.strip(" ()[]")) and mostly_figures(column) for cell, column in columns)
-    return units >= 2 or units == sum(bool(cell.strip(" -–")) for cell in row) == 1
+    columns = zip(row, zip(*filter(filled, below), strict=False), strict=False)
+    units = sum(bool(stated_unit(cell)) and mostly_figures(column) for cell, column in columns)
+    return units >= 2 or (units == 1 and not any(map(_is_figure, row)))
 
 
-def _is_unit(text: str) -> bool:
-    """A lone letter, such as Y or F, is more likely a patient's value."""
-    return bool(known_unit(text)) and not (len(text) == 1 and text.isalpha())
+def stated_unit(cell: str) -> str:
+    """Return the unit in a cell of a row of units. A lone letter, such as Y or F, is more likely a value."""
+    text = plain_text(cell).strip(" ()[]")
+    if len(text) == 1 and text.isalpha():
+        return ""
+    if "/" not in text:
+        return known_unit(text)
+    # A unit whose µ was garbled must still stop the column from being taken as it stands.
+    return known_unit(text) or (parse_header(f"x {text}").unit if text.isascii() else text)
 
 
 def note_texts(rows: Sequence[Row]) -> tuple[str, ...]:

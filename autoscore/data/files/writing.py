@@ -32,7 +32,7 @@ def write_csv(table: pd.DataFrame, target: str | PathLike[str] | IO[str]) -> Non
 def as_grid(table: pd.DataFrame) -> CellGrid:
     """Return a table's cells as `write_csv` writes them, whole numbers without ".0"."""
     text = io.StringIO()
-    columns = (column.convert_dtypes() if column.dtype == float else column for _, column in table.items())
+    columns = (column.convert_dtypes() if column.dtype.kind == "f" else column for _, column in table.items())
     write_csv(pd.DataFrame({at: column.array for at, column in enumerate(columns)}), text)
     body = text.getvalue().partition("\n")[2].replace("\r", " ")
     return CellGrid(list(map(str, table.columns)), body.encode(errors="replace"))
