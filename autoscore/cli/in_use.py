@@ -272,9 +272,9 @@ def score(card: str, data: Path, /, *, out: Path | None = None, table: FileOptio
     rows, unscored = len(scored.explained), scored.n_unscored
     first = f" The first {SHOWN_REFUSALS}:" if unscored > SHOWN_REFUSALS else ""
     messages = [
+        scored.alerts,
         bullets(f"{unscored:,} of {rows:,} row(s) got no total.{first}", scored.refusals(SHOWN_REFUSALS)),
         _WAY_OUT if unscored else "",
-        f"{scored.n_in_danger:,} row(s) have a danger sign." if scored.n_in_danger else "",
         *scored.notes,
         f"Wrote {rows:,} row(s) to {out}" if out else "",
     ]

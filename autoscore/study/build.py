@@ -3,6 +3,7 @@
 import datetime
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ import pandas as pd
 from autoscore.card.errors import InputError
 from autoscore.card.risk import ActionBand
 from autoscore.data.dataset import Declarations
+from autoscore.data.files.reading import read_table
 from autoscore.data.outcomes import Kind
 from autoscore.evaluate.results import Results
 from autoscore.fit.settings import Method, Ranking, Shape
@@ -105,7 +107,7 @@ def build(
     Parameters
     ----------
     source
-        A table, its file, or a study.toml.
+        A table (pandas, polars or Arrow), its file, or a study.toml.
     out
         A folder for the card, the report and the rest. Without it nothing is written.
     outcome, outcome_label
@@ -184,8 +186,9 @@ def build(
         The `card`, its `metrics` and `tables`, the `verdict` and the `concerns`.
     """
     settings = {key: value for key, value in locals().items() if key in KEYWORDS} | keys
-    study, untouched = _study(source, settings, out)
-    table = source if isinstance(source, pd.DataFrame) else None
+    path = Path(source) if isinstance(source, str | PathLike) else None
+    table = None if path else read_table(source)
+    study, untouched = _study(path, settings, out)
     with nullcontext() if out is None else output_folder(out, "build", FILES, untouched=untouched) as draft:
         return run_study(
             study,
@@ -198,17 +201,15 @@ def build(
         )
 
 
-def _study(
-    source: StrPath | pd.DataFrame, settings: dict[str, Any], out: StrPath | None
-) -> tuple[Study, list[str]]:
+def _study(source: Path | None, settings: dict[str, Any], out: StrPath | None) -> tuple[Study, list[str]]:
     """Return the study to run, and the files in `out` to leave alone: its own study.toml, if unchanged."""
-    if isinstance(source, pd.DataFrame) or Path(source).suffix.lower() != ".toml":
+    if source is None or source.suffix.lower() != ".toml":
         if settings["data"]:
             raise InputError("Two tables are given. `data` goes only with a study file.")
-        return Study.of(settings | {"data": None if isinstance(source, pd.DataFrame) else source}), []
+        return Study.of(settings | {"data": source}), []
     saved = Study.load(source)
     study = Study.of(settings, saved)
     if study.tuned_card and study.card != saved.card:
         raise InputError(f"{source} tests a tuned card. Remove its `tuned_card` line to derive a new one.")
-    in_place = out is not None and Path(source).resolve() == Path(out, "study.toml").resolve()
+    in_place = out is not None and source.resolve() == Path(out, "study.toml").resolve()
     return study, ["study.toml"] if in_place and study == saved else []

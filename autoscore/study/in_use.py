@@ -96,7 +96,7 @@ def select_visits(data: pd.DataFrame | StrPath, card: object, settings: TableSet
     )
     if not len(table):
         raise InputError("The table has no rows.")
-    dictionary = Dictionary() if isinstance(data, pd.DataFrame) else described(data)
+    dictionary = described(data) if isinstance(data, str | PathLike) else Dictionary()
     if date and name_key(date) in map(name_key, dictionary.shifted):
         raise InputError(f"{date!r} is shifted for each patient, so it does not say when visits took place.")
     visits = read_visits(
@@ -111,7 +111,7 @@ def select_visits(data: pd.DataFrame | StrPath, card: object, settings: TableSet
 
 def source_text(data: pd.DataFrame | StrPath, settings: TableSettings) -> str:
     """Name the file and the dates that were asked for."""
-    name = "the table" if isinstance(data, pd.DataFrame) else Path(data).name
+    name = Path(data).name if isinstance(data, str | PathLike) else "the table"
     return name + _range_text(settings.start, settings.end)
 
 

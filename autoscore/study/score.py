@@ -36,13 +36,14 @@ class ScoredTable:
         return int(self.explained["total"].isna().sum())
 
     @property
-    def n_in_danger(self) -> int:
-        """The number of rows with a danger sign."""
-        return (
-            int(np.count_nonzero(self.explained["danger_signs"] != ""))
-            if "danger_signs" in self.explained
-            else 0
-        )
+    def alerts(self) -> str:
+        """Say how many patients alert, if the card has alerts."""
+        if "alert" not in self.explained:
+            return ""
+        alerting = f"{self.explained['alert'].sum():,} of {len(self.explained):,} patient(s) alert"
+        if "danger_signs" not in self.explained:
+            return f"{alerting}."
+        return f"{alerting}, {(self.explained['danger_signs'] != '').sum():,} by a danger sign."
 
     def refusals(self, most: int) -> list[str]:
         """Say why the first rows without a total have none. Row 1 is the first patient."""
@@ -78,12 +79,8 @@ def score_table(
     decimal: str | None = None,
 ) -> ScoredTable:
     """Score every row. `columns` gives the table's name for any input of the card, and `units` its unit."""
-    loaded, opened, columns, units = (
-        load_card(card),
-        open_table(data, sheet=sheet, encoding=encoding, decimal=decimal),
-        columns or {},
-        units or {},
-    )
+    loaded, columns, units = load_card(card), columns or {}, units or {}
+    opened = open_table(data, sheet=sheet, encoding=encoding, decimal=decimal)
     offered = _offered(opened)
     if isinstance(loaded, Scorecard):
         found = source_columns([each.name for each in offered], loaded, columns, units)

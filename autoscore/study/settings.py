@@ -136,7 +136,7 @@ class Study(Settings):
             raise ValueError("test periods need a column of dates: name it with `date`")
         return self
 
-    def matched(self, headers: Iterable[Any], source: str) -> Self:
+    def matched(self, headers: Iterable[Any], source: str = "The table") -> Self:
         """Spell each column as the table does. The patient "none" says that no patient returns."""
         return super().matched([*headers, *["none"] * (self.patient == "none")], source)
 

@@ -17,6 +17,7 @@ from autoscore.card.cells import cell_text, distinct_cells, numbers_in, read_num
 from autoscore.card.description import Description, describe
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
+from autoscore.card.tables import as_frame
 from autoscore.data.columns import stride
 from autoscore.data.files.delimited import START_BYTES, TextStart, delimited_grid, text_start
 from autoscore.data.files.grid import CellGrid, typed_columns
@@ -60,11 +61,11 @@ def read_table(
     text_columns : sequence of str
         Other columns of a text file or workbook that stay text.
     """
-    if not isinstance(source, str | PathLike):
-        return _as_frame(source)
     opened = open_table(source, sheet=sheet, encoding=encoding, decimal=decimal)
     if isinstance(opened, CellGrid):
         table = _whole_table(opened, text_columns)
+    elif not isinstance(source, str | PathLike):
+        return opened
     else:
         table = opened.drop(columns="__index_level_0__", errors="ignore")
     return split_pressures(table, paired_columns(table))
@@ -81,7 +82,9 @@ def open_table(
 ) -> CellGrid | pd.DataFrame:
     """Return the cells of a text file or workbook as they were typed, and any other table as a DataFrame."""
     if not isinstance(source, str | PathLike):
-        return _as_frame(source)
+        if (table := as_frame(source)) is None:
+            raise InputError(f"Give a file's path or a DataFrame, not a {type(source).__name__}.")
+        return table
     if decimal not in (None, ".", ","):
         raise InputError(f"`decimal` is {decimal!r}. Give '.' or ','.")
     path = Path(source).expanduser()
@@ -119,15 +122,6 @@ def grid_table(
 def inspect_text(path: Path, encoding: str | None = None) -> TextStart:
     """Return a text file's encoding, delimiter and header, from its start alone."""
     return text_start(_read_bytes(path, START_BYTES), str(path), encoding)
-
-
-def _as_frame(source: Any) -> pd.DataFrame:
-    if isinstance(source, pd.DataFrame):
-        return source
-    if not hasattr(source, "columns"):
-        raise InputError(f"Give a file's path or a DataFrame, not a {type(source).__name__}.")
-    names = getattr(source, "column_names", source.columns)  # Arrow's `columns` are the values.
-    return pd.DataFrame({name: source[name].to_numpy() for name in names})
 
 
 def _read_bytes(path: Path, most: int) -> bytes:

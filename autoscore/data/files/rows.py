@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from unicodedata import normalize
 
 from autoscore.card.cells import NOT_RECORDED
@@ -50,7 +50,7 @@ def find_header(rows: Sequence[Row]) -> tuple[int, int, Row]:
     for top in range(max(at - 1, 0), min(at + 1, len(rows) - 1)):
         upper, lower = rows[top : top + 2]
         if _is_two_rows(upper, lower, rows[top + 2 :]):
-            groups = accumulate(upper, lambda last, cell: cell.strip() or last)
+            groups = [next(filter(None, upper[end::-1]), "") for end in range(len(upper))]
             names = [name.strip() or above for above, name in zip(upper, lower, strict=True)]
             return (
                 top,

@@ -15,8 +15,6 @@ from autoscore.card.errors import InputError
 from autoscore.data.files.numbers import LONGEST_EXACT
 from autoscore.data.headers import parse_header
 
-CODES = "codes"  # BRIDGE
-
 STATISTICS_READERS = {
     ".sav": "read_sav",
     ".zsav": "read_sav",
@@ -65,7 +63,7 @@ def _with_arrow_types(table: pd.DataFrame, schema: bytes | None) -> pd.DataFrame
     """Parquet has no durations or time zones, so its writers note them in an Arrow schema."""
     fields = []
     if schema:
-        import nanoarrow
+        import nanoarrow  # type: ignore[import-untyped]
 
         fields = nanoarrow.ArrayStream.from_readable(base64.b64decode(schema)).schema.fields
     zones = {field.name: field.timezone for field in fields}
@@ -115,9 +113,6 @@ def read_statistics_file(path: Path, encoding: str | None) -> pd.DataFrame:
         unit = parse_header(about.column_names_to_labels.get(name) or "").unit
         if unit or labels:
             descriptions[name] = Description(unit, codes, [labels[code] for code in gaps])
-    table.attrs[CODES] = {
-        name: each.codes for name, each in descriptions.items() if table[name].dtype == "category"
-    }  # BRIDGE
     return describe(table, descriptions)
 
 
