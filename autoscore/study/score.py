@@ -38,12 +38,12 @@ class ScoredTable:
     @property
     def alerts(self) -> str:
         """Say how many patients alert, if the card has alerts."""
-        if "alert" not in self.explained:
+        alerts, signs = self.explained.get("alert"), self.explained.get("danger_signs", pd.Series())
+        if alerts is None or alerts.isna().all():
             return ""
-        alerting = f"{self.explained['alert'].sum():,} of {len(self.explained):,} patient(s) alert"
-        if "danger_signs" not in self.explained:
-            return f"{alerting}."
-        return f"{alerting}, {(self.explained['danger_signs'] != '').sum():,} by a danger sign."
+        untold = f" For {alerts.isna().sum():,} more it is not known." if alerts.hasnans else ""
+        by_sign = (signs.notna() & (signs != "")).sum()
+        return f"{alerts.sum():,} of {len(alerts):,} patient(s) alert, {by_sign:,} by a danger sign.{untold}"
 
     def refusals(self, most: int) -> list[str]:
         """Say why the first rows without a total have none. Row 1 is the first patient."""

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoscore import InputError, read_table
+from autoscore.card.description import description_of
 from autoscore.data.files.reading import inspect_text
 
 CLEAN = "id,temp °C,oxygen,cost\n007,37.5,None,1234.5\n012,,Masque à réserve,80\n020,38.1,None,2500\n"
@@ -163,6 +164,35 @@ def test_a_lone_symbol_is_not_taken_for_another_script(read, text, encoding):
     assert read(f"a;unit\r\n1;{text}\r\n2;mg/dL\r\n".encode(encoding))["unit"][0] == text
 
 
+@pytest.mark.parametrize(
+    "content", ["a;b\n1,234;37\n", "a;b\n1.234;37\n", 'a,b\n"1,234","1,2"\n', "a\tb\n1,234\t1,2\n"]
+)
+def test_a_number_that_the_file_leaves_open_needs_the_decimal_mark(read, content):
+    with pytest.raises(InputError) as caught:
+        read(content)
+    assert caught.value.settings == ("decimal",)
+    mark, other = (",", ".") if "1,234" in content else (".", ",")
+    assert (read(content, decimal=mark)["a"][0], read(content, decimal=other)["a"][0]) == (1.234, 1234)
+
+
+def test_a_degree_sign_is_not_lost_among_many_digits(read):
+    text = "id,Creatinine (µmol/L),Temp (°C)\n" + "1,60,37\n" * 500
+    assert list(read(text.encode("cp1252"))) == ["id", "Creatinine (µmol/L)", "Temp (°C)"]
+
+
+def test_the_encoding_can_be_overruled(read, refused):
+    content = "name,age\nŻółć,70\n".encode("iso8859-2")
+    assert read(content, encoding="iso8859-2")["name"][0] == "Żółć"
+    for wrong in ("utf-8", "polish"):
+        with refused():
+            read(content, encoding=wrong)
+
+
+def test_a_row_of_units_describes_its_columns(read):
+    table = read("id,creatinine,temp\ntext,umol/L,(°F)\nA1,60,99\n")
+    assert [description_of(column).unit for _, column in table.items()] == ["", "µmol/L", "°F"]
+
+
 def test_two_different_columns_of_one_name_both_stay(read):
     assert read("a,a\n1,2\n").columns.tolist() == ["a", "a"]
 
@@ -207,6 +237,28 @@ def test_of_two_sheets_with_data_the_user_chooses(tmp_path, refused):
     assert cells(read_table(path, sheet="june")) == {"a": [3], "b": [4]}
 
 
+def test_merged_cells_hold_for_each_of_their_rows_and_groups_tell_names_apart(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [[], [None, "Died", "Triage", None, "Ward"], [None, None, "Pulse", "SBP", "Pulse"]]:
+        book.active.append(row)
+    book.active.append([None, 1, 80, 120, 90])
+    book.active.append([None, None, 81, 121, 91])
+    for cells_merged in ("B2:B3", "C2:D2", "B4:B5"):
+        book.active.merge_cells(cells_merged)
+    book.save(tmp_path / "w.xlsx")
+    assert cells(read_table(tmp_path / "w.xlsx")) == {
+        "Died": [1, 1],
+        "Triage Pulse": [80, 81],
+        "SBP": [120, 121],
+        "Ward Pulse": [90, 91],
+    }
+
+
+def test_a_stored_number_is_never_taken_for_thousands(tmp_path):
+    path = workbook(tmp_path / "w.xlsx", Visits=[["a", "b"], [1.025, "7.500"]])
+    assert cells(read_table(path, decimal=",")) == {"a": [1.025], "b": [7500]}
+
+
 def test_a_failed_formula_does_not_pass_for_a_gap(tmp_path):
     path = workbook(tmp_path / "w.xlsx", Visits=[["a", "b"], [1, "#DIV/0!"], [2, "=A3*2"]])
     assert cells(read_table(path))["b"] == ["#DIV/0!", "#NOT CALCULATED"]
@@ -240,6 +292,28 @@ def test_spss_labels_and_user_missing_values(tmp_path):
 def test_stata_and_sas(tmp_path, name, write):
     write(pd.DataFrame({"temp": [37.5, None, 38]}), tmp_path / name)
     assert cells(read_table(tmp_path / name)) == {"temp": [37.5, None, 38]}
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ({999: "Haemolysed", -1: "Clotted"}, [None, None, 4, 90]),
+        ({90: "90 or older", 999: "999 = Withheld"}, [None, -1, 4, 90]),
+        ({-1: "Drowsy", 0: "Calm", 4: "Combative"}, [999, -1, 4, 90]),
+    ],
+)
+def test_a_labelled_code_is_a_gap_unless_it_is_on_the_scale(tmp_path, labels, expected):
+    table = pd.DataFrame({"x": [999, -1, 4, 90]})
+    pyreadstat.write_sav(table, tmp_path / "t.sav", variable_value_labels={"x": labels})
+    assert cells(read_table(tmp_path / "t.sav")) == {"x": expected}
+
+
+@pytest.mark.parametrize(("form", "stored"), [("DDMMYYS10.", 21979), ("NLDATM20.", 21979 * 86_400)])
+def test_sas_dates(tmp_path, form, stored):
+    pyreadstat.write_xport(
+        pd.DataFrame({"seen": [stored]}), tmp_path / "t.xpt", variable_format={"seen": form}
+    )
+    assert read_table(tmp_path / "t.xpt")["seen"][0] == pd.Timestamp("2020-03-05")
 
 
 def test_the_layout_is_found_from_the_start_alone(tmp_path):
