@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
-from autoscore.cli.terminal import bullets, progress, say, summary
+from autoscore.cli.terminal import bullets, decided, progress, say, summary
 from autoscore.study.progress import StudyStage, announcer
 
 if TYPE_CHECKING:
@@ -384,6 +384,7 @@ def sert(
             progress=step,
         )
     say(
+        decided(results.decisions),
         bullets("Test rows", [results.split]),
         *(bullets(title, (each.line for each in cards)) for title, cards in results.stages.items()),
         bullets("Before you rely on them", results.concerns),

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from autoscore.card.errors import Finding, InputError
-from autoscore.cli.terminal import as_typed, bullets, progress, say
+from autoscore.cli.terminal import as_typed, bullets, decided, progress, say
 
 
 def _pairs(typed: list[str] | None, option: str) -> dict[str, str]:
@@ -234,11 +234,12 @@ def monitor(
 def _summarise(
     summary: Iterable[str], findings: tuple[Finding, ...], wrote: str, rivals: Collection[str] = ()
 ) -> None:
-    concerns = [finding.message for finding in findings if finding.concern]
-    notes = [
-        finding.message for finding in findings if not finding.concern and finding.variable not in rivals
-    ]
-    say(*summary, bullets("Also noticed", notes), bullets("Before you rely on it", concerns), wrote)
+    decisions = decided(each.message for each in findings if each.reversed_by)
+    concerns = [each.message for each in findings if each.concern and not each.reversed_by]
+    notes = [each.message for each in findings if not each.concern and each.variable not in rivals]
+    say(
+        decisions, *summary, bullets("Also noticed", notes), bullets("Before you rely on it", concerns), wrote
+    )
 
 
 SHOWN_REFUSALS = 5

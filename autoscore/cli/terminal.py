@@ -68,7 +68,16 @@ def bullets(heading: str, lines: Iterable[str]) -> str:
     return "\n".join([heading, *body]) if body else ""
 
 
+def decided(decisions: Iterable[str]) -> str:
+    return bullets("Decided for you, to be safe", decisions)
+
+
 def summary(results: "Results") -> list[str]:
-    """Return the paragraphs that close a build or a validation: the card, the verdict and the concerns."""
-    card = str(results.card or results.title)
-    return [card, bullets("Verdict", results.verdict), bullets("Before you rely on it", results.concerns)]
+    """Return the paragraphs that close a build: what was decided, the card, the verdict and the concerns."""
+    return [
+        textwrap.fill(results.warning, WIDTH),
+        decided(results.decisions),
+        str(results.card or results.title),
+        bullets("Verdict", results.verdict),
+        bullets("Before you rely on it", results.concerns),
+    ]

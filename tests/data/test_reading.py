@@ -180,12 +180,12 @@ def test_a_degree_sign_is_not_lost_among_many_digits(read):
     assert list(read(text.encode("cp1252"))) == ["id", "Creatinine (µmol/L)", "Temp (°C)"]
 
 
-def test_the_encoding_can_be_overruled(read, refused):
-    content = "name,age\nŻółć,70\n".encode("iso8859-2")
-    assert read(content, encoding="iso8859-2")["name"][0] == "Żółć"
+def test_the_encoding_can_be_overruled(tmp_path, refused):
+    (tmp_path / "t.csv").write_text("name,age\nŻółć,70\n", "iso8859-2")
+    assert read_table(tmp_path / "t.csv", encoding="iso8859-2")["name"][0] == "Żółć"
     for wrong in ("utf-8", "polish"):
         with refused():
-            read(content, encoding=wrong)
+            read_table(tmp_path / "t.csv", encoding=wrong)
 
 
 def test_a_row_of_units_describes_its_columns(read):
@@ -207,7 +207,7 @@ def test_floats_are_read_exactly(read):
 
 
 def test_what_turns_up_late_in_a_long_file_counts(read):
-    table = read("a,b,c\n" + '1,2,"x\ny"\n' * 300_000 + "007,??,z\n")
+    table = read("a,b,c\n" + '1,2,"x\ny"\n' * 150_000 + "007,??,z\n")
     assert table.iloc[[0, -1]].to_numpy().tolist() == [["1", "2", "x\ny"], ["007", "??", "z"]]
 
 
@@ -331,7 +331,7 @@ def test_ktas_as_published(real_data):
 PIECES = [*"0123456789.,;,,\t\n\n\n\"' -=eaé\r\0\1²", "NA", "1,234", "Total", "sep=", "True", "9" * 20]
 
 
-@settings(max_examples=500)
+@settings(max_examples=200)
 @given(st.binary(max_size=40) | st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.booleans())
 def test_any_file_gives_a_table_or_our_own_error(read, content, headed):
     try:

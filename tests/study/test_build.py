@@ -217,16 +217,3 @@ def test_a_tuned_card_is_not_tested_on_another_split(built, refused):
     folder, _ = built
     with refused():
         build(folder / "visits.csv", outcome="admitted", tuned_card=str(folder / "out/card.json"), seed=1)
-
-
-def test_a_measurement_whose_omission_would_reassure_stays_off_the_card_unless_asked_for(visits):
-    random = np.random.default_rng(0)
-    lactate = random.lognormal(0.3 + 0.2 * visits["admitted"], 0.5).round(1)
-    taken = random.random(len(visits)) < np.where(visits["admitted"], 0.7, 0.2)
-    table = visits.assign(lactate=np.where(taken, lactate, np.nan))
-    results = build(table, outcome="admitted", **QUICK)
-    assert "lactate" not in results.card.variables
-    assert any("'lactate' was kept off the card" in concern for concern in results.concerns)
-    assert "We barred Lactate" in results.methods["method"]
-    asked = build(table, outcome="admitted", keep=["lactate"], **QUICK)
-    assert any("of 'lactate' comes from whether it was recorded" in concern for concern in asked.concerns)

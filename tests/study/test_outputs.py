@@ -1,5 +1,9 @@
 import errno
 import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -81,3 +85,43 @@ def test_the_ledger_cannot_reach_outside_its_folder(tmp_path):
     (folder / LEDGER).write_text(json.dumps({**ledger, "../precious": ledger["card"]}))
     write(folder, card="2")
     assert (tmp_path / "precious").exists()
+
+
+def test_a_replaced_file_keeps_its_mode(tmp_path):
+    write(tmp_path, scores="1")
+    (tmp_path / "scores").chmod(0o600)
+    mode = (tmp_path / "scores").stat().st_mode
+    write(tmp_path, scores="2")
+    assert (tmp_path / "scores").stat().st_mode == mode
+
+
+def test_parallel_runs_into_one_folder_lose_no_entry(tmp_path):
+    def export(name):
+        with output_file(tmp_path / name, "export") as draft:
+            draft.write_text(name)
+
+    names = set(map(str, range(24)))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(export, names))
+    assert set(json.loads((tmp_path / LEDGER).read_text())) == set(contents(tmp_path)) == names
+
+
+def test_a_terminated_command_leaves_no_draft(tmp_path):
+    script = """if True:
+        import signal, autoscore.cli.app as app, autoscore.study.outputs as outputs
+        def run(_):
+            with outputs.output_file("scored.csv", "score") as draft:
+                draft.write_text("patients")
+                signal.raise_signal(signal.SIGTERM)
+        app.run = run
+        app.main()"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=False).returncode == 143
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_on_standard_output_is_said_plainly(snapshot):
+    with Path("/dev/full").open("w") as full:
+        command = [sys.executable, "-m", "autoscore", "--version"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr) == (2, snapshot)

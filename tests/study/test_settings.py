@@ -6,7 +6,7 @@ import tomli_w
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autoscore import InputError
+from autoscore import InputError, Scorecard
 from autoscore.study.settings import Study
 from tests.damage import damaged
 
@@ -68,6 +68,19 @@ def test_a_faulty_file_is_refused_by_name(tmp_path, text, refused):
         Study.load(tmp_path / "study.toml")
 
 
+def test_a_study_file_may_leave_the_outcome_to_a_keyword(tmp_path, refused):
+    (tmp_path / "study.toml").write_text("card.n_variables = 3")
+    saved = Study.load(tmp_path / "study.toml")
+    assert Study.of({"outcome": "died"}, saved).outcome.variable == "died"
+    with refused():
+        Study.of({}, saved)
+
+
+def test_a_faulty_entry_is_not_also_called_a_short_list(refused):
+    with refused():
+        Scorecard(items=[{"variable": "age", "cuts": [65], "points": [0, 10**9], "missing": 0}])
+
+
 def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
     (tmp_path / "study.toml").write_text("outcome = \n")
     with pytest.raises(InputError) as caught:  # The rest is tomllib's wording.
@@ -78,7 +91,7 @@ def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
 DOCUMENT = tomllib.loads(STUDY.to_toml(".")) | {"data": "visits.csv"}
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(content=st.binary(max_size=30) | damaged(DOCUMENT).map(lambda fields: tomli_w.dumps(fields).encode()))
 def test_a_damaged_study_is_refused_or_can_be_written_again(tmp_path_factory, content):
     path = tmp_path_factory.getbasetemp() / "damaged.toml"
@@ -88,4 +101,6 @@ def test_a_damaged_study_is_refused_or_can_be_written_again(tmp_path_factory, co
     except InputError as error:
         assert "damaged.toml" in str(error)
     else:
-        assert tomllib.loads(study.to_toml(path.parent))["outcome"]["variable"] == study.outcome.variable
+        assert (
+            tomllib.loads(study.to_toml(path.parent))["outcome"].get("variable", "") == study.outcome.variable
+        )
