@@ -76,9 +76,11 @@ def test_a_study_file_may_leave_the_outcome_to_a_keyword(tmp_path, refused):
         Study.of({}, saved)
 
 
-def test_a_faulty_entry_is_not_also_called_a_short_list(refused):
+def test_a_faulty_entry_is_not_also_called_a_short_list(tmp_path, refused):
+    item = '{"kind": "numeric", "variable": "age", "cuts": [65], "points": [0, 99999], "missing": 0}'
+    (tmp_path / "card.json").write_text(f'{{"format_version": 1, "items": [{item}]}}')
     with refused():
-        Scorecard(items=[{"variable": "age", "cuts": [65], "points": [0, 10**9], "missing": 0}])
+        Scorecard.load(tmp_path / "card.json")
 
 
 def test_a_file_that_is_not_toml_is_refused_with_its_line(tmp_path):
