@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BeforeValidator
 
-from autoscore.card.cells import NO, YES, Floats, Mask, level_key, level_spellings
+from autoscore.card.cells import NO, YES, Floats, Mask, cell_text, level_key, level_spellings
 from autoscore.card.inputs import Measurement
 from autoscore.card.schema import Frozen, Name, Text
 from autoscore.card.units import catalogue
@@ -21,6 +22,9 @@ SAMPLE = 600
 # What files hold in place of a value that was not recorded.
 LOW_SENTINELS = (-99999, -9999, -999, -99, -88, -77, -9, -8, -7, -1)
 HIGH_SENTINELS = (999999, 99999, 9999, 9998, 999.9, 999, 998, 888, 777, 99)
+# These are also taken for codes where they form a pile, or stand beside a flag.
+CODES = frozenset([0, 9, 77, 88, 97, 98, 99.9, 555, 666, 997, 8888, *LOW_SENTINELS, *HIGH_SENTINELS])
+FLAG_CODES = CODES - {0} | {8}
 _SCALES = 10.0 ** np.arange(5)[:, None]
 
 
@@ -35,6 +39,8 @@ class Declared(Frozen):
     vital: Name | None = None
     accepted: tuple[Measurement, Measurement] | None = None
     level_labels: dict[Name, Name] = {}
+    # Further cells that mean "not recorded". An empty list says that there are none to be guessed either.
+    unknown: tuple[Annotated[Name, BeforeValidator(cell_text)], ...] | None = None
 
     @property
     def holds(self) -> str | None:
@@ -58,6 +64,8 @@ class NumericColumn:
     cut_range: tuple[float, float] = (-math.inf, math.inf)
     # Cells that mean "not recorded" in this column alone, here and on a card.
     unknown: tuple[str, ...] = ()
+    # Numbers that were guessed to be codes. They are gaps in fitting, but a card never takes them for gaps.
+    sentinels: tuple[float, ...] = ()
 
     def take(self, rows: Rows) -> Self:
         return replace(self, values=self.values[rows])
@@ -86,7 +94,7 @@ class LevelColumn:
         scales = (word for known in catalogue().values() for word in known.levels)
         public = {*YES, *NO, "female", "male", *scales, *map(level_key, self.named)}
         common = can_show(patients_by_group(self.codes, len(self.levels), patients))
-        return common | np.array([level_key(level) in public for level in self.levels], bool)
+        return np.where(common, True, [level_key(level) in public for level in self.levels])
 
 
 Column = NumericColumn | LevelColumn

@@ -1,6 +1,6 @@
 """Recognising vital signs and tests, by a usual name together with plausible values."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
@@ -17,6 +17,8 @@ from autoscore.data.headers import Candidate as Candidate
 from autoscore.data.headers import parse_header
 
 MIXED = "mixed"
+# Some databases write every age over 89 as about 300.
+MASKED_AGES = (290, 320)
 
 
 @dataclass(frozen=True)
@@ -125,48 +127,54 @@ def level_measurement(column: LevelColumn, declared: Declared) -> str:
     return ""
 
 
-def plausible_scale(sign: KnownMeasurement, sample: Floats, unit: str = "") -> Scale | None:
-    """Return the unit in which a sorted sample looks like this vital sign, if there is one.
+def scales_of(
+    known: KnownMeasurement, sample: Floats, unit: str, name: object, *, declared: bool
+) -> list[Scale]:
+    """Return the units in which a sorted sample looks like a measurement, or is `declared` to be it.
 
-    `unit` is what the column's name says: an age in months is not the age that scores read.
+    `unit` is the stated one, if any: an age in months is not the age that scores read.
     """
-    if (unit and not _scale_named(sign, unit)) or is_flag(sample, sign):
-        return None
+    if not known.scales:
+        return []
+    stated = known.scale_in(unit if known.unit else "") if unit else None
+    if declared and unit:
+        if stated is None:
+            raise InputError(f"{name!r} holds {known.label.lower()}, which cannot be in {unit!r}.")
+        return [stated]
+    if (unit and stated is None) or is_flag(sample, known):
+        found = []
+    elif known.vital:
+        found = _charted_scale(known, sample) if stated in (None, *known.scales) else []
+    else:
+        found = _fitting_scales([stated] if stated else known.scales, sample, settled=bool(stated))
+    return found if found or not declared else list(known.scales[: 1 if known.vital else None])
+
+
+def _charted_scale(sign: KnownMeasurement, sample: Floats) -> list[Scale]:
+    """Return the unit that most values are in. A vital sign's units do not overlap, and wards may mix them."""
     top = max(scale.accepted[1] for scale in sign.scales)
     sample = _without_codes(sample, top)
-    counts = [_within(sample, scale.usual) for scale in sign.scales]
+    if sign.key == "age":
+        sample = sample[(sample < MASKED_AGES[0]) | (sample > MASKED_AGES[1])]
+    counts = [count_within(sample, scale.usual) for scale in sign.scales]
     if not len(sample) or sum(counts) < 0.9 * len(sample):
-        return None
+        return []
     scale = sign.scales[counts.index(max(counts))]
     middle = sample[sample.searchsorted(scale.usual[0]) + max(counts) // 2]
     # One part of the Glasgow Coma Scale is not its total.
     partial = sign.key == "gcs" and len(sample) > 20 and sample[-1] <= 6
     # Ages that run on past the oldest are in months or days.
     beyond = sign.key == "age" and len(set(sample[sample > top])) > max(2, len(sample) / 300)
-    return scale if scale.typical[0] <= middle <= scale.typical[1] and not (partial or beyond) else None
+    return [scale] if scale.typical[0] <= middle <= scale.typical[1] and not (partial or beyond) else []
 
 
-def declared_scale(sign: KnownMeasurement, sample: Floats, unit: str, name: object) -> Scale:
-    """Return the unit of a column that is known to hold this vital sign."""
-    if not unit:
-        return plausible_scale(sign, sample) or sign.scales[0]
-    if scale := _scale_named(sign, unit) or sign.scale_in(unit):
-        return scale
-    raise InputError(f"{name!r} holds {sign.label.lower()}, which cannot be in {unit!r}.")
-
-
-def fitting_scales(test: KnownMeasurement, sample: Floats, unit: str = "") -> list[Scale]:
-    """Return every unit in which a sorted sample looks like this test. Where one is stated, only that can."""
-    stated = test.scale_in(unit) if unit else None
-    scales = [stated] if stated else [] if unit and test.unit else list(test.scales)
-    if not scales:
-        return []
+def _fitting_scales(scales: Sequence[Scale], sample: Floats, *, settled: bool) -> list[Scale]:
     sample = _without_codes(sample, max(scale.accepted[1] for scale in scales))
-    possible = np.any([(sample >= each.usual[0]) & (sample <= each.usual[1]) for each in scales], axis=0)
-    if not len(sample) or possible.mean() < 0.9:
+    ends = min(scale.usual[0] for scale in scales), max(scale.usual[1] for scale in scales)
+    if not len(sample) or count_within(sample, ends) < 0.9 * len(sample):
         return []
     middle = sample[len(sample) // 2]
-    return [scale for scale in scales if stated or scale.typical[0] <= middle <= scale.typical[1]]
+    return [scale for scale in scales if settled or scale.typical[0] <= middle <= scale.typical[1]]
 
 
 def is_flag(sample: Floats, known: KnownMeasurement) -> bool:
@@ -191,15 +199,10 @@ def second_scale(sign: KnownMeasurement, scale: Scale, sample: Floats) -> Scale 
         return None
     strays = sample[(sample < scale.accepted[0]) | (sample > scale.accepted[1])]
     many = max(2, len(sample) / 50)
-    return next((other for other in sign.scales if _within(strays, other.typical) > many), None)
+    return next((other for other in sign.scales if count_within(strays, other.typical) > many), None)
 
 
-def _scale_named(sign: KnownMeasurement, unit: str) -> Scale | None:
-    scale = sign.scale_in(unit) if sign.unit else sign.scales[0]
-    return scale if scale in sign.scales else None
-
-
-def _within(sample: Floats, ends: Range) -> int:
+def count_within(sample: Floats, ends: Range) -> int:
     return int(sample.searchsorted(ends[1], "right") - sample.searchsorted(ends[0]))
 
 
@@ -214,12 +217,10 @@ def _match(
         recorded = np.array([*(level_key(cell) not in NOT_RECORDED for cell in cells), False])[codes]
         return found if pd.notna(_standard(column, sign, found)).sum() > 0.8 * recorded.sum() else None
     sample, named = sorted_sample(read_numbers(column)), parse_header(str(column.name)).unit
-    if doubted and not own.unit:
-        scale = plausible_scale(sign, sample, named)
-    else:
-        scale = declared_scale(sign, sample, own.unit or named, column.name)
-    if scale is None:
+    scales = scales_of(sign, sample, own.unit or named, column.name, declared=bool(own.unit) or not doubted)
+    if not scales:
         return None
+    scale = scales[0]
     if not (own.unit or named) and second_scale(sign, scale, sample):
         return FoundVital(column.name, MIXED)
     return FoundVital(column.name, scale.unit, own.accepted or scale.accepted)

@@ -27,9 +27,10 @@ def totals():
         ["score", "weight", "index", "grade"],
     ],
 )
-def test_renaming_never_changes_a_score(names, totals):
+def test_without_the_bedside_rules_renaming_never_changes_a_score(names):
     renamed = X.set_axis(names, axis=1)
-    assert fit(renamed, y).card_.total(renamed).equals(totals)
+    before, after = (fit(table, y, bedside_rules=False).card_.total(table) for table in (X, renamed))
+    assert after.equals(before)
 
 
 FLAGS = [(False, True), (0, 1), (0.0, 1.0), ("No", "Yes"), (" n", "Y "), ("FALSE", "TRUE"), ("0", "1.0")]
@@ -142,7 +143,7 @@ def test_died_or_survived_is_never_guessed(totals, refused):
 
 @pytest.mark.parametrize(
     ("cell", "kind"),
-    [(-999, "impossible"), (999, "impossible"), ("70 bpm", "unreadable"), ("<0.01", "unreadable")],
+    [(-999, "impossible"), (999, "impossible"), ("70 bpm", "unreadable")],
 )
 def test_a_wrong_pulse_is_missing_in_training_and_refused_in_scoring(cell, kind):
     spoilt = X.assign(pulse=[cell] * 20 + X["pulse"].tolist()[20:])

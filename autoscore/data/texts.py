@@ -1,0 +1,206 @@
+"""A column of text, by its distinct cells: which are numbers, limits, marks for unknown or words."""
+
+import math
+import re
+from collections.abc import Sequence
+from datetime import date, time
+from functools import cached_property
+from typing import Any, Literal
+from unicodedata import normalize
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from autoscore.card.cells import (
+    NO,
+    NUMBER_WORDS,
+    UNKNOWN_MARKS,
+    YES,
+    Floats,
+    Mask,
+    cell_text,
+    distinct_cells,
+    flag_words,
+    level_keys,
+    number_text,
+    numbers_in,
+    split_limit,
+)
+from autoscore.card.inputs import MOST_LEVELS
+from autoscore.card.units import Range, catalogue
+from autoscore.data.columns import FLAG_CODES, meaning_among
+from autoscore.data.dates import looks_like_date
+from autoscore.data.headers import Header
+from autoscore.data.privacy import can_show
+
+FLAG = (NO[0], YES[0])
+# Beside yes and no, these too say that the answer is unknown.
+_FLAG_MARKS = {"u", "uk", "dk", "nk", "nd", "nr", "don't know", "unsure", *map(number_text, FLAG_CODES)}
+_NUMBER_WITH_TEXT = re.compile(
+    r"[<>≤≥~$£€]?=?\s*-?\d[\d.,]*(\s*/\s*\d+|\s*[^\W\d][\w/ ]{0,11}|\s*[%°].?)?"
+).fullmatch
+_LEADING_ZERO = re.compile(r"0\d+(\.\d+)?").fullmatch
+_LONGEST_LEVEL = 200
+
+
+class TextTally:
+    """A column's distinct cells, each row's code among them, and each cell as a number (NaN a gap, inf none).
+
+    The cells in `unknown` are gaps. If it is empty rather than None, the usual marks for unknown are levels.
+    """
+
+    def __init__(self, column: "pd.Series[Any]", unknown: Sequence[str] | None = None) -> None:
+        self.codes, self.cells = distinct_cells(column)
+        self.counts = np.bincount(self.codes + 1, minlength=len(self.cells) + 1)[1:]
+        self._guessing, self.unknown = unknown != (), tuple(unknown or ())
+        self._flag_marks: list[str] = []
+        if self._guessing and np.count_nonzero(self.counts) <= 40:
+            keys = set(level_keys([self.cells[at] for at in np.flatnonzero(self.counts)])) - {""}
+            answers = keys - _FLAG_MARKS
+            if answers <= {*YES, *NO} and set(flag_words(answers).values()) == set(FLAG):
+                self._flag_marks = sorted(keys - answers)
+                self.unknown += tuple(self._flag_marks)
+        if self.unknown:
+            is_mark = meaning_among(dict.fromkeys(self.unknown, "mark"))
+            self.cells = ["" if is_mark(cell) else cell for cell in self.cells]
+        self.numbers = np.where(self.counts > 0, numbers_in(self.cells), np.nan)
+        self.plain = np.isfinite(self.numbers)
+        self.recorded = int(self.counts[~np.isnan(self.numbers)].sum())
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [cell_text(cell) for cell in self.cells]
+
+    @cached_property
+    def wordy(self) -> Mask:
+        """The cells that say something other than a number, a gap or a spreadsheet's "#VALUE!"."""
+        wordy = np.isinf(self.numbers)
+        wordy[wordy] = [not str(self.cells[at]).startswith("#") for at in np.flatnonzero(wordy).tolist()]
+        return wordy
+
+    @cached_property
+    def _limits(self) -> dict[int, tuple[str, float]]:
+        """The side and number of each cell that is a limit. An infinite ratio has no side."""
+        found = {}
+        for at in np.flatnonzero(self.wordy).tolist():
+            side, number = split_limit(self.cells[at])
+            word = NUMBER_WORDS.get(str(self.cells[at]).strip().lower(), 0)
+            if side or abs(word) > 1:
+                found[at] = side, number if side else word
+        return found
+
+    def values(self) -> tuple[Floats, Range, Mask]:
+        """Return each row's number, the cut-offs that no limit spans, and the cells that were read as limits.
+
+        A limit's number is just inside it. One that contradicts commoner ones is a gap, like other text, and
+        so is a rare one that covers over a tenth of the numbers.
+        """
+        numbers = np.append(np.where(self.plain, self.numbers, np.nan), np.nan)
+        exact, counts = self.numbers[self.plain], self.counts[self.plain]
+        lowest, highest = -math.inf, math.inf
+        for at in sorted(self._limits, key=lambda at: -self.counts[at]):
+            side, number = self._limits[at]
+            if side == ">" and not (exact % 1).any() and number % 1 == 0:
+                side, number = ">=", number + 1
+            below = side.startswith("<")
+            covered = counts[exact < number if below else exact > number].sum()
+            edge = math.nextafter(number, math.inf) if side == "<=" else number
+            low, high = (max(lowest, edge), highest) if below else (lowest, min(highest, edge))
+            if not side:
+                numbers[at] = number
+            elif low <= high and (can_show(self.counts[at]) or covered <= self.recorded / 10):
+                lowest, highest = low, high
+                numbers[at] = math.nextafter(number, -math.inf if below else math.inf)
+        return numbers[self.codes], (lowest, highest), ~np.isnan(numbers[:-1]) & ~self.plain
+
+    def is_numeric(self, header: Header) -> bool:
+        """Say whether this is a column of numbers, perhaps with some text among them."""
+        if not self.plain.any() or self._is_flag or self._is_coded(header):
+            return False
+        numbers, words = self.counts[self.plain].sum(), self.counts[self.wordy].sum()
+        varied = len(np.unique(self.numbers[self.plain][:1000]))
+        # Among a few numbers, text that recurs is a level like them: None, 1, 2, "3+".
+        slips = words <= 0.05 * numbers and (words < 5 or varied > 6)
+        return bool(slips or (varied > 6 and (numbers >= words / 2 or varied > self.wordy.sum())))
+
+    def is_written_briefly(self) -> bool:
+        """Say whether every number is written as a level made from it would be."""
+        return all(self._keys[at] == number_text(self.numbers[at]) for at in np.flatnonzero(self.plain))
+
+    def is_mixed(self, header: Header) -> bool:
+        """Say whether numbers and words share a column that is neither a flag nor codes."""
+        both = self.plain.sum() > 1 and self.wordy.any()
+        return bool(both and not self._is_flag and not self._is_coded(header))
+
+    @property
+    def is_varied(self) -> bool:
+        """Whether nearly all of many cells differ, and few are numbers."""
+        return bool(len(self.cells) >= max(500, 0.95 * self.counts.sum()) and self.plain.mean() <= 0.3)
+
+    def guessed_gaps(self) -> list[str]:
+        """Return the marks for unknown that occur, and that are no levels."""
+        marks = {self.texts[at].lower() for at in np.flatnonzero(self.counts) if not self._keys[at]}
+        return sorted(marks.intersection(UNKNOWN_MARKS)) + self._flag_marks
+
+    def role(self) -> Literal["date", "free_text", "unreadable", "identifier"] | None:
+        """Return what the column is, if its values are not levels."""
+        used = np.flatnonzero(~np.isnan(self.numbers))
+        some = [self.cells[at] for at in used[:: len(used) // 40 + 1]]
+        texts = [cell_text(cell) for cell in some]
+        dated = sum(isinstance(cell, date | time) for cell in some) or sum(
+            looks_like_date(text) for text in texts if any(map(str.isdigit, text))
+        )
+        if dated > 0.6 * len(texts):
+            return "date"
+        if len(used) <= 20 and (len(used) < self.recorded or self.recorded < 10):
+            return "free_text" if any(len(text) > _LONGEST_LEVEL for text in texts) else None
+        if sum(bool(_NUMBER_WITH_TEXT(text)) for text in texts) > 0.8 * len(texts) > 2 * self.plain.sum():
+            return "unreadable"
+        counts = self.counts[used]
+        prose = sum(" " in text for text in texts) > len(texts) / 2
+        scattered = 4 * len(used) > self.recorded and counts[counts >= 10].sum() < self.recorded / 4
+        one_off = prose and np.count_nonzero(counts == 1) > max(20, self.recorded / 10)
+        if scattered or one_off or len(used) > MOST_LEVELS or max(map(len, self.texts)) > _LONGEST_LEVEL:
+            return "free_text" if prose else "identifier"
+        return None
+
+    def levels(self) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+        """Return each row's level, -1 for a gap, and the levels in order, each as most often spelt."""
+        spelling: dict[str, str] = {}
+        for at in sorted(np.flatnonzero(self.counts), key=lambda at: (-self.counts[at], self.texts[at])):
+            if key := self._keys[at]:
+                as_written = normalize("NFC", self.texts[at]).lower() == key and not (
+                    self._is_flag and key in FLAG
+                )
+                spelling.setdefault(key, normalize("NFC", self.texts[at])[:500] if as_written else key)
+        # Consciousness runs as a chart does, from alert to unresponsive.
+        chart = list(catalogue()["acvpu"].levels)
+        ordered = sorted(spelling, key=chart.index if set(spelling) <= set(chart) else _natural)
+        positions = {key: at for at, key in enumerate(ordered)}
+        codes = np.array([*(positions.get(key, -1) for key in self._keys), -1])
+        return codes[self.codes], tuple(spelling[key] for key in ordered)
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        texts = [text if count else "" for text, count in zip(self.texts, self.counts, strict=True)]
+        kept = () if self._guessing else UNKNOWN_MARKS
+        keys = zip(level_keys(texts), map(str.lower, texts), strict=True)
+        return [text if text in kept else key for key, text in keys]
+
+    @cached_property
+    def _is_flag(self) -> bool:
+        return bool(np.count_nonzero(self.counts) <= 40 and flag_words(set(self._keys) - {""}))
+
+    def _is_coded(self, header: Header) -> bool:
+        """Say whether the numbers are codes, such as 0389 and V45."""
+        if header.is_amount or header.candidates or "hour" in header.words:
+            return False
+        some = (self.cells[at] for at in np.flatnonzero(self.plain)[:5000])
+        padded = any(isinstance(cell, str) and _LEADING_ZERO(cell.strip()) for cell in some)
+        return padded or (header.is_coded and bool(self.wordy.any()))
+
+
+def _natural(key: str) -> list[Any]:
+    """Order levels so that "2" comes before "10"."""
+    return [(int(part), part) if at % 2 else part for at, part in enumerate(re.split(r"([0-9]{1,18})", key))]
