@@ -6,7 +6,7 @@ What this module adds is finding the columns under their usual names, and partia
 import re
 import tomllib
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
@@ -16,21 +16,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.baselines.vital_columns import WORDS, VitalColumns
+from autoscore.baselines.vital_columns import WORDS, Declarations, VitalColumns
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError, RefusedValueWarning, suggestion
 from autoscore.card.expressions import HighestItem, RatioItem
+from autoscore.card.items import scored_names
 from autoscore.card.schema import Frozen, Name, Text, parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Patients, Tally, Texts, nullable
-from autoscore.data.columns import Declared
+from autoscore.card.tables import Patients
+from autoscore.card.tally import Tally, Texts, nullable
 from autoscore.evaluate.prediction import Prediction
-
-Declarations = Mapping[str, Declared] | None
 
 # In the order of a report.
 NAMES = ("news2", "news", "mews", "qsofa", "rems", "raps", "cart", "shock_index")
-ADULT_AGE = 16
 
 
 class Response(Frozen):
@@ -115,7 +113,7 @@ class PublishedScore:
         scored = self._warned(patients, partial=partial)
         tally = scored.tally
         points = {
-            name: nullable(tally.item_points(at), tally.item_unscored(at))
+            name: nullable(tally.item_points(at), tally.item_unscored(at) | tally.outside)
             for name, at in scored.items.items()
         }
         return pd.DataFrame(points, tally.index)
@@ -153,7 +151,7 @@ class PublishedScore:
             columns |= scored.response_columns() | {"alert": card.alerts(tally)}
         if card.danger_signs:
             columns |= {"danger_signs": tally.sign_words(), "unchecked_signs": tally.unchecked_names()}
-        columns |= {"not_recorded": scored.not_recorded(), "refused": scored.refusals()}
+        columns |= {"not_recorded": scored.not_recorded(), "refused": scored.refusals(tally.refused)}
         return pd.DataFrame(columns, tally.index)
 
     def prediction(self, table: Patients, declared: Declarations = None) -> Prediction:
@@ -165,7 +163,7 @@ class PublishedScore:
         declared : dict, optional
             As for `explain`.
         """
-        return self._scored(VitalColumns(table, declared).without_empty_columns(), partial=True).prediction()
+        return self._scored(VitalColumns.recognised(table, declared), partial=True).prediction()
 
     def standard_table(self, patients: Patients, declared: Declarations = None) -> pd.DataFrame:
         """Return the table as `card` reads it: a column for each input, in its standard name and unit.
@@ -196,10 +194,11 @@ class PublishedScore:
 
     def _warned(self, patients: Patients, *, partial: bool) -> "_ScoredVitals":
         scored = self._scored(VitalColumns(patients), partial=partial)
-        if len(rows := np.flatnonzero(scored.refused)):
+        if (refused := scored.tally.refused).any():
+            row = int(refused.argmax())
             message = (
-                f"Row {scored.tally.index[rows[0]]}: {scored.refusal(rows[0])}. {len(rows):,} row(s) "
-                "refused: they get no total. `explain` lists them."
+                f"Row {scored.tally.index[row]}: {scored.refusals(np.arange(len(refused)) == row)[row]}. "
+                f"{refused.sum():,} row(s) refused: they get no total. `explain` lists them."
             )
             warnings.warn(message, RefusedValueWarning, stacklevel=3)
         return scored
@@ -239,7 +238,7 @@ class _ScoredVitals:
         for key, stand_in in self.stand_ins.items():
             columns[stand_in] = columns[stand_in].where(columns[key].isna().to_numpy())
         return pd.DataFrame(
-            {key: cells.array for key, cells in columns.items()}, self.vitals.index, copy=False
+            {key: cells.array for key, cells in columns.items()}, self.vitals.table.index, copy=False
         )
 
     @cached_property
@@ -248,11 +247,12 @@ class _ScoredVitals:
 
     @cached_property
     def score(self) -> Floats:
-        """The points that are certain, or the ratio."""
-        if self.ratio is None:
-            return self.tally.sums.astype(np.float64)
-        values = {key: self.tally.values(key) for key in self.card.variables}
-        return np.where(values[self.ratio.denominator] > 0, self.ratio.span(values)[0], np.nan)
+        """The points that are certain, or the ratio; NaN for a child."""
+        score = self.tally.sums
+        if self.ratio:
+            values = {key: self.tally.span(key) for key in self.card.variables}
+            score = np.where(values[self.ratio.denominator].least > 0, self.ratio.span(values).least, np.nan)
+        return np.where(self.tally.outside, np.nan, score)
 
     @cached_property
     def complete(self) -> Mask:
@@ -263,17 +263,13 @@ class _ScoredVitals:
     def totals(self) -> Any:
         return self.score if self.ratio else nullable(self.tally.sums, ~self.complete)
 
-    @cached_property
-    def refused(self) -> Mask:
-        return np.asarray(np.any([np.isinf(self.tally.values(key)) for key in self.tally.inputs], axis=0))
-
-    def refusal(self, row: int) -> str:
-        keys = [key for key in self.tally.inputs if np.isinf(self.tally.values(key)[row])]
-        return "; ".join(self.vitals.refusal(key, row) for key in keys)
-
-    def refusals(self) -> Texts:
-        reasons = np.full(len(self.score), "", object)
-        reasons[self.refused] = [self.refusal(int(row)) for row in np.flatnonzero(self.refused)]
+    def refusals(self, rows: Mask) -> Texts:
+        """Say why each of some refused rows was refused, and leave the others blank."""
+        reasons = np.full(len(rows), "", object)
+        for key, refused in self.tally.refusals():
+            for row in np.flatnonzero(refused & rows).tolist():
+                reasons[row] = "; ".join(filter(None, [reasons[row], self.vitals.refusal(key, row)]))
+        reasons[self.tally.outside] = self.card.out_of_scope
         return reasons
 
     def not_recorded(self) -> Texts:
@@ -313,20 +309,36 @@ class _ScoredVitals:
         return responses, np.where(self.complete, positions, -1)
 
     def prediction(self) -> Prediction:
+        if len(self.score) and self.tally.outside.all():
+            raise InputError(
+                f"{self.card.name} is for adults, and these patients are all children. Leave it out."
+            )
         name = f"{self.name}_partial" if self.lacks else self.name
-        refused = self.refused if self.refused.any() else None
-        danger = self.tally.danger if self.card.danger_signs else None
+        refused = self.tally.refused & ~self.tally.outside
+        danger = self.tally.danger & ~self.tally.outside if self.card.danger_signs else None
         return Prediction(
-            name, self.label, self.score, None, "published", self._note(), self.complete, refused, danger
+            name,
+            self.label,
+            self.score,
+            None,
+            "published",
+            self._note(),
+            self.complete,
+            refused if refused.any() else None,
+            danger,
         )
 
     def _note(self) -> str:
         vitals, inputs = self.vitals, self.card.all_inputs
-        read = dict.fromkeys(vitals.column_name(each) for key in inputs for each in vitals.sources(key))
+        read = dict.fromkeys(
+            str(vitals.written(each).name)
+            for key in scored_names(self.card.items)
+            for each in vitals.sources(key)
+        )
         sentences = [f"Read from {', '.join(read)}."]
         if self.lacks:
             sentences.insert(0, f"Not the published {self.card.name}: the table lacks {_words(self.lacks)}.")
-        if gaps := int((~self.complete).sum()):
+        if gaps := int((~self.complete & ~self.tally.outside).sum()):
             treatment = (
                 "they are left out of its comparisons" if self.ratio else "each such input scored 0 points"
             )
@@ -337,8 +349,10 @@ class _ScoredVitals:
             sentences.append(self.publication.convention)
         if "spo2_scale" in inputs and not vitals.sources("spo2_scale"):
             sentences.append("SpO2 scale 1 throughout.")
-        if children := int((vitals.cells("age") < ADULT_AGE).sum()):
-            sentences.append(f"It is for adults; the age is under {ADULT_AGE} in {children:,} row(s).")
+        if children := int(self.tally.outside.sum()):
+            sentences.append(
+                f"It is for adults, so {children:,} child row(s) are left out of its comparisons."
+            )
         return " ".join(sentences)
 
 
@@ -369,12 +383,15 @@ def published(name: str) -> PublishedScore:
 def published_predictions(
     table: pd.DataFrame, declared: Declarations = None, *, names: Sequence[str] | None = None
 ) -> list[Prediction]:
-    """Return the named scores, or else each one that has over half of its inputs in the table."""
+    """Return the named scores, or else each one that has over half of its inputs in a table of adults."""
     if names is not None and not names:
         return []
-    vitals = VitalColumns(table, declared).without_empty_columns()
+    vitals = VitalColumns.recognised(table, declared)
     if names is None:
-        names = [name for name in NAMES if _ScoredVitals(name, vitals).mostly_there]
+        possible = (_ScoredVitals(name, vitals) for name in NAMES)
+        return [
+            each.prediction() for each in possible if each.mostly_there and each.tally.outside.mean() <= 0.5
+        ]
     scores = {score.name: score for score in map(published, names)}
     return [score._scored(vitals, partial=True).prediction() for score in scores.values()]
 

@@ -1,26 +1,26 @@
-"""The inputs of the published scores, found in a table under any of their usual names and units."""
+"""The inputs of the published scores, under any of their usual names and units.
 
-from collections.abc import Mapping, Sequence
-from copy import copy
-from typing import Any, Self
+A header alone says which column is read, and a cell alone says what it holds. No other patient matters.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import NOT_RECORDED, UNREADABLE, Floats, Mask, cell_text, distinct_cells, level_key
-from autoscore.card.errors import InputError
+from autoscore.card.cells import SPANS_A_CUT, UNREADABLE, Floats, cell_text, read_numbers, split_limit
+from autoscore.card.description import description_of
+from autoscore.card.errors import InputError, listing
+from autoscore.card.inputs import LevelInput, NumberInput, with_numbers
 from autoscore.card.names import find_columns, name_key
-from autoscore.card.tally import Patients, as_table
+from autoscore.card.tables import Patients, as_table
+from autoscore.card.units import KnownMeasurement, catalogue, convert, known_unit
 from autoscore.data.columns import Declared
-from autoscore.data.vitals import (
-    Candidate,
-    candidates,
-    declared_by_position,
-    find_vitals,
-    standard_vitals,
-)
+from autoscore.data.headers import parse_header
+from autoscore.data.vitals import MIXED, candidates, declared_by_position, find_vitals
 
-_FEWEST_TO_RECOGNISE = 30
+Declarations = Mapping[str, Declared] | None
 
 WORDS = {
     "age": "age",
@@ -39,100 +39,147 @@ WORDS = {
 }
 
 
-def _by_name(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[str, Declared]:
-    """Declare a vital sign's column by its name where the values, being few or very sick, would mislead.
+class _Option(NamedTuple):
+    """A column that may hold a vital sign; the lowest is read. `rank` ends with the name that it goes by."""
 
-    Going by values, a `pulse` of 35 would be passed over for a `pulse_max` of 90.
-    """
-    few = len(table) < _FEWEST_TO_RECOGNISE
-    said = {str(table.columns[at]): own for at, own in declared_by_position(table, declared).items()}
-    by_values = {key: str(found.column) for key, found in find_vitals(table, declared).items()}
-    for key, columns in _named_columns(list(map(str, table.columns)), said).items():
-        best, taken = min(columns, key=lambda name: columns[name].rank), by_values.get(key, "")
-        if taken == best or name_key(taken) == key:
-            continue
-        # The last part of a rank is the name without qualifiers such as "max".
-        same_name = taken in columns and columns[taken].rank[-1] == columns[best].rank[-1]
-        if few and taken in columns and not same_name:
-            raise InputError(
-                f"Both {best!r} and {taken!r} could be {WORDS[key]}. Name the right one {key!r}."
-            )
-        if few or same_name:
-            said[best] = said.get(best, Declared()).replace(vital=key)
-    return said
+    undeclared: bool
+    renamed: bool
+    rank: tuple[int, ...]
+    header: str
+    said: Declared
 
 
-def _named_columns(names: Sequence[str], said: Mapping[str, Declared]) -> dict[str, dict[str, Candidate]]:
-    """Return the columns that each vital sign could be in, by names that leave no doubt."""
-    meanings = {name: candidates(name, said.get(name, Declared()).holds) for name in names}
-    certain = {each[0].sign.key for each in meanings.values() if len(each) == 1}
-    columns: dict[str, dict[str, Candidate]] = {}
-    for name, possible in meanings.items():
-        if len(possible) > 1:  # Beside a column of SpO2, `oxygen` can only be the oxygen given.
-            possible = tuple(each for each in possible if each.sign.key not in certain)
-        if len(possible) == 1:
-            columns.setdefault(possible[0].sign.key, {})[name] = possible[0]
-    return columns
+def could_be_vital(header: str) -> bool:
+    return bool(candidates(header) or _age_unit(header))
+
+
+def _age_unit(header: str) -> str:
+    """Return the unit of a column such as `age_months`, or ""."""
+    words = [word for word in parse_header(header).words if word != "in"]
+    unit = known_unit(words[1]) if len(words) == 2 and words[0] == "age" else ""
+    return unit if unit in ("months", "weeks", "days") else ""
 
 
 class VitalColumns:
     """A table's vital signs under their standard names and in standard units."""
 
-    def __init__(self, patients: Patients, declared: Mapping[str, Declared] | None = None) -> None:
-        self._table = as_table(patients)
-        declared = _by_name(self._table, declared or {})
-        self._found = find_vitals(self._table, declared)
-        self._standard = standard_vitals(self._table, declared)
-        self._refused: dict[str, Mask] = {}
-        self.index = self._table.index
+    def __init__(self, patients: Patients, declared: Declarations = None) -> None:
+        self.table = as_table(patients)
+        said = declared_by_position(self.table, declared or {})
+        headers = {str(name): said.get(at, Declared()) for at, name in enumerate(self.table.columns)}
+        meanings = {name: candidates(name, own.holds) for name, own in headers.items()}
+        certain = {each[0].sign.key for each in meanings.values() if len(each) == 1}
+        self._options: dict[str, list[_Option]] = {}
+        for name, own in headers.items():
+            # Beside a column of SpO2, `oxygen` can only be the oxygen given.
+            left = [
+                each for each in meanings[name] if len(meanings[name]) == 1 or each.sign.key not in certain
+            ]
+            if len(left) == 1:
+                key = left[0].sign.key
+                option = _Option(not own.holds, name_key(name) != key, left[0].rank, name, own)
+                self._options.setdefault(key, []).append(option)
+            elif "age" not in certain and not own.holds and (unit := _age_unit(name)):
+                self._options["age"] = [_Option(True, False, (), name, own.replace(unit=own.unit or unit))]
+        self._cells: dict[str, pd.Series[Any]] = {}
 
-    def without_empty_columns(self) -> Self:
-        """Count a column that holds no usable value as absent."""
-        vitals = copy(self)
-        vitals._found = {key: each for key, each in self._found.items() if self._standard[key].notna().any()}
+    @classmethod
+    def recognised(cls, patients: Patients, declared: Declarations = None) -> Self:
+        """Return those whose values bear out their names, for a comparison that no one is there to ask about."""
+        table = as_table(patients)
+        said = {table.columns[at]: own for at, own in declared_by_position(table, declared or {}).items()}
+        found = {}
+        for key, vital in find_vitals(table, declared).items():
+            unit = None if vital.unit == MIXED else vital.unit
+            found[vital.column] = said.get(vital.column, Declared()).replace(measurement=key, unit=unit)
+        names = [name for name in table.columns if name in found or _age_unit(str(name))]
+        vitals = cls(table[list(dict.fromkeys(names))], {str(name): own for name, own in found.items()})
+        for key in list(vitals._options):
+            if (vitals._read(key).isna() | (vitals._read(key) == UNREADABLE)).all():
+                del vitals._options[key]
         return vitals
 
     def sources(self, key: str) -> list[str]:
         """Return the vital signs that an input is read from; none if the table lacks it."""
-        pressures = ["sbp", "dbp"] if key == "map" and {"sbp", "dbp"} <= set(self._found) else []
-        return [key] * (key in self._found) + pressures
+        pressures = ["sbp", "dbp"] if key == "map" and {"sbp", "dbp"} <= set(self._options) else []
+        return [key] * (key in self._options) + pressures
 
-    def column_name(self, key: str) -> str:
-        return str(self._found[key].column)
+    def _chosen(self, key: str) -> _Option:
+        best, *others = sorted(self._options[key], key=lambda option: option[:3])
+        for other in others:
+            if best.undeclared and best.renamed and other.rank[-1] != best.rank[-1]:
+                raise InputError(
+                    f"Both {best.header!r} and {other.header!r} could be {WORDS[key]}. Name the right one {key!r}."
+                )
+        return best
+
+    def written(self, key: str) -> "pd.Series[Any]":
+        """Return a vital sign's column as the table has it."""
+        return self.table.iloc[:, find_columns(self.table.columns, [self._chosen(key).header])[0]]
 
     def cells(self, key: str) -> "pd.Series[Any]":
         """Return an input as a card reads it. An impossible value is inf, which every input refuses."""
-        cells = pd.Series(np.nan, self.index)
-        if key in self._found:
-            standard = self._standard[key]
-            numeric = standard.dtype.kind == "f"
-            cells = (standard if numeric else standard.astype(object)).mask(self.refused(key), UNREADABLE)
+        cells = self._read(key) if key in self._options else pd.Series(np.nan, self.table.index)
         if key == "map":
-            calculated: Floats = (self.cells("sbp").to_numpy() + 2 * self.cells("dbp").to_numpy()) / 3
-            cells = pd.Series(np.where(cells.isna(), calculated, cells), self.index)
+            return cells.mask(
+                cells.isna(), (read_numbers(self.cells("sbp")) + 2 * read_numbers(self.cells("dbp"))) / 3
+            )
         return cells
 
-    def refused(self, key: str) -> Mask:
-        """Return the rows where something is written that this vital sign cannot be."""
-        if key not in self._refused:
-            refused = np.array(self._standard[key].isna())
-            codes, cells = distinct_cells(self._as_written(key)[refused])
-            written = np.array([*(level_key(cell) not in NOT_RECORDED for cell in cells), False])
-            refused[refused] = written[codes]
-            if key in ("gcs", "spo2_scale"):
-                refused |= self._standard[key].to_numpy(np.float64, na_value=np.nan) % 1 > 0
-            self._refused[key] = refused
-        return self._refused[key]
+    def _read(self, key: str) -> "pd.Series[Any]":
+        if key not in self._cells:
+            known = catalogue()[key]
+            read = _levels if known.levels else _numbers
+            self._cells[key] = read(self.written(key), known, self._chosen(key).said)
+        return self._cells[key]
 
     def refusal(self, key: str, row: int) -> str:
         """Say why an input was refused, in the table's own names and values."""
-        sources = self.sources(key)
-        culprits = [each for each in sources if self.refused(each)[row]] or sources[:1]
-        return "; ".join(
-            f"{self.column_name(each)} is {cell_text(self._as_written(each).iloc[row])[:60]!r}, "
-            f"which is not a possible value of {WORDS[each]}"
-            for each in culprits
-        )
+        sources, reasons = self.sources(key), []
+        for each in sources:
+            side, number = split_limit(self._read(each).iloc[row])
+            if len(sources) > 1 and not (side or np.isinf(number)):
+                continue
+            column = self.written(each)
+            text, why = cell_text(column.iloc[row])[:60], f"which is not a possible value of {WORDS[each]}"
+            if side:
+                why = SPANS_A_CUT
+            elif levels := catalogue()[each].levels:
+                why = f"which is not one of {listing(dict.fromkeys(levels.values()))} or a usual word for one"
+            elif each == "spo2" and text == "1":
+                why = "which may be a flag: write 100, or give the unit as fraction"
+            reasons.append(f"{column.name} is {text!r}, {why}")
+        return "; ".join(reasons)
 
-    def _as_written(self, key: str) -> "pd.Series[Any]":
-        return self._table.iloc[:, find_columns(self._table.columns, [self.column_name(key)])[0]]
+
+def _levels(column: "pd.Series[Any]", known: KnownMeasurement, said: Declared) -> "pd.Series[Any]":
+    meanings = known.levels | {
+        code: known.levels.get(label.strip().lower(), "inf") for code, label in said.level_labels.items()
+    }
+    words = LevelInput.model_construct(variable=known.key, levels=tuple(meanings))
+    positions = words.read(words.presented(column))
+    levels = np.array([*meanings.values(), np.nan, UNREADABLE], object)
+    return pd.Series(levels[np.nan_to_num(positions, nan=-2, posinf=-1).astype(int)], column.index, object)
+
+
+def _numbers(column: "pd.Series[Any]", known: KnownMeasurement, said: Declared) -> "pd.Series[Any]":
+    unit = said.unit or description_of(column).unit or parse_header(str(column.name)).unit
+    standard = NumberInput(variable=known.key, unit=known.unit, measurement=known.key)
+
+    def possible(values: Floats) -> Floats:
+        low, high = known.scales[0].accepted
+        if said.accepted:
+            low, high = convert(said.accepted, unit or known.unit, known.unit)
+        result = np.where(np.isnan(values), np.nan, UNREADABLE)
+        np.copyto(result, values, where=(values >= low) & (values <= high))
+        # No value is possible in two of a vital sign's units, so each shows its own.
+        for scale in () if unit else known.scales[1:]:
+            within = (values >= scale.accepted[0]) & (values <= scale.accepted[1])
+            result[within] = convert(values[within], scale.unit, known.unit)
+        if known.key == "spo2" and not unit:
+            result[values == 1] = UNREADABLE
+        if known.key == "gcs":
+            result[values != np.floor(values.clip(0, 99))] += UNREADABLE
+        return result
+
+    return with_numbers(standard.presented(column, unit), possible)

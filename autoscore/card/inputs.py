@@ -1,7 +1,7 @@
 """The columns that a card reads. Each cell is read once, by its input: as a value, a gap or a refusal."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -11,9 +11,11 @@ from pydantic import Field, model_validator
 
 from autoscore.card import cells as rules
 from autoscore.card.cells import HUGE, UNREADABLE, Floats, cell_text, distinct_cells, level_key, number_text
-from autoscore.card.errors import listing
+from autoscore.card.description import Description, description_of, read_durations
+from autoscore.card.errors import InputError, listing
 from autoscore.card.logic import Span
 from autoscore.card.schema import Frozen, Name, Text
+from autoscore.card.units import convert, unit_key
 
 MOST_LEVELS = 5000
 OTHER_LEVEL = -1
@@ -152,6 +154,24 @@ class NumberInput(NumberFields):
     kind: Literal["numeric"] = "numeric"
     optional: bool = Field(default=False, description="Whether the column may be absent.")
 
+    def presented(self, column: "pd.Series[Any]", unit: str = "") -> "pd.Series[Any]":
+        """Return a column in this input's unit, from `unit` or else from the one that its file states."""
+        described, name = description_of(column), column.name
+        column, unit = described.in_numbers(column), unit or described.unit
+        if self.unit and column.dtype.kind == "m":
+            return pd.Series(read_durations(column, self.unit)[0], column.index)
+        if not (unit and self.unit) or unit_key(unit) == unit_key(self.unit):
+            return column
+        try:
+            return with_numbers(
+                column, lambda values: convert(self._without_codes(values), unit, self.unit, self.measurement)
+            )
+        except InputError as error:
+            raise InputError(
+                f"{name!r} is in {unit}, but the card reads {self.unit}. {error} If that is not its unit, give "
+                f"`units` {self.variable}=UNIT."
+            ) from None
+
     def span(self, column: "pd.Series[Any]") -> Span:
         """Return the ends of each cell: NaN if it is not recorded, and inf if it is refused."""
         least, most = self._unchecked_span(column)
@@ -227,6 +247,26 @@ class LevelInput(LevelFields):
         gaps = rules.NOT_RECORDED if self.other else rules.GAPS
         return rules.level_spellings(self.levels, self.level_labels, gaps + self.unknown)
 
+    def presented(self, column: "pd.Series[Any]") -> "pd.Series[Any]":
+        """Return a labelled SPSS or Stata column as its labels or its codes, whichever this input knows better."""
+        described = description_of(column)
+        if not described.codes:
+            return column
+
+        def listed(cell: Any) -> bool:
+            return self.spellings.get(level_key(cell), len(self.levels)) < len(self.levels)
+
+        by_label, by_code = sum(map(listed, described.codes)), sum(map(listed, described.codes.values()))
+        # One match may be chance, as where 1 means "Non" and the card reads it as yes.
+        if by_code <= by_label or by_code < min(2, len(self.levels), len(described.codes)):
+            return described.in_labels(column)
+        gaps = {
+            label: None
+            for label, code in described.codes.items()
+            if level_key(label) in rules.GAPS and not listed(code)
+        }
+        return Description(codes={**described.codes, **gaps}).in_codes(described.in_labels(column))
+
     def span(self, column: "pd.Series[Any]") -> Span:
         return Span.of(self.read(column))
 
@@ -247,6 +287,24 @@ class LevelInput(LevelFields):
 
 Input = NumberInput | LevelInput
 Inputs = Mapping[str, Input]
+
+
+def with_numbers(column: "pd.Series[Any]", change: Callable[[Floats], Floats]) -> "pd.Series[Any]":
+    """Change each number of a column, and that of each limit. Other text stays, to be refused in its own words."""
+    if column.dtype.kind in "iuf":
+        return pd.Series(change(rules.read_numbers(column)), column.index)
+    codes, cells = distinct_cells(column)
+    sides, numbers = zip(*map(rules.split_limit, [*cells, None]), strict=True)
+    changed = list(change(np.array(numbers)))
+    for at, side in enumerate(sides):
+        if math.isinf(numbers[at]):
+            changed[at] = cells[at]
+        elif side and math.isfinite(changed[at]):
+            # ">" would skip a whole step of the card's decimals, which another unit does not share.
+            changed[at] = (">=" if side == ">" and changed[at] != numbers[at] else side) + number_text(
+                changed[at]
+            )
+    return pd.Series(np.array(changed, object)[codes], column.index, object).infer_objects()
 
 
 def places_of(decimals: int | None, *cuts: float) -> int:

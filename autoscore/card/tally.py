@@ -55,7 +55,9 @@ class Tally:
         names = [name for name in inputs if name not in absent]
         positions = find_columns(table.columns, names)
         self.items, self.inputs, self.index = items, inputs, table.index
-        self.columns = {name: table.iloc[:, at] for name, at in zip(names, positions, strict=True)}
+        self.columns = {
+            name: inputs[name].presented(table.iloc[:, at]) for name, at in zip(names, positions, strict=True)
+        }
         self._signs, self._scope = signs, scope
         self._spans: dict[str, Span] = {}
         # A column's bands say all there is to say, so its points are found only when they are asked for.

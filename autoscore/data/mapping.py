@@ -7,16 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.cells import (
-    Floats,
-    Mask,
-    cell_text,
-    distinct_cells,
-    level_key,
-    number_text,
-    read_number,
-    read_numbers,
-)
+from autoscore.card.cells import Floats, Mask, cell_text, distinct_cells, level_key, number_text, read_number
+from autoscore.card.description import Description, describe, description_of
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.inputs import Input, LevelInput, NumberInput
 from autoscore.card.items import NumericItem
@@ -24,7 +16,7 @@ from autoscore.card.names import find_columns, name_key
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.units import Scale, catalogue, convert, known_unit
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
-from autoscore.data.files.typed_files import CODES
+from autoscore.data.headers import parse_header
 from autoscore.data.vitals import measurement_named
 
 _UNIT_WORDS = {"°F": "Fahrenheit", "°C": "Celsius", "%": "per cent", "fraction": "fractions"}
@@ -45,15 +37,19 @@ def map_columns(
     renamed = {at: name for name, at in sources.items() if name not in columns}
     mapped.columns = pd.Index([renamed.get(at, header) for at, header in enumerate(table.columns)])
     for name, at in sources.items():
-        wanted, header = card.all_inputs[name], table.columns[at]
+        wanted, column = card.all_inputs[name], table.iloc[:, at]
+        if name in units and not (isinstance(wanted, NumberInput) and wanted.unit):
+            raise InputError(f"The card gives no unit for {name!r}, so {units[name]!r} cannot be converted.")
+        if isinstance(wanted, LevelInput):
+            mapped[name] = wanted.presented(column).array
+            continue
+        unit = units.get(name) or description_of(column).unit
         if name in columns:
-            _keep_urea_and_bun_apart(wanted, str(header), units.get(name, ""))
-            mapped[name] = table.iloc[:, at]
-        if codes := table.attrs.get(CODES, {}).get(header):
-            mapped[name] = _labels_or_codes(wanted, mapped[name], codes)
-        if name in units:
-            mapped[name] = _converted(wanted, mapped[name], units[name])
-    return mapped
+            unit = unit or parse_header(str(column.name)).unit
+            _keep_urea_and_bun_apart(wanted, str(column.name), unit)
+        mapped[name] = wanted.replace(measurement=_measurement(wanted)).presented(column, unit).array
+    # Nothing is to be converted twice.
+    return describe(mapped, dict.fromkeys(sources, Description()))
 
 
 def source_columns(
@@ -100,28 +96,6 @@ def _keep_urea_and_bun_apart(wanted: Input, header: str, unit: str) -> None:
             f"Of {wanted.variable!r} and {header!r}, one is urea and the other urea nitrogen (BUN). Name the "
             "column's unit with `units`: 'mmol/L', 'mg/dL urea' or 'mg/dL BUN'."
         )
-
-
-def _converted(wanted: Input, cells: "pd.Series[Any]", unit: str) -> "pd.Series[Any]":
-    if not isinstance(wanted, NumberInput) or not wanted.unit:
-        raise InputError(f"The card gives no unit for {wanted.variable!r}, so {unit!r} cannot be converted.")
-    values = convert(read_numbers(cells), unit, wanted.unit, _measurement(wanted))
-    converted = pd.Series(values, cells.index)
-    if (unreadable := np.isinf(values)).any():
-        # Such text stays as it was, to be refused in its own words.
-        return converted.astype(object).mask(unreadable, cells.to_numpy(object))
-    return converted
-
-
-def _labels_or_codes(wanted: Input, labels: "pd.Series[Any]", codes: Mapping[str, Any]) -> "pd.Series[Any]":
-    """Give a labelled SPSS or Stata column as its codes, if those are what the card knows."""
-    if isinstance(wanted, LevelInput):
-        spellings = wanted.spellings
-        by_label = sum(level_key(label) in spellings for label in codes)
-        by_code = sum(level_key(code) in spellings for code in codes.values())
-        if by_label >= by_code:
-            return labels
-    return labels.astype(object).map(codes)
 
 
 def card_columns(card: Scorecard, table: pd.DataFrame) -> list[Column]:
