@@ -66,9 +66,9 @@ def delimited_grid(raw: bytes, name: str, encoding: str | None) -> CellGrid:
 def _decoded(raw: bytes, name: str, encoding: str | None) -> tuple[str, str]:
     encoding = (
         encoding
-        or chardet.detect(_telling(raw), encoding_era=_ERAS, prefer_superset=True, compat_names=False)[
-            "encoding"
-        ]
+        or chardet.detect(
+            _telling(raw), encoding_era=_ERAS, prefer_superset=not raw.isascii(), compat_names=False
+        )["encoding"]
     )
     if encoding is None:
         raise InputError(f"{name} is not a table that can be read. Save it as an Excel workbook or as CSV.")
