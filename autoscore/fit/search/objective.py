@@ -90,6 +90,7 @@ class Objective:
 
     def _cross_one(self, column: int, block: Floats) -> None:
         table = self.table
+        block[:, table.span(column)] = 0
         others = np.array([at for at in np.flatnonzero(self._first_row < 0) if at != column], np.intp)
 
         def cross(some: Positions) -> None:
@@ -100,6 +101,20 @@ class Objective:
         for other in np.flatnonzero(self._first_row >= 0).tolist():
             rows = self._crossed[self._first_row[other] :][: table.columns[other].size + 1]
             block[:, table.span(other)] = rows[:, table.span(column)].T
+
+    @property
+    def information(self) -> Floats:
+        """The weight in each bin."""
+        return np.asarray(self._bins[INFORMATION])
+
+    def unexplained(self, trial: Trial) -> Floats:
+        """Return the gradient that a card leaves in each bin of the columns that are not on it."""
+        self.cross(trial.items)
+        gradient = self._bins[GRADIENT].copy()
+        for column in trial.items:
+            effects = trial.effects[self.table.span(column)]
+            gradient -= effects @ self._crossed[self._first_row[column] :][: len(effects)]
+        return np.asarray(gradient)
 
     def refit(
         self,

@@ -16,6 +16,7 @@ from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.items import column_totals
 from autoscore.fit.search import banding
 from autoscore.fit.search.bins import Binned, bin_table, sample_rows, write_item
+from autoscore.fit.search.checklist import MOST_TICKS, best_ticks, possible_ticks, write_checklist
 from autoscore.fit.search.guide import fit_guide, true_steps
 from autoscore.fit.search.objective import Objective, Rules, Trial
 from autoscore.fit.search.requests import read_requests
@@ -33,6 +34,8 @@ _TURN_BANDS = 3
 _LEVEL_PENALTY = 0.06
 # An item must gain this share of the guide's gain, or else this much per log of the number of columns.
 _ITEM_SHARE, _ITEM_LUCK = 0.01, 1.2
+# A tick has no bands or points to choose, so it need gain only this share of what an item must.
+_TICK_SHARE = 0.25
 _FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND = 5, 0.003
 _FEWEST_IN_REQUIRED_BAND = 30
 _SHAPES = {"any": banding.ANY, "rising": banding.RISING, "falling": banding.FALLING, "u": banding.VALLEY}
@@ -52,7 +55,7 @@ def search_items(dataset: Dataset, settings: CardSettings) -> Found:
     """Find the best card that obeys the settings."""
     search = _Search(dataset, settings)
     best = search.selection().best(search.blank(), settings.size)
-    items = search.finished(best, search.rules)
+    items = search.with_checklist(best) or search.finished(best, search.rules)
     findings = (*search.size_findings(best, items), *search.shape_findings(items))
     return Found(items, search.alternatives(best, items), findings)
 
@@ -65,7 +68,8 @@ def search_each_size(dataset: Dataset, settings: CardSettings) -> list[Items]:
     search = _Search(dataset, settings)
     selection = search.selection()
     trials = selection.growing(search.blank(), settings.size)
-    return [search.finished(selection.swapped(trial), search.rules) for trial in trials]
+    swapped = map(selection.swapped, trials)
+    return [search.with_checklist(trial) or search.finished(trial, search.rules) for trial in swapped]
 
 
 class _Search:
@@ -147,7 +151,37 @@ class _Search:
         kept = self._scoring(card, rules)
         if self.settings.variables:
             kept.sort()  # The columns are in the order asked for.
-        return tuple(write_item(self.table.columns[at], card.points[self.table.span(at)]) for at in kept)
+        return self._written(card, kept)
+
+    def with_checklist(self, plain: Trial) -> Items:
+        """Return the card with a checklist for its weakest item, if one is asked for and does clearly better."""
+        settings, objective = self.settings, self.objective
+        optional = [at for at in plain.items if at not in self.required]
+        if not settings.checklist or not optional or len(plain.items) < 2:
+            return ()
+        base = self.selection().without(plain, min(optional, key=plain.worth))
+        most = min(MOST_TICKS, settings.point_limit, (settings.max_bands or 99) - 1)
+        if settings.max_score:
+            most = min(most, settings.max_score - self.rules["least_cap"].sum() - len(base.items))
+        ticks = [tick for tick in possible_ticks(self.table) if tick.column not in base.items]
+        if not ticks:
+            return ()
+        penalty = _TICK_SHARE * self.item_penalty
+        trial, rules = best_ticks(objective, base, self.rules, ticks, most, penalty)
+        ticked = trial.items[len(base.items) :]
+        if len(ticked) < 2:
+            return ()
+        card, rival = (
+            whole_points(objective, *each, settings.max_score)
+            for each in ((trial, rules), (plain, self.rules))
+        )
+        if card.gain - penalty * len(ticked) <= rival.gain - self.item_penalty:
+            return ()
+        kept = [at for at in self._scoring(card, rules) if at not in ticked]
+        return (*self._written(card, kept), write_checklist(self.table, card.points, ticked))
+
+    def _written(self, card: Trial, columns: Sequence[int]) -> Items:
+        return tuple(write_item(self.table.columns[at], card.points[self.table.span(at)]) for at in columns)
 
     def _scoring(self, card: Trial, rules: Rules) -> list[int]:
         return [at for at in card.items if rules["must_score"][at] or top_points(self.objective, card, at)]
