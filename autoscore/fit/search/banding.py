@@ -262,7 +262,7 @@ def _score_gaps(rule: Any, wanted: float, whole: bool, scores: Floats) -> float:
         low, high = min(low, scores[at]), max(high, scores[at])
     gap = min(max(np.floor(wanted + 0.5), 0), rule.cap) if whole else wanted
     if rule.typical >= 0:
-        gap = max(min(gap, high), scores[rule.typical]) if whole else scores[rule.typical]
+        gap = max(min(gap, high), scores[rule.typical])
     if not rule.has_gaps or (low == high and not rule.must_score):
         gap = low  # An item never earns its place just by having been recorded.
     if whole:
