@@ -36,6 +36,7 @@ _LEVEL_PENALTY = 0.06
 _ITEM_SHARE, _ITEM_LUCK = 0.01, 1.2
 # A tick has no bands or points to choose, so it need gain only this share of what an item must.
 _TICK_SHARE = 0.25
+_TRIED_FOR_CHECKLIST = 3
 _FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND = 5, 0.003
 _FEWEST_IN_REQUIRED_BAND = 30
 _SHAPES = {"any": banding.ANY, "rising": banding.RISING, "falling": banding.FALLING, "u": banding.VALLEY}
@@ -154,31 +155,27 @@ class _Search:
         return self._written(card, kept)
 
     def with_checklist(self, plain: Trial) -> Items:
-        """Return the card with a checklist for its weakest item, if one is asked for and does clearly better."""
+        """Return the card with a checklist in place of a weak item, if one is asked for and does clearly better."""
         settings, objective = self.settings, self.objective
-        optional = [at for at in plain.items if at not in self.required]
-        if not settings.checklist or not optional or len(plain.items) < 2:
+        if not settings.checklist or len(plain.items) < 2:
             return ()
-        base = self.selection().without(plain, min(optional, key=plain.worth))
-        most = min(MOST_TICKS, settings.point_limit, (settings.max_bands or 99) - 1)
+        most = min(MOST_TICKS, settings.point_limit, (settings.max_bands or MOST_TICKS + 1) - 1)
         if settings.max_score:
-            most = min(most, settings.max_score - self.rules["least_cap"].sum() - len(base.items))
-        ticks = [tick for tick in possible_ticks(self.table) if tick.column not in base.items]
-        if not ticks:
-            return ()
-        penalty = _TICK_SHARE * self.item_penalty
-        trial, rules = best_ticks(objective, base, self.rules, ticks, most, penalty)
-        ticked = trial.items[len(base.items) :]
-        if len(ticked) < 2:
-            return ()
-        card, rival = (
-            whole_points(objective, *each, settings.max_score)
-            for each in ((trial, rules), (plain, self.rules))
-        )
-        if card.gain - penalty * len(ticked) <= rival.gain - self.item_penalty:
-            return ()
-        kept = [at for at in self._scoring(card, rules) if at not in ticked]
-        return (*self._written(card, kept), write_checklist(self.table, card.points, ticked))
+            most = min(most, settings.max_score - self.rules["least_cap"].sum() - len(plain.items) + 1)
+        ticks, penalty = possible_ticks(self.table), _TICK_SHARE * self.item_penalty
+        best = whole_points(objective, plain, self.rules, settings.max_score).gain - self.item_penalty
+        items: Items = ()
+        optional = [at for at in plain.items if at not in self.required]
+        for leaving in sorted(optional, key=plain.worth)[: _TRIED_FOR_CHECKLIST * bool(ticks)]:
+            base = self.selection().without(plain, leaving)
+            trial, rules = best_ticks(objective, base, self.rules, ticks, most, penalty)
+            ticked = trial.items[len(base.items) :]
+            card = whole_points(objective, trial, rules, settings.max_score)
+            if len(ticked) > 1 and card.gain - penalty * len(ticked) > best:
+                best = card.gain - penalty * len(ticked)
+                kept = [at for at in self._scoring(card, rules) if at not in ticked]
+                items = (*self._written(card, kept), write_checklist(self.table, card.points, ticked))
+        return items
 
     def _written(self, card: Trial, columns: Sequence[int]) -> Items:
         return tuple(write_item(self.table.columns[at], card.points[self.table.span(at)]) for at in columns)
