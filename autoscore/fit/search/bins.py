@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats, number_text
+from autoscore.card.errors import InputError
 from autoscore.card.items import Item
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
-from autoscore.data.outcomes import Observed
+from autoscore.data.dataset import Dataset
 from autoscore.fit.items import MissingRule, make_item
 from autoscore.fit.search.cutoffs import bedside_cuts, bin_values, candidate_cuts, cut_prices
 from autoscore.fit.search.requests import Request
@@ -94,14 +95,12 @@ class BinnedTable:
         return sums
 
 
-def sample_rows(
-    observed: Observed, weights: Floats | None, seed: int
-) -> tuple[Positions | None, Floats | None]:
+def sample_rows(dataset: Dataset, seed: int) -> tuple[Positions | None, Floats | None]:
     """Thin out any very common outcome, and weight its rows to stand for the rest. None means all rows.
 
-    The weights are scaled so that the likelihood claims no more information than the rows hold.
+    The weights are scaled so that the likelihood claims no more information than the patients hold.
     """
-    strata = observed.strata
+    strata, weights = dataset.observed.strata, dataset.weights
     counts = np.bincount(strata)
     most = 2 * MOST_ALIKE // max(int(np.count_nonzero(counts)), 2)
     rows = None
@@ -112,10 +111,12 @@ def sample_rows(
         stands_for = (counts / np.minimum(counts, most).clip(1))[strata[rows]]
         weights = stands_for if weights is None else stands_for * weights[rows]
         strata = strata[rows]
+    repeats = dataset.design_effect
     if weights is None:
-        return rows, None
+        return rows, None if repeats == 1 else np.full(len(strata), 1 / repeats)
     squared_residuals = (strata - np.average(strata, weights=weights)) ** 2 + 1e-12
-    return rows, weights * ((weights * squared_residuals).sum() / (weights**2 * squared_residuals).sum())
+    scale = (weights * squared_residuals).sum() / (weights**2 * squared_residuals).sum()
+    return rows, weights * (scale / repeats)
 
 
 def _spread(rows: Positions, most: int, random: np.random.Generator) -> Positions:
@@ -162,6 +163,7 @@ def _bin_numbers(
             cuts = bedside_cuts(cuts, column.decimals, request.norms, request.steps)
         elif request.steps:
             cuts = np.union1d(cuts, request.steps)
+        cuts = _within(cuts, column.cut_range)
     bin_values(values, cuts, codes)
     counts = _counts(codes, len(cuts) + 2)
     median = int(counts[:-1].cumsum().searchsorted(counts[:-1].sum() / 2))
@@ -169,9 +171,16 @@ def _bin_numbers(
     return Binned(column, request, counts, cuts, typical=median)
 
 
+def _within(cuts: Floats, cut_range: tuple[float, float]) -> Floats:
+    """Move any cut-off that a limit such as "<0.01" would span to the limit itself."""
+    return cuts if np.isinf(cut_range).all() else np.unique(cuts.clip(*cut_range))
+
+
 def _bin_levels(column: LevelColumn, request: Request, rows: Positions | None, codes: Codes) -> Binned:
     patients = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
-    members, pooled = (request.members, False) if request.members is not None else _own_bins(column, patients)
+    members, pooled = (
+        (request.members, False) if request.members is not None else _own_bins(patients, request.hidden)
+    )
     bin_of = np.full(len(column.levels) + 1, len(members), np.uint8)
     for at, levels in enumerate(members):
         bin_of[list(levels)] = at
@@ -183,16 +192,17 @@ def _bin_levels(column: LevelColumn, request: Request, rows: Positions | None, c
     return Binned(column, request, counts, np.empty(0), names, pooled, commonest)
 
 
-def _own_bins(column: LevelColumn, patients: Positions) -> tuple[tuple[tuple[int, ...], ...], bool]:
-    """Give each level that these patients have a bin; in a long list, the rare ones share the last."""
+def _own_bins(patients: Positions, hidden: Sequence[int]) -> tuple[tuple[tuple[int, ...], ...], bool]:
+    """Give each level that these patients have a bin. Hidden ones, and a long list's rare ones, share the last."""
     seen = np.flatnonzero(patients)
-    by_size = seen[np.argsort(-patients[seen], kind="stable")]
+    by_size = seen[np.argsort(-patients[seen], kind="stable")].tolist()
     n_common = min(max(int((patients >= _FEWEST_IN_LEVEL).sum()), 1), _MOST_LEVELS)
-    if len(seen) <= max(_LONGEST_CLOSED_LIST, n_common + 1):
-        levels = seen.tolist() or list(range(len(patients))[:1])  # These rows may all be gaps.
-        return tuple((level,) for level in levels) or ((),), False
-    common = [(level,) for level in sorted(by_size[:n_common].tolist())]
-    return (*common, tuple(by_size[n_common:])), True
+    short = len(seen) <= max(_LONGEST_CLOSED_LIST, n_common + 1)
+    common = set(by_size if short else by_size[:n_common]).difference(hidden)
+    own = tuple((level,) for level in sorted(common))
+    if rare := tuple(level for level in by_size if level not in common):
+        return (*own, rare), True
+    return own or (tuple(range(len(patients))[:1]),), False  # These rows may all be gaps.
 
 
 def _fill_few_gaps(codes: Codes, counts: Floats, typical: int, request: Request) -> None:
@@ -227,7 +237,7 @@ def add_by_bin(codes: Codes, first: Floats, second: Floats, sums: Floats) -> Non
             sums[code, lane & 1] += lanes[code * 8 + lane]
 
 
-def write_item(binned: Binned, bin_points: Floats) -> Item:
+def write_item(binned: Binned, bin_points: Floats, max_bands: int) -> Item:
     """Join bins of equal points into bands, except where the bands were given."""
     *points, gap = bin_points.astype(int).tolist()
     column, request = binned.column, binned.request
@@ -248,12 +258,17 @@ def write_item(binned: Binned, bin_points: Floats) -> Item:
     missing = points[binned.typical] if rule == "typical" else gap
     if request.groups:
         return make_item(column, groups=request.groups, points=points, missing=missing, missing_rule=rule)
-    # Levels that score as the rare ones do are left to "any other", which keeps the card short.
-    other = points[-1] if binned.pooled and len(set(points)) > 1 else None
+    other = points[-1] if binned.pooled else None
+    # In a long list, levels that score as the rare ones do are left to "any other", which keeps the card short.
+    n_scores = len(set(points))
+    shortened = n_scores > 1 and (binned.size > _LONGEST_CLOSED_LIST or n_scores >= max_bands)
+    hidden = {column.levels[at] for at in request.hidden}
     bands: dict[int, list[str]] = {}
-    for levels, score in zip(binned.levels, points, strict=True):
-        if score != other:
-            bands.setdefault(score, []).extend(levels)
+    for levels, score in zip(binned.levels[: binned.size - binned.pooled], points, strict=False):
+        if (listed := [each for each in levels if each not in hidden]) and not (shortened and score == other):
+            bands.setdefault(score, []).extend(listed)
+    if not bands:
+        raise InputError(f"Each level of {column.name!r} is too rare to print. Put its levels in `groups`.")
     scores = list(bands) if request.members else sorted(bands)
     groups = [bands[score] for score in scores]
     return make_item(column, groups=groups, points=scores, missing=missing, missing_rule=rule, other=other)

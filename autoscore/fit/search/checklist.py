@@ -17,6 +17,8 @@ MOST_TICKS = 8
 # The effects of a point that are tried, in log odds or log hazard.
 _TICK_EFFECTS = (0.15, 0.22, 0.32, 0.45, 0.65)
 _LEAST_SHARE_TICKED = 0.01
+# A tick's input lists all of its column's levels.
+_MOST_LEVELS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +43,8 @@ def possible_ticks(table: BinnedTable) -> list[Tick]:
 def _ticks_of(binned: Binned) -> Iterator[Mask]:
     places, norms = np.arange(binned.size), binned.request.norms or Norms()
     if binned.levels and binned.request.members is None:
-        yield from () if binned.pooled else np.eye(binned.size, dtype=bool)
+        if binned.size <= _MOST_LEVELS:
+            yield from np.eye(binned.size, dtype=bool)[: binned.size - binned.pooled]
         return
     shape = binned.request.shape or norms.shape
     core = binned.bin_of(sum(norms.core) / 2) if norms.core else None

@@ -19,7 +19,7 @@ _FEWEST_FOR_GRID = 5
 # Where most values lie within this many of the finest steps, a band may be a single value.
 _LONGEST_SCALE = 12
 # In log-likelihood: what a true step must gain, and what a rounder cut-off may lose.
-_CLEAR_STEP, _AS_GOOD = 6.0, 1.5
+_CLEAR_STEP, _AS_GOOD = 6.0, 4.0
 
 
 def candidate_cuts(values: Floats, decimals: int | None) -> Floats:

@@ -12,7 +12,8 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.items import LevelItem
 from autoscore.card.schema import parse
 from autoscore.data.columns import Column, LevelColumn
-from autoscore.data.norms import Norms, level_scale, norms_of
+from autoscore.data.dataset import Dataset
+from autoscore.data.norms import Norms, age_group, level_scale, norms_of
 from autoscore.fit.settings import CardSettings, Shape
 
 
@@ -30,6 +31,8 @@ class Request:
     shape: Shape | None = None
     # Under the bedside rules, what is known of the measurement. For levels in order, a value is a position.
     norms: Norms | None = None
+    # The positions of the levels that too few patients have for a card to print them.
+    hidden: tuple[int, ...] = ()
     # Values at which the data show a jump in risk.
     steps: tuple[float, ...] = ()
 
@@ -44,7 +47,7 @@ class Request:
         return max(*(self.points or [int(self.required)]), self.missing or 0)
 
 
-def read_requests(columns: Sequence[Column], settings: CardSettings, *, adults: bool) -> list[Request]:
+def read_requests(columns: Sequence[Column], settings: CardSettings, dataset: Dataset) -> list[Request]:
     """Return what is asked of each candidate column."""
     required = settings.required
     requests = [_request(column, settings, column.name in required) for column in columns]
@@ -54,10 +57,13 @@ def read_requests(columns: Sequence[Column], settings: CardSettings, *, adults: 
             f"`max_score` is {settings.max_score}, but {listing(required)} need at least {least} points "
             "between them. Raise it, or ask for fewer items or points."
         )
-    if settings.bedside_rules:
-        return [
-            _with_norms(column, request, adults) for column, request in zip(columns, requests, strict=True)
-        ]
+    adults = age_group(dataset.columns) != "children"
+    for at, column in enumerate(columns):
+        if settings.bedside_rules:
+            requests[at] = _with_norms(column, requests[at], adults)
+        if isinstance(column, LevelColumn):
+            hidden = np.flatnonzero(~column.showable(dataset.patients))
+            requests[at] = replace(requests[at], hidden=tuple(hidden.tolist()))
     return requests
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from autoscore.card.errors import Finding
 from autoscore.card.items import Item
 from autoscore.data.dataset import Dataset
-from autoscore.data.norms import Norms, age_group
+from autoscore.data.norms import Norms
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.items import column_totals
 from autoscore.fit.search import banding
@@ -79,8 +79,8 @@ class _Search:
     def __init__(self, dataset: Dataset, settings: CardSettings) -> None:
         self.dataset, self.settings = dataset, settings
         columns, observed = settings.candidates(dataset.columns), dataset.observed
-        requests = read_requests(columns, settings, adults=age_group(dataset.columns) != "children")
-        rows, weights = sample_rows(observed, dataset.weights, settings.seed)
+        requests = read_requests(columns, settings, dataset)
+        rows, weights = sample_rows(dataset, settings.seed)
         self.table = bin_table(columns, requests, rows, settings.seed)
         likelihood = likelihood_of(observed if rows is None else observed.take(rows), weights)
         guide = fit_guide(self.table, likelihood)
@@ -103,7 +103,7 @@ class _Search:
         binned, n_rows = self.table.columns[column], self.table.codes.shape[1]
         request = binned.request
         given = request.n_bands is not None
-        fewest = max(_FEWEST_IN_BAND, _LEAST_SHARE_IN_BAND * n_rows)
+        fewest = max(_FEWEST_IN_BAND * self.dataset.design_effect, _LEAST_SHARE_IN_BAND * n_rows)
         if request.required:
             # It must score even without evidence, so it must not do so on a handful of patients.
             fewest = max(fewest, min(_FEWEST_IN_REQUIRED_BAND, n_rows / 10))
@@ -161,7 +161,7 @@ class _Search:
             return ()
         most = min(MOST_TICKS, settings.point_limit, (settings.max_bands or MOST_TICKS + 1) - 1)
         if settings.max_score:
-            most = min(most, settings.max_score - self.rules["least_cap"].sum() - len(plain.items) + 1)
+            most = min(most, (settings.max_score - self.rules["least_cap"].sum()) // 2)
         ticks, penalty = possible_ticks(self.table), _TICK_SHARE * self.item_penalty
         best = whole_points(objective, plain, self.rules, settings.max_score).gain - self.item_penalty
         items: Items = ()
@@ -178,7 +178,8 @@ class _Search:
         return items
 
     def _written(self, card: Trial, columns: Sequence[int]) -> Items:
-        return tuple(write_item(self.table.columns[at], card.points[self.table.span(at)]) for at in columns)
+        table, max_bands = self.table, self.settings.band_limit
+        return tuple(write_item(table.columns[at], card.points[table.span(at)], max_bands) for at in columns)
 
     def _scoring(self, card: Trial, rules: Rules) -> list[int]:
         return [at for at in card.items if rules["must_score"][at] or top_points(self.objective, card, at)]

@@ -13,6 +13,7 @@ from autoscore.fit.search.cutoffs import bin_values, candidate_cuts
 def fitted(wanted, information, shape, max_bands):
     rule = np.zeros(1, banding.RULE)[0]
     rule["size"], rule["shape"], rule["max_bands"], rule["gap_points"] = len(wanted), shape, max_bands, -1
+    rule["core"] = rule["typical"] = -1
     effects, ones = np.zeros(len(wanted) + 1), np.ones(len(wanted) + 1)
     bins = np.array([np.append(wanted * information, 0), np.append(information, 1), ones, ones])
     banding.fit_item(rule, bins, 0.0, effects, ones.copy())
