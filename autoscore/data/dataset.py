@@ -13,16 +13,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from autoscore.card import tables
 from autoscore.card.cells import Floats, Mask, cell_text, read_numbers
+from autoscore.card.description import describe, description_of
 from autoscore.card.errors import Finding, FindingKind, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.data.check.check import DataCheck, check_columns
-from autoscore.data.check.repeats import NO_PATIENT, Patients, find_patients, joined_by_record, patients_in
+from autoscore.data.check.repeats import (
+    NO_PATIENT,
+    Patients,
+    find_patients,
+    joined_by_record,
+    patients_in,
+    same_patient,
+)
 from autoscore.data.columns import Column, Declared, Rows
 from autoscore.data.dates import read_dates
-from autoscore.data.outcomes import Kind, Observed, doubts_about, outcome_in, read_outcome
+from autoscore.data.endpoints import other_values
+from autoscore.data.outcomes import Kind, Observed, check_direction, outcome_in, read_outcome
 from autoscore.data.splits import Positions, design_effect, patient_codes
 
 Declarations = Mapping[str, Declared | Mapping[str, Any]]
@@ -78,7 +88,7 @@ class VisitTable:
         `y` holds the outcomes or names their column, which `outcome` may name instead. `kind` and `strict`
         are those of `read_outcome`.
         """
-        outcome, reserved = outcome or Outcome(), self.reserved
+        outcome, reserved, y = outcome or Outcome(), self.reserved, _as_pandas(y)
         if y is None or isinstance(y, str):
             named = outcome.replace(variable=y) if y else outcome
             observed, known = outcome_in(self.table, named, kind=kind, strict=strict)
@@ -86,7 +96,10 @@ class VisitTable:
         else:
             observed, known = read_outcome(y, outcome, kind=kind, strict=strict)
             aligned(self.table, y if hasattr(y, "__len__") else known, "y")
-        visits = replace(self, reserved=reserved).noting(*doubts_about(observed, outcome, strict=strict))
+        if not outcome.events:
+            check_direction(observed)
+        notes = other_values(observed.outcome, observed.non_events, strict=strict)
+        visits = replace(self, reserved=reserved).noting(*notes)
         if not known.all():
             visits = visits._with_known_outcome(known)
         return Dataset((), observed, **{each.name: getattr(visits, each.name) for each in fields(VisitTable)})
@@ -206,7 +219,16 @@ class Dataset(VisitTable):
             for name in scores
         ]
         columns = tuple(usable[header] for header in headers if header in usable)
-        checked = replace(self, columns=columns, check=check, kept=kept, comparators=comparators)
+        # A card converts from the unit that the file states, which a declared one overrules.
+        units = {
+            name: replace(description_of(table[name]), unit=each.unit)
+            for name, each in said.items()
+            if each.unit and name in table
+        }
+        described = describe(self.table.copy(deep=False), units) if units else self.table
+        checked = replace(
+            self, table=described, columns=columns, check=check, kept=kept, comparators=comparators
+        )
         return checked.noting(*check.findings, *set_apart)
 
 
@@ -226,12 +248,10 @@ def read_visits(
     for, in the columns that are not set `apart`.
     """
     table = as_frame(X)
-    usual = (name for name in usual_patient if isinstance(name, str) and name in table)
     findings: tuple[Finding, ...] = ()
-    if patients is None and (patients := next(usual, None)):
-        findings = (
-            Finding("patient", patients, f"Visits with the same {patients!r} count as one patient's."),
-        )
+    if patients is None:
+        patients = next((name for name in usual_patient if isinstance(name, str) and name in table), None)
+        findings = (same_patient(patients),) if patients else ()
     named = _spelled(table.columns, [each for each in (dates, weights) if isinstance(each, str)])
     if patients is None:
         found = find_patients(table, [*apart, *named.values()])
@@ -246,11 +266,11 @@ def read_visits(
     if isinstance(weights, str):
         weights = read_numbers(table[named[weights]])
     elif weights is not None:
-        check_row_order(table, weights, "sample_weight")
+        _check_order(table, weights, "sample_weight")
     return VisitTable(
         table=table,
         positions=np.arange(len(table)),
-        weights=None if weights is None else read_weights(weights, len(table)),
+        weights=None if weights is None else _read_weights(weights, len(table)),
         patients=found.codes,
         dates=dates,
         patient_column=found.column,
@@ -279,7 +299,7 @@ def column_in(table: pd.DataFrame, values: Any, what: str) -> "pd.Series[Any]":
         return table.iloc[:, find_columns(table.columns, [values])[0]]
     if np.ndim(aligned(table, values, what)) != 1:
         raise InputError(f"`{what}` must hold one value for each row, not several columns.")
-    return pd.Series(values)
+    return pd.Series(tables.as_series(values))
 
 
 def aligned(table: pd.DataFrame, values: Any, what: str) -> Any:
@@ -287,11 +307,11 @@ def aligned(table: pd.DataFrame, values: Any, what: str) -> Any:
     if not hasattr(values, "__len__") or len(values) != len(table):
         count = f"{len(values):,}" if hasattr(values, "__len__") else "one"
         raise InputError(f"X has {len(table):,} rows, but `{what}` has {count}. Give one value per row.")
-    check_row_order(table, values, what)
+    _check_order(table, values, what)
     return values
 
 
-def check_row_order(table: pd.DataFrame, values: Any, what: str) -> None:
+def _check_order(table: pd.DataFrame, values: Any, what: str) -> None:
     """Refuse a Series or frame that has the table's index in another order."""
     index = values.index if isinstance(values, pd.Series | pd.DataFrame) else table.index
     if not index.equals(table.index) and index.isin(table.index).all() and table.index.isin(index).all():
@@ -304,7 +324,7 @@ def _spelled(headers: Iterable[Any], names: Iterable[str]) -> dict[str, str]:
     return {name: texts[find_columns(texts, [name])[0]] for name in names}
 
 
-def read_weights(weights: ArrayLike, n_rows: int) -> Floats:
+def _read_weights(weights: ArrayLike, n_rows: int) -> Floats:
     """Return one weight per row, refusing any that is absent or negative."""
     try:
         values = np.asarray(weights, np.float64)
@@ -322,10 +342,8 @@ def read_weights(weights: ArrayLike, n_rows: int) -> Floats:
 
 def as_frame(X: Any) -> pd.DataFrame:
     """Return a table as it is, and an array with its columns named x0, x1, ..."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    if hasattr(X, "columns"):  # Another library's DataFrame.
-        return pd.DataFrame({name: np.asarray(X[name]) for name in getattr(X, "column_names", X.columns)})
+    if (table := tables.as_frame(X)) is not None:
+        return table
     from sklearn.utils import check_array
 
     # A list of rows is read cell by cell, or one word would turn every number into text.
@@ -336,21 +354,23 @@ def as_frame(X: Any) -> pd.DataFrame:
     return pd.DataFrame(cells, columns=names, copy=False).infer_objects()
 
 
+def _as_pandas(y: Any) -> Any:
+    if y is None or isinstance(y, str | list | np.ndarray | pd.Series):
+        return y
+    return tables.as_series(y) if (frame := tables.as_frame(y)) is None else frame
+
+
 def stated_outcome(
     *, event: Any = None, grades: Any = None, horizons: Any = None, competing: Any = None
 ) -> Outcome:
     """Return an outcome as far as the user has described it."""
     kind = "ordinal" if grades is not None else "survival" if horizons is not None else "binary"
-    return parse(
-        Outcome,
-        {
-            "kind": kind,
-            "events": level_texts(event),
-            "competing": level_texts(competing),
-            "grades": level_texts(grades),
-            "horizons": listed(horizons),
-        },
-    )
+    levels = {
+        "events": level_texts(event),
+        "competing": level_texts(competing),
+        "grades": level_texts(grades),
+    }
+    return parse(Outcome, {"kind": kind, "horizons": listed(horizons), **levels})
 
 
 def listed(value: Any) -> list[Any]:

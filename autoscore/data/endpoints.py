@@ -23,7 +23,8 @@ from autoscore.card.cells import (
     read_numbers,
 )
 from autoscore.card.description import read_durations
-from autoscore.card.errors import InputError, listing
+from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.risk import Outcome
 from autoscore.data.headers import parse_header
 
 MOST_GRADES = 50
@@ -84,22 +85,47 @@ def may_be_backwards(name: str) -> bool:
     )
 
 
-def other_endings(
-    others: Sequence[str], competing: Sequence[str], *, strict: bool
-) -> tuple[list[str], list[str]]:
-    """Of the values that are not the event, return the competing events, and those that may be."""
-    if strict and (absent := list(compress(competing, _match(competing, others) < 0))):
-        raise InputError(
-            f"`competing` names {listing(absent)}, but the values besides the event are {listing(others)}."
+def other_values(outcome: Outcome, others: Sequence[str], *, strict: bool) -> list[Finding]:
+    """Account for the values that are not the event: "Deceased" may stand beside "Died", or death beside stroke.
+
+    What would spoil a new card is asked about. A finished card, which is not `strict`, only warns.
+    """
+    name, events = repr(outcome.variable or "the outcome"), listing(outcome.events)
+    if any(parse_header(event).says_only("dead") for event in outcome.events) and (
+        alike := [value for value in others if parse_header(value).says_only("dead")]
+    ):
+        raise InputError(f"{listing(alike)} in {name} means the same as {events}. Name each with `event`.")
+    if not outcome.horizons:
+        message = (
+            f"Only {events} counts as the event, and {_values(others)} count as no event. If one of those means "
+            "the event too, add it with `event`."
         )
-    rest = list(compress(others, _match(others, competing) < 0))
-    doubtful = [value for value in rest if len(rest) > 1 or parse_header(value).has("dead")]
-    named = [value for value in others if value not in rest]
-    return named, [
+        worded = any(math.isinf(read_number(other)) for other in others)
+        return (
+            [Finding("non_events", outcome.variable, message, worded)] if strict and len(others) > 1 else []
+        )
+    if strict and (absent := list(compress(outcome.competing, _match(outcome.competing, others) < 0))):
+        raise InputError(f"`competing` names {listing(absent)}, but the other values are {_values(others)}.")
+    rest = list(compress(others, _match(others, outcome.competing) < 0))
+    headers = {value: parse_header(value) for value in rest}
+    doubtful = [
         value
-        for value in doubtful
-        if parse_header(value).has("dead") or not parse_header(value).has("censoring")
+        for value, each in headers.items()
+        if each.has("dead") or (len(rest) > 1 and not each.has("censoring"))
     ]
+    if doubtful and strict:
+        raise InputError(
+            f"What does {_values(doubtful)} mean in {name}? The event is {events}, and the other values are "
+            f"{_values(others)}. Name a value with `event` if it is the event too. Name it with `competing` if it "
+            "ends follow-up otherwise, as death does: it then counts as censoring, which overstates the risks."
+        )
+    competing = [value for value in others if value in doubtful or value not in rest]
+    message = (
+        f"{_values(competing)} in {name} counts as censoring. If it rules the event out, as death does, every risk "
+        "is overstated: it is the risk if nobody could meet that end first. The excess is largest where that end "
+        "is common, as in the old."
+    )
+    return [Finding("competing", outcome.variable, message, concern=True)] if competing else []
 
 
 def _is_flag(seen: list[str]) -> bool:
@@ -187,7 +213,7 @@ def _plain(cells: Iterable[Any]) -> list[str]:
     return [number_text(number) if math.isfinite(number) else cell_text(cell) for cell, number in numbers]
 
 
-def _values(seen: list[str]) -> str:
+def _values(seen: Sequence[str]) -> str:
     """List a few values; many would be identifiers or measurements, named by mistake."""
     return listing(seen, 12) if len(seen) <= MOST_GRADES else f"{len(seen):,} different values"
 

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats, Mask
-from autoscore.card.errors import Finding, InputError, listing
+from autoscore.card.errors import InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.data.columns import Rows
@@ -16,7 +16,6 @@ from autoscore.data.endpoints import (
     check_horizons,
     default_horizons,
     may_be_backwards,
-    other_endings,
     read_events,
     read_grades,
     read_times,
@@ -184,8 +183,8 @@ def read_outcome(
     ([True, False], [True, True, False])
     """
     outcome = outcome or Outcome()
-    kind = _kind(outcome, kind)
-    *time, column = _columns(y, _names(outcome, kind))
+    kind = kind or ("survival" if outcome.follow_up else outcome.kind)
+    *time, column = _columns(y, [outcome.follow_up] * (kind == "survival") + [outcome.variable])
     named = outcome.replace(variable=str(column.name)) if column.name else outcome
     column = column.rename(str(column.name or "the outcome"))
     if kind == "ordinal":
@@ -202,64 +201,39 @@ def outcome_in(
     table: pd.DataFrame, outcome: Outcome, *, kind: Kind | None = None, strict: bool = True
 ) -> tuple[Observed, Mask]:
     """Read the outcome from the columns of `table` that `outcome` names, as `read_outcome` does."""
-    kind = _kind(outcome, kind)
-    survival = kind == "survival"
     if not outcome.variable:
         raise InputError("Give `outcome` the column that says what happened to each patient.")
-    if survival and not outcome.follow_up:
+    if (kind or outcome.kind) == "survival" and not outcome.follow_up:
         raise InputError("Give `follow_up` the column that holds the follow-up time.")
-    positions = find_columns(table.columns, _names(outcome, kind))
-    y = table.iloc[:, positions].rename(columns=str)
-    found = outcome.replace(variable=y.columns[-1], follow_up=y.columns[0] if survival else "")
-    return read_outcome(y, found, kind=kind, strict=strict)
-
-
-def doubts_about(observed: Observed, stated: Outcome, *, strict: bool) -> list[Finding]:
-    """Ask about an event that may be coded backwards, and about follow-ups that end in something else.
-
-    `stated` is the outcome as the user gave it. A finished card, which is not `strict`, only warns of the latter.
-    """
-    outcome, name = observed.outcome, repr(observed.outcome.variable or "the outcome")
-    if outcome.events and not stated.events:
-        why = "its name says so" if may_be_backwards(outcome.variable) else ""
-        if isinstance(observed, Survival) and observed.non_events:
-            last = observed.event[observed.time == observed.time.max()]
-            why = (
-                "they are the ones followed to the very end"
-                if len(last) >= 20 and last.mean() > 0.95
-                else why
-            )
-        if why:
-            raise InputError(
-                f"Which value of {name} is the event? Those with {listing(outcome.events)} may be the patients "
-                f"who did not have it: {why}. Name the value to predict with `event`: "
-                f"{listing(observed.non_events or ['0'])} or {listing(outcome.events)}."
-            )
-    if not observed.censored:
-        return []
-    competing, unexplained = other_endings(observed.non_events, outcome.competing, strict=strict)
-    if unexplained and strict:
-        raise InputError(
-            f"What does {listing(unexplained)} mean in {name}? The event is {listing(outcome.events)}, and the "
-            f"other values are {listing(observed.non_events)}. Name a value "
-            "with `event` if it is the event too. Name it with "
-            "`competing` if it ends follow-up otherwise, as death does: it then counts as censoring, which "
-            "overstates the risks."
-        )
-    message = (
-        f"{listing([*competing, *unexplained])} in {name} counts as censoring. If it rules the event out, as death "
-        "does, every risk is overstated: it is the risk if nobody could meet that end first. The excess is largest "
-        "where that end is common, as in the old."
+    timed = bool(outcome.follow_up) and kind in (None, "survival")
+    y = table.iloc[:, find_columns(table.columns, [outcome.follow_up] * timed + [outcome.variable])]
+    return read_outcome(
+        y.rename(columns=str),
+        outcome.replace(variable="", follow_up=""),
+        kind="survival" if timed else kind,
+        strict=strict,
     )
-    return [Finding("competing", outcome.variable, message, concern=True)] if competing or unexplained else []
 
 
-def _kind(outcome: Outcome, kind: Kind | None) -> Kind:
-    return kind or ("survival" if outcome.follow_up else outcome.kind)
-
-
-def _names(outcome: Outcome, kind: Kind) -> list[str]:
-    return [outcome.follow_up, outcome.variable] if kind == "survival" else [outcome.variable]
+def check_direction(observed: Observed) -> None:
+    """Ask which value is the event, where the user has not said and 1 or yes may mean the opposite."""
+    outcome = observed.outcome
+    last = (
+        observed.event[observed.time == observed.time.max()]
+        if isinstance(observed, Survival)
+        else np.zeros(0)
+    )
+    if outcome.events and may_be_backwards(outcome.variable):
+        why = "its name says so"
+    elif observed.non_events and len(last) >= 20 and last.mean() > 0.95:
+        why = "they are the ones followed to the very end"
+    else:
+        return
+    raise InputError(
+        f"Which value of {outcome.variable or 'the outcome'!r} is the event? Those with {listing(outcome.events)} "
+        f"may be the patients who did not have it: {why}. Name the value to predict with `event`: "
+        f"{listing(observed.non_events or ['0'])} or {listing(outcome.events)}."
+    )
 
 
 def _columns(y: Any, names: list[str]) -> "list[pd.Series[Any]]":

@@ -107,7 +107,7 @@ def _turns(observed: Observed, patients: Any, seed: int) -> Positions:
     if patients is None:
         patient, kind = np.arange(len(observed)), observed.strata.astype(np.int16)
     else:
-        patient = patient_codes(_one_per_row(patients, observed, "patient identifiers"))
+        patient = patient_codes(patients)
         visits = np.bincount(patient)
         worst = np.zeros(len(visits), np.int8)
         np.maximum.at(worst, patient, observed.strata)
@@ -123,21 +123,18 @@ def _at_random(observed: Observed, patients: Any, share: float, seed: int) -> Sp
     held = np.floor((turn + 1) * share + 0.5) > np.floor(turn * share + 0.5)
     words = f"{share:.0%} of the {'rows' if patients is None else 'patients'} were held out at random for "
     words += f"testing ({held.sum():,} of {len(held):,} rows), keeping the outcome's shares."
-    if patients is not None:
-        words += " No patient is in both sets."
-        if unknown := (known_patients(patients) < 0).sum():
-            words += f" {unknown:,} row(s) without an identifier counted as one patient each."
+    words += "" if patients is None else " No patient is in both sets."
     return Split(np.flatnonzero(~held), {"test": np.flatnonzero(held)}, words)
 
 
 def _by_date(observed: Observed, patients: Any, dates: Any, test_from: Sequence[date], share: float) -> Split:
-    days = read_dates(pd.Series(_one_per_row(dates, observed, "dates"))).to_numpy().astype("datetime64[D]")
+    days = read_dates(pd.Series(dates)).to_numpy().astype("datetime64[D]")
     dated = ~np.isnat(days)
     starts = np.unique(np.array(test_from, "datetime64[D]")) if test_from else _latest(days[dated], share)
     period = np.where(dated, np.searchsorted(starts, days, side="right"), -1)
     returning = np.zeros(len(days), bool)
     if patients is not None:
-        patient = patient_codes(_one_per_row(patients, observed, "patient identifiers"))
+        patient = patient_codes(patients)
         returning = (period > 0) & np.isin(patient, patient[period == 0])
     names = ["test"] if len(starts) == 1 else [f"test_{at + 1}" for at in range(len(starts))]
     tests = {name: np.flatnonzero((period == at) & ~returning) for at, name in enumerate(names, 1)}
@@ -165,9 +162,3 @@ def _latest(days: NDArray[np.datetime64], share: float) -> NDArray[np.datetime64
 
 def _is_informative(observed: Observed, rows: Positions) -> bool:
     return len(rows) > 1 and observed.take(rows).can_be_fitted
-
-
-def _one_per_row(values: Any, observed: Observed, what: str) -> Any:
-    if len(values) != len(observed):
-        raise InputError(f"There are {len(values):,} {what} for {len(observed):,} rows. Give one per row.")
-    return values

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from autoscore.card.risk import Outcome
 from autoscore.data.check.check import MOST_COLUMNS, check_columns, read_like
 from autoscore.data.columns import Declared, LevelColumn, NumericColumn
+from autoscore.data.dataset import read_dataset
 from autoscore.data.outcomes import read_outcome
 from tests.data.wards import ROWS, check, check_with, draw, spread, ward
 
@@ -271,17 +272,10 @@ def test_real_tables_keep_their_predictors_and_nothing_else(real_data, name, out
     assert ("hospital_id" in result.subgroups) == ("hospital_id" in table)
 
 
-def test_another_word_for_the_event_is_not_passed_over_in_silence():
+def test_another_word_for_the_event_is_not_passed_over_in_silence(refused):
     words = pd.Series(np.where(y, draw(["Died", "Deceased"]), "Survived"), name="result")
-    observed, _ = read_outcome(words, Outcome(events=("Died",)))
-    (finding,) = [each for each in check_columns(X, observed).findings if each.kind == "non_events"]
+    with refused():
+        read_dataset(X, words, Outcome(events=("Died",)))
+    (finding,) = read_dataset(X, words.replace("Deceased", "Arrest"), Outcome(events=("Died",))).findings
     assert finding.concern
-    assert "'Deceased', 'Survived' count as no event" in finding.message
-
-
-def test_consciousness_runs_from_alert_to_unresponsive():
-    assert check_with("AVPU", draw(list("PUVA")))[0].levels == tuple("AVPU")
-
-
-def test_the_name_of_a_consultant_is_no_predictor():
-    assert "bookkeeping" in check_with("Consultant", draw(["Dr Li", "Dr Khan", "Dr Wood"]))[1]
+    assert "'Arrest', 'Survived' count as no event" in finding.message

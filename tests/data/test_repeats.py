@@ -102,3 +102,8 @@ def test_a_value_from_the_follow_up_never_stands_in_for_the_first():
     later = pd.DataFrame({"record_id": X.index, "pulse": 70, "died": y})
     joined = read_dataset(pd.concat([first, later], ignore_index=True), "died").table
     assert np.array_equal(joined[["age", "pulse"]], first[["age", "pulse"]], equal_nan=True)
+
+
+def test_there_is_one_identifier_for_each_row(refused):
+    with refused():
+        read_visits(X, patients=[1, 2])

@@ -86,7 +86,6 @@ def test_by_default_the_latest_fifth_is_tested_and_undated_rows_are_left_out():
         {"test_from": [date(2020, 1, 1)]},
         {"dates": ["2020-01-01"] * 100},
         {"dates": ["2020-01-01"] * 100, "test_from": [date(2030, 1, 1)]},
-        {"patients": [1, 2]},
     ],
 )
 def test_mistakes_are_named(options, refused):

@@ -1,18 +1,17 @@
 """The data check: which columns can be predictors, how each was read, and what was noticed."""
 
-import math
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import Mask, distinct_cells, match_levels, read_number, read_numbers
+from autoscore.card.cells import Mask, distinct_cells, match_levels, read_numbers
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.data.check.kinds import ColumnReading, read_column
@@ -20,7 +19,6 @@ from autoscore.data.check.leaks import suspects
 from autoscore.data.check.ranges import within
 from autoscore.data.check.roles import Direction
 from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn, stride
-from autoscore.data.endpoints import MOST_GRADES
 from autoscore.data.headers import parse_header
 from autoscore.data.outcomes import Observed
 from autoscore.data.vitals import declared_by_position
@@ -30,6 +28,10 @@ MOST_COLUMNS = 5000
 _FEW_GROUPS, _ROWS_PER_GROUP = 30, 20
 
 _UNDECLARED = Declared()
+_STILL_USED = (
+    "{!r} may give the outcome away, since {}. It can still be chosen. If it is not known at the time of scoring, "
+    "leave it out with `ignore`."
+)
 _REASONS = {
     "identifier": "it is an identifier",
     "date": "it is a date, or part of one",
@@ -41,13 +43,6 @@ _REASONS = {
     "empty": "it has no usable values",
     "constant": "it is the same for every patient",
 }
-
-
-class _Held(NamedTuple):
-    """Why a column is held out: the kind of finding, and the reason in words."""
-
-    kind: str
-    reason: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,31 +100,29 @@ def check_columns(
         read_column(name, cells[at], said.get(at, _UNDECLARED), forced=name in kept)
         for at, name in enumerate(names)
     ]
-    held = {each.name: reason for each in readings if (reason := _unusable(each, each.name in kept))}
-    usable = [each.column for each in readings if each.column and each.name not in held]
+    kinds = {each.name: kind for each in readings if (kind := _unusable(each, each.name in kept))}
+    reasons = {name: _REASONS[kind] for name, kind in kinds.items()}
+    usable = [each.column for each in readings if each.column and each.name not in kinds]
     findings = []
     for name, (why, excused) in suspects(usable, observed).items():
         if excused or name in kept:
-            message = (
-                f"{name!r} may give the outcome away, since {why}. It can still be chosen. If it is not "
-                "known at the time of scoring, leave it out with `ignore`."
-            )
-            findings.append(Finding("leak", name, message, concern=True))
+            findings.append(Finding("leak", name, _STILL_USED.format(name, why), concern=True))
         else:
-            held[name] = _Held("leak", why)
-    held |= _duplicates([each for each in usable if each.name not in held], kept)
-    held = {name: held[name] for name in names if name in held}  # In the table's order.
-    used = [each for each in readings if each.column and each.name not in held]
+            kinds[name], reasons[name] = "leak", why
+    for name, original in _duplicates([each for each in usable if each.name not in kinds], kept):
+        kinds[name], reasons[name] = "duplicate", f"it repeats {original!r}"
+    left_out = {name: reasons[name] for name in names if name in reasons}  # In the table's order.
+    used = [each for each in readings if each.name not in left_out]
     columns = [each.column for each in used if each.column]
     findings += [finding for each in used for finding in each.findings]
-    findings += [*_many_gaps(columns), *_left_out(held), *_non_events(observed)]
+    findings += [*_many_gaps(columns), *_left_out(left_out, kinds)]
     return DataCheck(
         columns=_labelled_apart(columns),
         findings=tuple(sorted(findings, key=lambda finding: not finding.concern)),
         subgroups=tuple(
             each.name for each, own in zip(readings, cells, strict=True) if _is_subgroup(each, own)
         ),
-        left_out={name: why.reason for name, why in held.items()},
+        left_out=left_out,
         comparators={each.name: each.comparator for each in used if each.comparator},
         _readings=tuple(readings),
     )
@@ -162,17 +155,10 @@ def _checked_names(table: pd.DataFrame, observed: Observed) -> list[str]:
     return names
 
 
-def _unusable(reading: ColumnReading, kept: bool) -> _Held | None:
-    kind: str
-    if reading.column is None:
-        kind = reading.role or "empty"
-    elif reading.role and not kept:
-        kind = reading.role
-    elif reading.distinct == 1 and _is_constant(reading.column):
-        kind = "constant"
-    else:
-        return None
-    return _Held(kind, _REASONS[kind])
+def _unusable(reading: ColumnReading, kept: bool) -> str | None:
+    if reading.column is None or (reading.role and not kept):
+        return reading.role or "empty"
+    return "constant" if reading.distinct == 1 and _is_constant(reading.column) else None
 
 
 def _is_constant(column: Column) -> bool:
@@ -182,18 +168,17 @@ def _is_constant(column: Column) -> bool:
     return bool(np.nanmin(column.values) == np.nanmax(column.values))
 
 
-def _duplicates(columns: Sequence[Column], kept: set[str]) -> dict[str, _Held]:
-    """Hold out each column that says exactly what an earlier one, or a kept one, does."""
+def _duplicates(columns: Sequence[Column], kept: set[str]) -> Iterator[tuple[str, str]]:
+    """Name each column that says exactly what an earlier one, or a kept one, does; and that one."""
     columns = sorted(columns, key=lambda column: column.name not in kept)
     samples = [_signature(column, 200) for column in columns]
-    shared, held = Counter(samples), {}
+    shared = Counter(samples)
     first: dict[bytes, str] = {}
     for column, sample in zip(columns, samples, strict=True):
         if shared[sample] > 1:
             original = first.setdefault(blake2b(_signature(column, sys.maxsize)).digest(), column.name)
             if column.name not in (original, *kept):
-                held[column.name] = _Held("duplicate", f"it repeats {original!r}")
-    return held
+                yield column.name, original
 
 
 def _signature(column: Column, size: int) -> bytes:
@@ -218,13 +203,13 @@ def _many_gaps(columns: Sequence[Column]) -> Iterator[Finding]:
             )
 
 
-def _left_out(held: dict[str, _Held]) -> Iterator[Finding]:
+def _left_out(reasons: dict[str, str], kinds: dict[str, str]) -> Iterator[Finding]:
     """Name each column that is left out, and raise one concern for all that may come after the decision."""
     later = [
-        name for name in held if held[name].kind in ("leak", "outcome") and not name.startswith("outcome_")
+        name for name in reasons if kinds[name] in ("leak", "outcome") and not name.startswith("outcome_")
     ]
-    for name, (kind, reason) in held.items():
-        alone = later == [name]
+    for name, reason in reasons.items():
+        kind, alone = kinds[name], later == [name]
         way_in = " To use it all the same, name it with `keep`." if alone or kind == "subgroup" else ""
         message = f"{name!r} is left out: {reason}.{way_in}"
         yield Finding(kind, name, message, alone or kind == "unreadable", "keep" if alone else "")
@@ -234,19 +219,6 @@ def _left_out(held: dict[str, _Held]) -> Iterator[Finding]:
             "known only afterwards. To use one all the same, name it with `keep`."
         )
         yield Finding("leak", "", message, concern=True, reversed_by="keep")
-
-
-def _non_events(observed: Observed) -> list[Finding]:
-    """Name the values that count as no event, if there are several: "Deceased" may stand beside "Died"."""
-    if len(others := observed.non_events) < 2 or observed.censored:
-        return []
-    values = listing(others, 12) if len(others) <= MOST_GRADES else f"{len(others):,} other values"
-    message = (
-        f"Only {listing(observed.outcome.events)} counts as the event, and {values} count as no event. If one "
-        "of those means the event too, add it with `event`."
-    )
-    worded = any(math.isinf(read_number(other)) for other in others)
-    return [Finding("non_events", observed.outcome.variable, message, concern=worded)]
 
 
 def _is_subgroup(reading: ColumnReading, cells: "pd.Series[Any]") -> bool:

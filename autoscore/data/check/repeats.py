@@ -41,8 +41,7 @@ def find_patients(table: pd.DataFrame, apart: Container[str] = ()) -> Patients:
         if "".join(parse_header(name).words) in _PATIENT_NAMES:
             found = patients_in(table, at)
             if found.codes is not None and _FEWEST_PATIENTS <= found.codes.max(initial=0) + 1 < len(table):
-                note = Finding("patient", name, f"Visits with the same {name!r} count as one patient's.")
-                return found._replace(findings=found.findings or (note,))
+                return found._replace(findings=found.findings or (same_patient(name),))
     if len(table) <= _FEWEST_PATIENTS:
         return Patients()
     # In 16 √n rows there are 128 pairs, if each patient has two.
@@ -50,12 +49,11 @@ def find_patients(table: pd.DataFrame, apart: Container[str] = ()) -> Patients:
     rows = np.sort(np.random.default_rng(0).choice(len(table), size, replace=False))
     sample = _Cells(table.take(rows), apart)
     for at in sample.possible_keys():
-        if sample.is_patient_key(at) or _heads_blocks(
-            table, at, sample.distinct[at] > 0.9 * sample.recorded[at]
-        ):
+        once_each = 0.9 * sample.recorded[at] < sample.distinct[at] <= sample.recorded[at] < size
+        if sample.is_patient_key(at) or (once_each and _heads_blocks(table, at)):
             found = patients_in(table, at)
             decided = _decided(found.codes, names[at], f"{names[at]!r} repeats as a patient's number does")
-            return found._replace(findings=found.findings or decided)
+            return found._replace(findings=found.findings if once_each and found.findings else decided)
     described = [at for at in sample.telling if 1 < sample.distinct[at] < size]
     lasting = [at for at in described if parse_header(names[at]).says_only("lasting", ("patient", "years"))]
     copies, returns = sample.copies(described), sample.copies(lasting)
@@ -72,12 +70,21 @@ def find_patients(table: pd.DataFrame, apart: Container[str] = ()) -> Patients:
 def patients_in(table: pd.DataFrame, at: int) -> Patients:
     """Read a column of identifiers, each of which may be written on its patient's first row only."""
     name, known = str(table.columns[at]), known_patients(table.iloc[:, at])
-    if not (known < 0).any() or not _heads_blocks(table, at, likely=True):
-        return Patients(patient_codes(np.where(known < 0, np.nan, known)), name)
+    if not (blank := np.count_nonzero(known < 0)):
+        return Patients(known, name)
+    if not _heads_blocks(table, at):
+        message = f"{blank:,} row(s) have no {name!r}, and count as one patient each."
+        return Patients(
+            patient_codes(np.where(known < 0, np.nan, known)), name, (Finding("patient", name, message),)
+        )
     codes = known[np.maximum.accumulate(np.arange(len(known)) * (known >= 0))]
     return Patients(
         codes, name, _decided(codes, name, f"{name!r} seems to be on each patient's first row only")
     )
+
+
+def same_patient(column: str) -> Finding:
+    return Finding("patient", column, f"Visits with the same {column!r} count as one patient's.")
 
 
 def _decided(codes: Any, column: str, why: str) -> tuple[Finding]:
@@ -88,9 +95,9 @@ def _decided(codes: Any, column: str, why: str) -> tuple[Finding]:
     return (Finding("patient", column, message, concern=True, reversed_by="patient"),)
 
 
-def _heads_blocks(table: pd.DataFrame, at: int, likely: bool) -> bool:
+def _heads_blocks(table: pd.DataFrame, at: int) -> bool:
     """Say whether the rows where a column is blank go on describing the patient above them."""
-    if not likely or not (blank := known_patients(table.iloc[:2000, at]) < 0).any() or blank[0]:
+    if not (blank := known_patients(table.iloc[:2000, at]) < 0).any() or blank[0]:
         return False
     alike = _Cells(table.iloc[:2000]).alike(np.arange(len(blank)), blank[1:], at)
     return _is_named_as_key(str(table.columns[at])) and blank.mean() > 1 / 3 if alike is None else alike
