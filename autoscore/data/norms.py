@@ -57,6 +57,13 @@ class Norms:
             return None
         return round(self.danger_low + 10.0**-self.decimals, self.decimals)
 
+    def is_normal_cut(self, cut: float) -> bool:
+        """Say whether a cut-off splits the core, or lies on a side of it that is never abnormal."""
+        if self.core is None:
+            return False
+        low, high = self.core
+        return (low < cut or self.shape == "rising") and (cut <= high or self.shape == "falling")
+
     @property
     def scoring_high(self) -> float | None:
         """The high danger sign, if it must score."""

@@ -82,7 +82,7 @@ def bedside_cuts(cuts: Floats, decimals: int | None, norms: Norms, steps: Sequen
     cuts = _distinct(cuts)
     for step in steps:
         crowded = np.abs(cuts - step) < (norms.step or 2 * finest) * (1 - 1e-9)
-        in_core = norms.core and norms.core[0] < step <= norms.core[1]
+        in_core = norms.is_normal_cut(step)
         if not in_core and not np.isin(signs, cuts[crowded]).any():
             cuts = np.union1d(cuts[~crowded], [step])
     return cuts
@@ -99,9 +99,10 @@ def _usual_width(cuts: Floats, decimals: int | None) -> float | None:
 
 def _around_core(cuts: Floats, width: float, core: tuple[float, float], norms: Norms) -> Iterator[float]:
     low, high = core
-    anchor = norms.low_cut or 0
-    nearest = math.floor((low - anchor) / width + 1e-9)
-    yield from anchor + width * np.minimum(np.rint((cuts[cuts <= high] - anchor) / width), nearest)
+    if norms.shape != "rising":
+        anchor = norms.low_cut or 0
+        nearest = math.floor((low - anchor) / width + 1e-9)
+        yield from anchor + width * np.minimum(np.rint((cuts[cuts <= high] - anchor) / width), nearest)
     if norms.shape != "falling":
         anchor = norms.danger_high or 0
         nearest = math.floor((high - anchor) / width + 1e-9) + 1

@@ -29,7 +29,8 @@ Items = tuple[Item, ...]
 # A band must gain this much log-likelihood, plus this share of the guide's gain.
 _BAND_PENALTY, _BAND_SHARE = 0.06, 0.0004
 # A turn costs as much as this many bands, and a peak twice that: risk seldom falls at both extremes.
-_TURN_BANDS = 3
+# At the bedside a turn that no known core explains must be clearer still.
+_TURN_BANDS, _BEDSIDE_TURN_BANDS = 3, 9
 # In a long list some levels stand out by luck, so each beyond the twentieth adds to the penalty for a band.
 _LEVEL_PENALTY = 0.06
 # An item must gain this share of the guide's gain, or else this much per log of the number of columns.
@@ -121,7 +122,7 @@ class _Search:
             "gap_points": -1 if request.missing is None else request.missing,
             "typical": binned.typical if gaps_bounded else -1,
             "band_penalty": 1e-6 if given else band_penalty,
-            "turn_penalty": _TURN_BANDS * self.band_penalty,
+            "turn_penalty": (_BEDSIDE_TURN_BANDS if request.norms else _TURN_BANDS) * self.band_penalty,
             "fewest_patients": 1 if given or binned.levels else fewest,
             "has_gaps": binned.has_gaps,
             "fixed": request.points is not None,
