@@ -36,35 +36,26 @@ if TYPE_CHECKING:
     from autoscore.study.tune import fine_tune as fine_tune
     from autoscore.study.validate import validate as validate
 
-_MODULES = {
-    "AutoScore": "fit.estimators",
-    "OrdinalAutoScore": "fit.estimators",
-    "SurvivalAutoScore": "fit.estimators",
-    "Scorecard": "card.scorecard",
-    "InputError": "card.errors",
-    "Results": "evaluate.results",
-    "StepResult": "study.steps",
-    "Cancelled": "study.progress",
-    "published": "baselines.published",
-    "read_table": "data.files.reading",
-    "check_data": "study.steps",
-    "rank_variables": "study.steps",
-    "bin_variables": "study.steps",
-    "assign_points": "study.steps",
-    "parsimony": "study.steps",
-    "fine_tune": "study.tune",
-    "evaluate_card": "study.comparison",
-    "compare": "study.comparison",
-    "build": "study.build",
-    "export_card": "study.export",
-    "validate": "study.validate",
-    "recalibrate": "study.recalibrate",
-    "monitor": "study.monitor",
-    "boosted_model": "study.monitor",
-    "build_cohort": "study.cohort",
-    "simulate_visits": "study.cohort",
-    "sert": "study.sert.run",
+_NAMES = {
+    "baselines.published": "published",
+    "card.errors": "InputError",
+    "card.scorecard": "Scorecard",
+    "data.files.reading": "read_table",
+    "evaluate.results": "Results",
+    "fit.estimators": "AutoScore OrdinalAutoScore SurvivalAutoScore",
+    "study.build": "build",
+    "study.cohort": "build_cohort simulate_visits",
+    "study.comparison": "evaluate_card compare",
+    "study.export": "export_card",
+    "study.monitor": "monitor boosted_model",
+    "study.progress": "Cancelled",
+    "study.recalibrate": "recalibrate",
+    "study.sert.run": "sert",
+    "study.steps": "StepResult check_data rank_variables bin_variables assign_points parsimony",
+    "study.tune": "fine_tune",
+    "study.validate": "validate",
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = list(_MODULES)
 
 if not TYPE_CHECKING:  # An editor would otherwise take any misspelled name to exist.

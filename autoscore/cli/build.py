@@ -1,8 +1,9 @@
 """The commands that make cards, and the tables to make them from."""
 
+from collections.abc import Collection
 from pathlib import Path
 from shlex import quote
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -161,18 +162,21 @@ def build(
     scheduler
         The address of a Dask scheduler to run the bootstraps on.
     """
-    options = dict(locals())
+    settings = _keywords(locals(), without=("source", "compare", "compare_reversed"))
     from autoscore.study.build import build as run_build
 
     sicker = dict.fromkeys(compare or (), "higher") | dict.fromkeys(compare_reversed or (), "lower")
-    settings = {_PLURALS.get(key, key): value for key, value in options.items() if key not in _READ_HERE}
     with progress() as step:
         results = run_build(source, comparators=sicker or None, progress=step, **settings)
     say(*summary(results), _where(out))
 
 
-_PLURALS = {option: f"{option}s" for option in ("grade", "horizon", "model", "subgroup", "other_outcome")}
-_READ_HERE = ("source", "compare", "compare_reversed")
+def _keywords(options: dict[str, Any], without: Collection[str]) -> dict[str, Any]:
+    """Return a command's options as its job's keywords. An option that is repeated has a singular name."""
+    singular = ("grade", "horizon", "model", "subgroup", "other_outcome", "triage_level")
+    return {
+        f"{key}s" if key in singular else key: value for key, value in options.items() if key not in without
+    }
 
 
 def _where(out: Path) -> str:
@@ -270,13 +274,13 @@ def cohort(
     with progress() as report:
         written = write_cohort(folder, layout, out, stage=stage, outcomes=outcome, progress=report)
     flow, roles = written.flow, written.variables["role"]
-    cleaning = flow[
-        (flow["table"] == ("Observation sets" if stage == "observations" else "Cohort"))
-        & (flow["removed"] > 0)
-    ]
+    rows, table = (
+        ("observation sets", "Observation sets") if stage == "observations" else ("visits", "Cohort")
+    )
+    cleaning = flow[(flow["table"] == table) & (flow["removed"] > 0)]
     counts = list(written.counts.itertuples())
     say(
-        f"Wrote {written.n_rows:,} {'observation sets' if stage == 'observations' else 'visits'} with "
+        f"Wrote {written.n_rows:,} {rows} with "
         f"{roles.isin(['predictor', 'later']).sum()} predictors to {out}.\n"
         f"{written.files[1].name} describes each column, and {written.files[2].name} what cleaning removed.",
         bullets("Check these:", (each.message for each in written.findings if each.concern)),
@@ -368,21 +372,11 @@ def sert(
     seed
         The seed of the fits.
     """
+    settings = _keywords(locals(), without=("folder",))
     from autoscore.study.sert.run import sert as run_sert
 
     with progress() as step:
-        results = run_sert(
-            folder,
-            layout=layout,
-            out=out,
-            test_from=test_from,
-            triage_levels=triage_level,
-            models=model,
-            lstm=lstm,
-            n_variables=n_variables,
-            seed=seed,
-            progress=step,
-        )
+        results = run_sert(folder, progress=step, **settings)
     say(
         decided(results.decisions),
         bullets("Test rows", [results.split]),
@@ -393,7 +387,6 @@ def sert(
 
 
 def _where_sert(results: "SertResults", out: Path) -> str:
-    """Say where the set is."""
     if not results.built:
         return f"No card could be made. Wrote {out / 'index.html'}, which says why."
     return f"Wrote {out / 'index.html'}, which shows the {len(results.built)} SERT card(s) and links to the rest."

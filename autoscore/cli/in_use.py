@@ -119,12 +119,8 @@ def validate(
 
     with progress() as step:
         found = validate(card, data, outcome=outcome, out=out, date=date, progress=step, **table.settings())
-    _summarise(
-        [bullets("Verdict", found.verdict)],
-        found.findings,
-        f"Wrote {out / 'report.html'} and metrics.csv",
-        set(found.metrics["model"]),
-    )
+    wrote = f"Wrote {out / 'report.html'} and metrics.csv"
+    _summarise([bullets("Verdict", found.verdict)], found.findings, wrote, set(found.metrics["model"]))
 
 
 def recalibrate(
@@ -165,23 +161,10 @@ def recalibrate(
     from autoscore.report.in_use import before_and_after
     from autoscore.study.recalibrate import recalibrate
 
+    settings = dict(table.settings(), depth=depth, date=date, test_share=test_share, seed=seed)
     with progress() as step:
-        found = recalibrate(
-            card,
-            data,
-            outcome=outcome,
-            out=out,
-            depth=depth,
-            date=date,
-            test_share=test_share,
-            seed=seed,
-            progress=step,
-            **table.settings(),
-        )
-    summary = [
-        str(found.card),
-        bullets("On the rows kept aside", map(str, before_and_after(found).values())),
-    ]
+        found = recalibrate(card, data, outcome=outcome, out=out, progress=step, **settings)
+    summary = [str(found.card), bullets("On the rows kept aside", map(str, before_and_after(found).values()))]
     _summarise(summary, found.findings, f"Wrote {out / 'card.json'} and report.html", ("scorecard", "before"))
 
 

@@ -43,9 +43,8 @@ def progress() -> Iterator[Progress]:
     with Console(stderr=True).status("Starting") as status:
 
         def show(update: Update) -> None:
-            status.update(
-                Text(f"{update} ({update.done} of {update.total} done)" if update.total else update)
-            )
+            count = f" ({update.done} of {update.total} done)" if update.total else ""
+            status.update(Text(update + count))
 
         yield show
 

@@ -74,11 +74,11 @@ def export_card(
     loaded = load_card(card)
     card = loaded if isinstance(loaded, Scorecard) else loaded.card
     with output_file(target, "export") as draft:
-        writer, _ = _FORMATS[to]
-        _write(draft, writer(card, **options))
+        content = _FORMATS[to][0](card, **options)
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
         if to == "js":
             types = draft.with_suffix(".d.mts" if draft.suffix == ".mjs" else ".d.ts")
-            _write(types, typescript_declarations(card))
+            types.write_bytes(typescript_declarations(card).encode())
         if test_patients:
             write_csv(edge_cases(card), draft.with_suffix(".test-patients.csv"))
         beside = sorted(file.name for file in draft.parent.iterdir() if file != draft)
@@ -99,7 +99,3 @@ def _format_of(path: Path, to: str | None) -> str:
             f"{path.name} would hold {chosen}, so it would not open. End its name with {suffix}."
         )
     return chosen
-
-
-def _write(path: Path, content: str | bytes) -> None:
-    path.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -12,19 +12,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.card.cells import YES, distinct_cells, level_key, read_number, read_numbers
+from autoscore.card.cells import YES, distinct_cells, level_key, read_number
 from autoscore.card.conditions import variables_of
+from autoscore.card.description import Description, describe
 from autoscore.card.errors import Finding, InputError, listing
-from autoscore.card.inputs import NumberInput
 from autoscore.card.names import name_key
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
 from autoscore.cohort.dictionary import Dictionary, described
 from autoscore.data.columns import Declared
 from autoscore.data.dataset import Dataset, VisitTable, column_in, level_texts, read_visits
+from autoscore.data.endpoints import may_be_backwards
 from autoscore.data.files.reading import read_table
 from autoscore.data.mapping import coded_columns, map_columns
-from autoscore.data.vitals import MIXED, find_vitals, vital_signs
+from autoscore.data.vitals import vital_signs
 from autoscore.study.outputs import StrPath
 
 if TYPE_CHECKING:
@@ -167,34 +168,16 @@ def for_card(
     """Put the table's columns under the card's names and in its units, and keep the patients that it is for."""
     table, columns, units = visits.table, settings.columns, settings.units
     if not isinstance(card, Scorecard):
-        table = _with_standard_vitals(card, table, declared_vitals(columns, units))
+        standard = card.standard_table(table, declared_vitals(columns, units))
+        found = {
+            str(key): cells.array
+            for key, cells in standard.items()
+            if key in card.variables or key in table or cells.notna().any()
+        }
+        table = describe(table.assign(**found), dict.fromkeys(found, Description()))
         card, columns, units = card.card, {}, {}
     visits = replace(visits, table=map_columns(table, card, columns=columns, units=units))
     return card, _within_scope(card, visits).noting(*absent_inputs(card, visits.table))
-
-
-def _with_standard_vitals(
-    score: "PublishedScore", table: pd.DataFrame, declared: Mapping[str, Declared]
-) -> pd.DataFrame:
-    """Add a published score's inputs, which are found under their usual names."""
-    standard = score.standard_table(table, declared)
-    columns = {
-        key: cells.array
-        for key, cells in standard.items()
-        if key in score.variables or key in table or cells.notna().any()
-    }
-    # Values in a second unit stay as they came, so that the change of unit is what gets reported.
-    inputs = score.card.all_inputs
-    for key, vital in find_vitals(table, declared).items():
-        if (
-            key in columns
-            and isinstance(inputs[key], NumberInput)
-            and vital.unit in (MIXED, inputs[key].unit)
-        ):
-            values = read_numbers(standard[key])
-            as_they_came = np.isinf(values) | (vital.unit == MIXED)
-            columns[key] = pd.array(np.where(as_they_came, read_numbers(table[vital.column]), values), float)
-    return table.assign(**{str(key): cells for key, cells in columns.items()})
 
 
 def _within_scope(card: Scorecard, visits: VisitTable) -> VisitTable:
@@ -266,7 +249,7 @@ def _stored_events(stored: Outcome, column: "pd.Series[Any]", same: bool) -> Seq
     """Return the card's event values where they can only mean what they did. Otherwise 1 and yes count."""
     keys = [level_key(event) for event in stored.events]
     if all(key in YES for key in keys):
-        return ()
+        return stored.events if same and may_be_backwards(stored.variable) else ()
     held = set(map(level_key, distinct_cells(column)[1]))
     if not any(np.isfinite(read_number(key)) or key in ("no", "n", "false") for key in keys):
         # One word alone may be a period without events.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from enum import StrEnum
-from typing import Protocol, Self
 
 
 class StudyStage(StrEnum):
@@ -29,18 +28,9 @@ class Update(str):
     """
 
     stage: StudyStage
+    step: str
     done: int
     total: int
-
-    @classmethod
-    def of(cls, stage: StudyStage, step: str, done: int = 0, total: int = 0) -> Self:
-        update = cls(step)
-        update.stage, update.done, update.total = stage, done, total
-        return update
-
-    @property
-    def step(self) -> str:
-        return str(self)
 
 
 class Cancelled(Exception):
@@ -54,14 +44,12 @@ def silent(update: str) -> None:
     """Report nothing."""
 
 
-class Announce(Protocol):
-    def __call__(self, step: str, /, done: int = 0, total: int = 0) -> None: ...
-
-
-def announcer(progress: Progress, stage: StudyStage) -> Announce:
+def announcer(progress: Progress, stage: StudyStage) -> Callable[..., None]:
     """Return a function that tells `progress` of each step of one stage."""
 
     def announce(step: str, /, done: int = 0, total: int = 0) -> None:
-        progress(Update.of(stage, step, done, total))
+        update = Update(step)
+        update.stage, update.step, update.done, update.total = stage, step, done, total
+        progress(update)
 
     return announce

@@ -18,7 +18,6 @@ from autoscore.data.files.reading import Source, grid_table, open_table, part_na
 from autoscore.data.files.rows import column_names
 from autoscore.data.files.writing import as_grid, side_by_side
 from autoscore.data.mapping import coded_columns, map_columns, other_unit, source_columns
-from autoscore.data.vitals import candidates
 from autoscore.study.in_use import OTHER_TABLES, CardSource, absent_inputs, declared_vitals, load_card
 from autoscore.study.outputs import StrPath, output_file
 
@@ -93,10 +92,12 @@ def score_table(
         if explained["total"].hasnans or loaded.danger_signs:
             notes += _unit_hints(loaded, table, units)
     else:
+        from autoscore.baselines.vital_columns import could_be_vital
+
         # A published score finds its inputs under their usual names, and has columns of its own.
         declared = declared_vitals(columns, units)
         named = set(map(name_key, declared))
-        vitals = [each for each in offered if name_key(each.name) in named or candidates(each.name)]
+        vitals = [each for each in offered if name_key(each.name) in named or could_be_vital(each.name)]
         rows, table = _patients(opened, vitals or offered, ())
         explained, notes = loaded.explain(table, declared=declared), []
     if explained["total"].hasnans:

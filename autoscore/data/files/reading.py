@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import cell_text, distinct_cells, numbers_in, read_number
+from autoscore.card.cells import cell_text, distinct_cells, read_number
 from autoscore.card.description import Description, describe
 from autoscore.card.errors import InputError
 from autoscore.card.names import name_key
@@ -21,6 +21,7 @@ from autoscore.card.tables import as_frame
 from autoscore.data.columns import stride
 from autoscore.data.files.delimited import START_BYTES, TextStart, delimited_grid, text_start
 from autoscore.data.files.grid import CellGrid, typed_columns
+from autoscore.data.files.numbers import NumberFormat, read_written
 from autoscore.data.files.rows import column_names, mostly_figures, stated_unit
 from autoscore.data.files.typed_files import STATISTICS_READERS, read_parquet, read_statistics_file
 from autoscore.data.files.workbooks import workbook_grid
@@ -63,18 +64,14 @@ def read_table(
     """
     opened = open_table(source, sheet=sheet, encoding=encoding, decimal=decimal)
     if isinstance(opened, CellGrid):
-        table = _whole_table(opened, text_columns)
+        table = grid_table(opened.without_blank_rows(), text_columns=text_columns)
+        needed = [at for at, header in enumerate(opened.header) if not _is_needless(table, at, header)]
+        table = table.iloc[:, needed] if len(needed) < table.shape[1] else table
     elif not isinstance(source, str | PathLike):
         return opened
     else:
         table = opened.drop(columns="__index_level_0__", errors="ignore")
     return split_pressures(table, paired_columns(table))
-
-
-def _whole_table(grid: CellGrid, text_columns: Sequence[str]) -> pd.DataFrame:
-    table = grid_table(grid.without_blank_rows(), text_columns=text_columns)
-    needed = [at for at, header in enumerate(grid.header) if not _is_needless(table, at, header)]
-    return table.iloc[:, needed] if len(needed) < table.shape[1] else table
 
 
 def open_table(
@@ -96,14 +93,18 @@ def open_table(
     typed = suffix in (".parquet", *STATISTICS_READERS)
     raw = _read_bytes(path, len(_PARQUET) if typed else -1)
     if raw.startswith(_WORKBOOKS):
-        return _with_header(replace(workbook_grid(raw, str(path), sheet), decimal=decimal), path)
-    if sheet is not None:
+        grid = workbook_grid(raw, str(path), sheet)
+    elif sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}. Leave out `sheet`.")
-    if suffix in STATISTICS_READERS:
+    elif suffix in STATISTICS_READERS:
         return read_statistics_file(path, encoding)
-    if typed or (raw.startswith(_PARQUET) and raw.endswith(_PARQUET)):
+    elif typed or (raw.startswith(_PARQUET) and raw.endswith(_PARQUET)):
         return read_parquet(path)
-    return _with_header(replace(delimited_grid(raw, str(path), encoding), decimal=decimal), path)
+    else:
+        grid = delimited_grid(raw, str(path), encoding)
+    if _is_patient(grid.header):
+        raise InputError(f"{path} starts with values, not the columns' names. Add a header row.")
+    return replace(grid, decimal=decimal).without_units_row()
 
 
 def grid_table(
@@ -152,16 +153,14 @@ def _way_to(absent: Path) -> str:
     return f"Did you mean {' or '.join(map(repr, alike[:3]))}?" if alike else "Check its name and folder."
 
 
-def _with_header(grid: CellGrid, path: Path) -> CellGrid:
-    """Refuse a file that starts with a patient. Columns numbered 0, 1, 2 are a header."""
-    names = [cell.strip() for cell in grid.header if cell.strip()]
+def _is_patient(header: Sequence[str]) -> bool:
+    """Say whether a first row holds values. Columns numbered 0, 1, 2 are a header."""
+    names = [cell.strip() for cell in header if cell.strip()]
     figures = [name for name in names if mostly_figures([name])]
     counted = all(name.isdecimal() and len(name) < 5 for name in figures) and (
         len(figures) > 1 and len({int(name) - at for at, name in enumerate(figures)}) == 1
     )
-    if 2 * len(figures) > len(names) and not counted:
-        raise InputError(f"{path} starts with values, not the columns' names. Add a header row.")
-    return grid.without_units_row()
+    return 2 * len(figures) > len(names) and not counted
 
 
 def _is_needless(table: pd.DataFrame, at: int, header: str) -> bool:
@@ -218,11 +217,8 @@ def split_pressures(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame
 
 def _part(column: "pd.Series[Any]", side: int) -> "pd.Series[Any]":
     codes, cells = distinct_cells(column)
-    texts = [_pressures(cell_text(cell))[side] for cell in cells]
-    numbers = numbers_in(texts)
-    if np.isinf(numbers).any():
-        return pd.Series(np.array([*(text or np.nan for text in texts), np.nan], object)[codes], column.index)
-    return pd.Series(np.append(numbers, np.nan)[codes], column.index)
+    texts = pd.Series([*(_pressures(cell_text(cell))[side] for cell in cells), ""], dtype=object)
+    return pd.Series(read_written(texts, NumberFormat(decimal=".")).array[codes], column.index)
 
 
 def _pressures(text: str) -> tuple[str, str]:

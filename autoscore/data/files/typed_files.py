@@ -15,8 +15,6 @@ from autoscore.card.errors import InputError
 from autoscore.data.files.numbers import LONGEST_EXACT
 from autoscore.data.headers import parse_header
 
-CODES = "codes"  # BRIDGE
-
 STATISTICS_READERS = {
     ".sav": "read_sav",
     ".zsav": "read_sav",
@@ -115,8 +113,6 @@ def read_statistics_file(path: Path, encoding: str | None) -> pd.DataFrame:
         unit = parse_header(about.column_names_to_labels.get(name) or "").unit
         if unit or labels:
             descriptions[name] = Description(unit, codes, [labels[code] for code in gaps])
-    labelled = table.select_dtypes("category")  # BRIDGE, with the next line
-    table.attrs[CODES] = {name: descriptions[name].codes for name in labelled}
     return describe(table, descriptions)
 
 
