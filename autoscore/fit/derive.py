@@ -14,12 +14,17 @@ from autoscore.card.origin import Origin
 from autoscore.card.risk import Outcome
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.dataset import Dataset, Declarations, as_frame, listed, read_dataset
+from autoscore.data.norms import age_group
 from autoscore.data.outcomes import Kind
 from autoscore.fit.bedside import safeguards, with_whole_scale
+from autoscore.fit.declared import DeclaredColumns
 from autoscore.fit.finish import finish_card, review_card
 from autoscore.fit.settings import CardSettings
 
 Items = tuple[Item, ...]
+
+# The keywords of `stated_outcome`.
+OUTCOME_SETTINGS = ("event", "competing", "grades", "horizons")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +57,15 @@ def checked_inputs(
     if table is not X:  # With no index to match, rows are paired by position.
         y, sample_weight, patients = map(_without_index, (y, sample_weight, patients))
     dataset = read_dataset(table, y, outcome, kind=kind, weights=sample_weight, patients=patients)
-    settings, keep = settings.matched(table.columns), listed(keep)
+    settings = settings.matched(table.columns)
+    keep = (*listed(keep), *settings.named)
     # With no rivals to serve, an excluded column need not be read, and should raise no concern.
-    ignored = [name for name in settings.exclude if name_key(name) not in map(name_key, keep)]
-    dataset = dataset.checked(declared=columns, keep=(*keep, *settings.named), ignore=ignored)
-    findings = tuple(
-        replace(each, message=respelled(each.message, {"ignore": "`exclude`"})) for each in dataset.findings
-    )
+    ignored = [
+        name for name in settings.exclude if name_key(name) not in map(name_key, (*keep, *settings.items))
+    ]
+    dataset = dataset.checked(declared=columns, keep=keep, ignore=ignored)
+    spelling = {"ignore": "`exclude`", "patient": "`patients`"}
+    findings = tuple(replace(each, message=respelled(each.message, spelling)) for each in dataset.findings)
     return replace(dataset, findings=findings), settings
 
 
@@ -69,32 +76,30 @@ def _without_index(values: Any) -> Any:
 def derive(dataset: Dataset, settings: CardSettings) -> Derived:
     """Derive a card from checked development rows."""
     dataset = _usable(dataset, settings)
+    declared = DeclaredColumns(dataset, settings)
     # The methods are imported when they run, so that reading a study file does not wait for the compiled search.
     if settings.method == "classic":
         from autoscore.fit.classic.points import classic_items
 
-        items, findings = classic_items(_candidates(dataset, settings), settings)
+        items, findings = classic_items(declared.dataset, declared.settings)
         others: Sequence[Items] = ()
     else:
         from autoscore.fit.search.search import search_items
 
-        items, others, findings = search_items(dataset, settings)
-    card, left_off = _finish(items, dataset, settings)
-    reviewed = review_card(card, dataset.columns, patients=dataset.patients)
-    alternatives = tuple(_finish(each, dataset, settings)[0] for each in others)
-    return Derived(card, (*findings, *left_off, *reviewed), alternatives)
+        items, others, findings = search_items(declared.dataset, declared.settings)
+    card, left_off = _finish(declared.items(items), dataset, settings)
+    alternatives = tuple(_finish(declared.items(each), dataset, settings)[0] for each in others)
+    return Derived(card, (*declared.findings(findings), *left_off, *review_card(card, dataset)), alternatives)
 
 
 def derive_each_size(dataset: Dataset, settings: CardSettings) -> list[Items]:
     """Return the items that `derive` chooses for cards of 1, 2, ... `n_variables`, until no variable helps."""
-    dataset = _usable(dataset, settings)
-    if settings.method == "classic":
-        from autoscore.fit.classic.points import classic_path
-
-        return list(classic_path(_candidates(dataset, settings), settings))
+    from autoscore.fit.classic.points import classic_path
     from autoscore.fit.search.search import search_each_size
 
-    return search_each_size(dataset, settings)
+    declared = DeclaredColumns(_usable(dataset, settings), settings)
+    path = classic_path if settings.method == "classic" else search_each_size
+    return [declared.items(items) for items in path(declared.dataset, declared.settings)]
 
 
 def _usable(dataset: Dataset, settings: CardSettings) -> Dataset:
@@ -109,24 +114,20 @@ def _usable(dataset: Dataset, settings: CardSettings) -> Dataset:
     return dataset.with_columns(columns).weighted()
 
 
-def _candidates(dataset: Dataset, settings: CardSettings) -> Dataset:
-    return dataset.with_columns(settings.candidates(dataset.columns))
-
-
 def _finish(items: Items, dataset: Dataset, settings: CardSettings) -> tuple[Scorecard, list[Finding]]:
     stated = settings.model_dump(mode="json", exclude_defaults=True, exclude={"method"})
     if dataset.patient_column:
         stated["patient"] = dataset.patient_column
+    if settings.bedside_rules and age_group(dataset.columns) == "children":
+        stated["children"] = True  # So that adult norms stay off when the card is refitted.
     guards, findings = (
         safeguards(items, dataset.columns, settings.exclude) if settings.bedside_rules else (None, [])
     )
     card = finish_card(
         items,
-        dataset.columns,
-        dataset.observed,
-        weights=dataset.weights,
+        dataset,
+        Origin(method=settings.method, software=f"autoscore {__version__}", settings=stated),
         threshold=settings.threshold,
-        origin=Origin(method=settings.method, software=f"autoscore {__version__}", settings=stated),
         searched_terms=settings.searched_terms(items),
         safeguards=guards,
     )

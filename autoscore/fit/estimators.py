@@ -8,18 +8,24 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from autoscore.card import tables
 from autoscore.card.cells import Floats
-from autoscore.card.errors import Finding, InputError, RefusedValueWarning, listing, warn_of_concerns
+from autoscore.card.errors import Finding, InputError, RefusedValueWarning, warn_of_concerns
 from autoscore.data.dataset import Dataset, Declarations, as_frame, stated_outcome
 from autoscore.data.endpoints import MOST_GRADES
 from autoscore.data.outcomes import Kind, Observed, read_outcome
 from autoscore.evaluate.discrimination import discrimination
-from autoscore.fit.derive import checked_inputs, derive
+from autoscore.fit.derive import OUTCOME_SETTINGS, checked_inputs, derive
 from autoscore.fit.settings import CardSettings, Method, Ranking, Shape
+
+
+def _named_table(X: Any) -> pd.DataFrame | None:
+    return None if issparse(X) else tables.as_frame(X)  # One kind of sparse matrix is a dict.
 
 
 def _refuse_continuous(y: Any) -> None:
@@ -52,9 +58,6 @@ def _unstated_event(X: Any, y: Any) -> tuple[Any, tuple[Finding, ...]]:
     return classes[1], (Finding("assumed_event", "", message, concern=True),)
 
 
-_OUTCOME_SETTINGS = ("event", "grades", "horizons")
-
-
 @dataclass(kw_only=True, eq=False, repr=False)
 class _CardEstimator(BaseEstimator):  # type: ignore[misc]
     n_variables: int = 6
@@ -63,6 +66,7 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
     require: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
     keep: Sequence[str] | None = None
+    items: Mapping[str, Mapping[str, Any]] | None = None
     cuts: Mapping[str, Sequence[float]] | None = None
     groups: Mapping[str, Sequence[Sequence[Any]]] | None = None
     points: Mapping[str, Sequence[int]] | None = None
@@ -103,10 +107,11 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         settings = self.get_params(deep=False)
-        stated = {name: settings.pop(name, None) for name in _OUTCOME_SETTINGS}
+        stated = {name: settings.pop(name) for name in OUTCOME_SETTINGS if name in settings}
         columns, keep, seed = map(settings.pop, ("columns", "keep", "random_state"))
         seed = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
-        y = self._target(y)
+        named = _named_table(X)
+        X, y = X if named is None else named, self._target(y)
         assumed: tuple[Finding, ...] = ()
         if self._kind != "survival":
             _refuse_continuous(y)
@@ -116,7 +121,7 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
             X,
             y,
             CardSettings.of(**settings, seed=seed),
-            stated_outcome(**stated),
+            stated_outcome(**{name: value for name, value in stated.items() if value is not None}),
             kind=self._kind,
             columns=columns,
             keep=keep,
@@ -127,7 +132,7 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
         self.card_, self.alternatives_ = derived.card, derived.alternatives
         self.findings_ = (*assumed, *dataset.findings, *derived.findings)
         self.n_features_in_ = dataset.table.shape[1]
-        if hasattr(X, "columns"):
+        if named is not None:
             self.feature_names_in_ = np.array(list(map(str, dataset.table.columns)), object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
@@ -136,15 +141,15 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _target(self, y: Any) -> Any:
-        return y
+        return tables.as_series(y) if (frame := tables.as_frame(y)) is None else frame
 
     def _learn_classes(self, y: Any, dataset: Dataset) -> None:
         """Only classifiers have classes."""
 
     def _totals(self, X: Any) -> Floats:
         check_is_fitted(self)
-        table = as_frame(X)
-        if not hasattr(X, "columns"):
+        if (table := _named_table(X)) is None:
+            table = as_frame(X)
             if hasattr(self, "feature_names_in_"):
                 raise InputError(
                     "This card was fitted on named columns, and matches them by name: give a DataFrame."
@@ -155,13 +160,15 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
                     f"{self.n_features_in_} features as input."
                 )
         tally = self.card_.tally(table)
-        if refused := tally.refused_counts:
-            message = (
-                f"{sum(refused.values()):,} value(s) of {listing(refused)} were refused, and counted as not "
-                f"recorded. {tally.first_refusal()}."
-            )
-            warnings.warn(message, RefusedValueWarning, stacklevel=3)
-        return tally.totals
+        if not (refusal := tally.first_refusal()):
+            return tally.totals
+        message = (
+            f"{refusal}. {tally.refused.sum():,} row(s) were refused, and are given the highest total that they "
+            "could have. `card_.explain` lists them."
+        )
+        warnings.warn(message, RefusedValueWarning, stacklevel=3)
+        highest = np.where(tally.outside, self.card_.max_total, tally.possible_totals()[1])
+        return np.where(tally.refused, highest, tally.totals)
 
     def _judged(
         self, y: Any, values: NDArray[Any], sample_weight: ArrayLike | None
@@ -184,7 +191,7 @@ class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """Return each class's probability, in the order of `classes_`.
 
-        A value that the card refuses counts as not recorded here, and a warning gives their number.
+        A patient whom the card refuses gets the risk of the highest total that they could have, with a warning.
 
         Parameters
         ----------
@@ -227,7 +234,7 @@ class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
         )
 
     def _target(self, y: Any) -> Any:
-        if isinstance(y, pd.DataFrame):
+        if isinstance(y := super()._target(y), pd.DataFrame):
             return y.iloc[:, 0] if y.shape[1] == 1 else y
         return y if isinstance(y, pd.Series | pd.Categorical | list) else column_or_1d(y, warn=True)
 
@@ -255,6 +262,10 @@ class AutoScore(_CardClassifier):
         an existing score, or for scoring mainly by having been measured.
     method
         "optimized" chooses variables, cut-offs and points together. "classic" is R AutoScore's method.
+    items
+        Items of several columns, by name: ``{"shock_index": {"ratio": ["heart_rate", "sbp"]}}``, or `any` or a
+        `count` of conditions and flag columns, with an optional `label`. Each goes on the card, and the
+        settings below take its name as they take a column's.
     cuts, groups, points, missing_points
         Per variable: cut-offs, groups of levels, a number of points per band, and the points if not
         recorded. They are kept exactly, and put the variable on the card.
@@ -312,7 +323,7 @@ class OrdinalAutoScore(_CardClassifier):
     grades
         The grades from the best to the worst. Numbers and ordered categories need no list: the higher is
         then the worse.
-    n_variables, variables, require, exclude, keep, columns
+    n_variables, variables, require, exclude, keep, items, columns
         Which columns may go on the card, and what they hold. See `AutoScore`.
     cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
         The constraints on its items. See `AutoScore`.
@@ -340,9 +351,11 @@ class SurvivalAutoScore(_CardEstimator):
     ----------
     event
         The value or values that are the event. Only 1, true and yes need no naming.
+    competing
+        The values that rule the event out, such as death. They count as censoring, which overstates risks.
     horizons
         The times at which risk is given.
-    n_variables, variables, require, exclude, keep, columns
+    n_variables, variables, require, exclude, keep, items, columns
         Which columns may go on the card, and what they hold. See `AutoScore`.
     cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
         The constraints on its items. See `AutoScore`.
@@ -351,6 +364,7 @@ class SurvivalAutoScore(_CardEstimator):
     """
 
     event: Any = None
+    competing: Any = None
     horizons: Sequence[float] | None = None
 
     _kind = "survival"

@@ -10,17 +10,18 @@ from autoscore.card.bands import Bands
 from autoscore.card.cells import NO, YES, Floats, level_key
 from autoscore.card.conditions import variables_of
 from autoscore.card.errors import Finding, listing
+from autoscore.card.expressions import CountItem
 from autoscore.card.items import ColumnItem, Item, LevelItem
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary, Origin
-from autoscore.card.risk import RiskRow
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.data.columns import Column, LevelColumn, Rows
-from autoscore.data.outcomes import Binary, Observed
+from autoscore.data.columns import LevelColumn
+from autoscore.data.dataset import Dataset
+from autoscore.data.outcomes import Binary
 from autoscore.data.privacy import can_show, patients_by_group
 from autoscore.evaluate.names import counted
 from autoscore.evaluate.ranks import Rule, choose_threshold
-from autoscore.fit.bedside import Safeguards, breaches, danger_bands
+from autoscore.fit.bedside import Safeguards, breaches, danger_bands, with_whole_scale
 from autoscore.fit.items import (
     column_named,
     item_bands,
@@ -29,14 +30,11 @@ from autoscore.fit.items import (
     printed_lines,
     score_columns,
 )
-from autoscore.regression.design import Codes, Positions
-from autoscore.regression.likelihood import likelihood_of
-from autoscore.regression.solver import fit_bands
+from autoscore.fit.risks import risk_table
+from autoscore.regression.design import Positions
 
 # Above this many rows, a column's mean, spread and percentiles come from a sample.
 _MOST_DESCRIBED = 100_000
-_LEAST_RISK = 1e-6
-_LEAST_SLOPE_KEPT = 0.6
 _THIN_PATIENTS = 20
 _THIN_EVENTS = 5
 _SHORT_LIST = 10
@@ -46,31 +44,30 @@ _HEAVY_GAPS = 1 / 3
 
 def finish_card(
     items: Sequence[Item],
-    columns: Sequence[Column],
-    observed: Observed,
-    *,
-    weights: Floats | None = None,
-    threshold: Rule = "corner",
+    dataset: Dataset,
     origin: Origin,
+    *,
+    threshold: Rule = "corner",
     searched_terms: int = 0,
     safeguards: Safeguards | None = None,
 ) -> Scorecard:
     """Return the card of these items, with all else frozen from these rows. Only binary cards alert."""
+    observed = dataset.observed
     scoring = _scoring(items, safeguards or Safeguards({}))
     bare = parse(Scorecard, {"outcome": observed.outcome, "origin": origin, **scoring})
-    bands, totals = score_columns(bare.items, columns)
+    bands, totals = score_columns(bare.items, dataset.columns)
     possible = bare.possible_totals
     steps = totals if bare.is_plain else ((totals - bare.min_total) / bare.step).astype(np.intp)
     development = Development(
         patients=len(totals),
         events=int(np.count_nonzero(observed.event)),
         totals=np.bincount(steps, minlength=len(possible)).tolist(),
-        items=describe_items(bare.items, columns, bands, observed),
+        items=summarise_items(bare.items, dataset, bands),
     )
     binary = isinstance(observed, Binary)
     return bare.replace(
-        risk_table=_risk_table(steps, possible, observed, weights, searched_terms),
-        threshold=choose_threshold(observed.event, totals, threshold, weights) if binary else None,
+        risk_table=risk_table(steps, possible, dataset, searched_terms),
+        threshold=choose_threshold(observed.event, totals, threshold, dataset.weights) if binary else None,
         development=development,
     )
 
@@ -87,43 +84,32 @@ def _scoring(items: Sequence[Item], safeguards: Safeguards) -> dict[str, Any]:
     return safeguards._asdict() | {"items": tuple(items), "inputs": inputs}
 
 
-def _risk_table(
-    steps: Codes, possible: Sequence[float], observed: Observed, weights: Floats | None, searched_terms: int
-) -> tuple[RiskRow, ...]:
-    """Regress the outcome on the total. One that runs backwards gets a flat table, and is never flipped.
-
-    `steps` are the rows' positions among the `possible` totals. Points that were searched for on these same
-    rows look better here than they will elsewhere, so the slope is shrunk by the share of the
-    likelihood-ratio statistic that so many terms would gain by chance.
-    """
-    likelihood = likelihood_of(observed, None if weights is None else weights / weights.mean())
-    counts = np.bincount(steps, weights, len(possible))
-    scale = np.array(possible, np.float64)
-    scale -= np.average(scale, weights=counts)
-    scale /= np.sqrt(np.average(scale**2, weights=counts)) or 1
-    # The prior, of standard deviation 10 per standard deviation of the total, matters only under separation.
-    fit = fit_bands([steps], [len(possible)], likelihood, scores=[scale], ridge=0.01, tolerance=1e-5)
-    if fit.coefficients[0] < 0:
-        fit = fit_bands([steps], [len(possible)], likelihood, scores=[scale * 0])
-    elif searched_terms:
-        flat = fit.likelihood.by_row(np.zeros(len(fit.likelihood.weights)), fit.likelihood.start())
-        statistic = max(2 * (fit.log_likelihood - flat.log_likelihood), 1e-9)
-        kept = max(1 - searched_terms / statistic, _LEAST_SLOPE_KEPT)
-        ridge = 0.01 + float((1 / kept - 1) / np.linalg.inv(fit.information)[-1, -1])
-        fit = fit_bands([steps], [len(possible)], likelihood, scores=[scale], ridge=ridge, tolerance=1e-5)
-    risks = fit.risks(fit.effects[0]).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)
-    rows = observed.stored_risks(risks)
-    return tuple(RiskRow(total=total, risk=risk) for total, risk in zip(possible, rows, strict=True))
-
-
-def describe_items(
-    items: Sequence[Item], columns: Sequence[Column], bands: Sequence[Bands], observed: Observed
+def summarise_items(
+    items: Sequence[Item], dataset: Dataset, bands: Sequence[Bands] = ()
 ) -> tuple[ItemSummary, ...]:
     """Count the patients and events in each band, and summarise each item's values."""
-    events, sample = np.flatnonzero(observed.event), _described_rows(len(observed))
-    return tuple(
-        _summary(item, columns, codes, events, sample) for item, codes in zip(items, bands, strict=True)
-    )
+    events, sample = np.flatnonzero(dataset.observed.event), _described_rows(len(dataset))
+
+    def summary(item: Item, codes: Bands) -> ItemSummary:
+        patients, hits = (
+            tuple(int(np.count_nonzero(rows == band)) for band in range(item.n_bands + 1))
+            for rows in (codes, codes[events])
+        )
+        described = {}
+        if isinstance(item, ColumnItem):
+            column = column_named(dataset.columns, item.variable)
+            described = (
+                _levels(column, dataset)
+                if isinstance(column, LevelColumn)
+                else _spread(column.values[sample])
+            )
+        return ItemSummary(variable=item.variable, patients=patients, events=hits, **described)
+
+    return tuple(map(summary, items, bands or item_bands(items, dataset.columns)))
+
+
+def describe_items(items: Any, columns: Any, bands: Any, observed: Any) -> tuple[ItemSummary, ...]:  # BRIDGE
+    return summarise_items(items, Dataset(tuple(columns), observed), bands)
 
 
 def _described_rows(n_rows: int) -> Positions | slice:
@@ -134,25 +120,10 @@ def _described_rows(n_rows: int) -> Positions | slice:
     return (places * (n_rows / _MOST_DESCRIBED)).astype(np.intp).clip(max=n_rows - 1)
 
 
-def _summary(
-    item: Item, columns: Sequence[Column], bands: Bands, events: Positions, sample: Positions | slice
-) -> ItemSummary:
-    def per_band(codes: Bands) -> tuple[int, ...]:
-        return tuple(int(np.count_nonzero(codes == band)) for band in range(item.n_bands + 1))
-
-    described = {}
-    if isinstance(item, ColumnItem):
-        column = column_named(columns, item.variable)
-        described = _levels(column) if isinstance(column, LevelColumn) else _spread(column.values[sample])
-    return ItemSummary(
-        variable=item.variable, patients=per_band(bands), events=per_band(bands[events]), **described
-    )
-
-
-def _levels(column: LevelColumn) -> dict[str, Any]:
-    counts = per_level(column).astype(int).tolist()
-    pairs = zip(column.levels, counts, strict=True)
-    return {"levels": {level: count for level, count in pairs if can_show(count)}}
+def _levels(column: LevelColumn, dataset: Dataset) -> dict[str, Any]:
+    counts = per_level(column).astype(int)
+    shown = np.flatnonzero(column.showable(dataset.patients) & can_show(counts))
+    return {"levels": {column.levels[at]: int(counts[at]) for at in shown}}
 
 
 def _spread(values: Floats) -> dict[str, Any]:
@@ -167,11 +138,10 @@ def _spread(values: Floats) -> dict[str, Any]:
     return {"mean": mean, "sd": sd, "percentiles": percentiles}
 
 
-def review_card(
-    card: Scorecard, columns: Sequence[Column], *, patients: Rows | None = None
-) -> tuple[Finding, ...]:
+def review_card(card: Scorecard, dataset: Any) -> tuple[Finding, ...]:
     """Name a fitted card's breaches of the bedside rules, its thin bands, and items that lean on their gaps."""
     assert card.development
+    columns, patients = getattr(dataset, "columns", dataset), getattr(dataset, "patients", None)  # BRIDGE
     counts: list[Sequence[int]] = [summary.patients for summary in card.development.items]
     if patients is not None:
         counts = [
@@ -197,6 +167,8 @@ def review_card(
 
 
 def _weak_bands(item: Item, summary: ItemSummary, patients: Sequence[int], kind: str) -> Iterator[Finding]:
+    if isinstance(item, CountItem) and item.is_checklist:  # Its points were not fitted band by band.
+        return
     texts = [text for text, _ in (printed_lines(item) if item.missing_rule == "learned" else item.bands)]
     grave = danger_bands(item)
     regrouped = item.kind in ("levels", "highest")
@@ -231,15 +203,16 @@ def _rare_levels(item: LevelItem, column: LevelColumn) -> Iterator[Finding]:
     points = points_by_band(item)[item.locate_levels(column.levels)[:-1].clip(max=item.n_bands)]
     rare = np.flatnonzero((counts > 0) & (counts < _THIN_PATIENTS) & (points == 0))
     if len(rare) and item.max_points:
+        names = listing(column.levels[at] for at in rare if column.levels[at] in item.levels)
         message = (
-            f"{listing(column.levels[at] for at in rare)} of {item.variable!r} scores 0, on the evidence of under "
+            f"{names or 'A rare level'} of {item.variable!r} scores 0, on the evidence of under "
             f"{_THIN_PATIENTS} patients. Check that it means low risk, and regroup it if not."
         )
         yield Finding("rare_level", item.variable, message, concern=True)
 
 
 def _unseen_levels(item: LevelItem, column: LevelColumn) -> Iterator[Finding]:
-    known = {*map(level_key, column.levels), *YES, *NO}
+    known = {*map(level_key, getattr(with_whole_scale(column), "levels", ())), *YES, *NO}
     if unseen := [level for level in item.levels if level_key(level) not in known]:
         message = f"{item.variable!r} lists {listing(unseen)}, which no patient has. Check the spelling."
         yield Finding("unseen_level", item.variable, message)

@@ -48,13 +48,14 @@ def parsimony_table(
     The whole derivation is repeated in each fold. `variable` is the one that most folds have gained by that
     size. `suggested` only marks a size: the settings decide the card's.
     """
-    dataset = dataset.with_columns(settings.candidates(dataset.columns))
-    size = min(max(max_variables, len(settings.required)), len(dataset.columns), 100)
+    n_candidates = len(settings.candidates(dataset.columns)) + len(settings.items)
+    size = min(max(max_variables, len(settings.required)), n_candidates, 100)
+    dataset = dataset.with_columns(dataset.columns)
 
     def validate(task: tuple[Method, tuple[Rows, Rows]]) -> dict[int, _FoldCard]:
         method, (training, held_out) = task
         cards = derive_each_size(dataset.take(training), settings.by_method(method).replace(n_variables=size))
-        used = {item.variable for items in cards for item in items}
+        used = {name for items in cards for item in items for name in item.inputs}
         tested = dataset.with_columns(each for each in dataset.columns if each.name in used).take(held_out)
         return {
             len(items): _FoldCard(
@@ -66,9 +67,7 @@ def parsimony_table(
 
     tasks = [(method, fold) for method in methods for fold in folds]
     with threadpool_limits(1, "blas"):
-        paths = iter(
-            in_threads(validate, tasks, cells=len(tasks) * size * len(dataset.columns) * len(dataset))
-        )
+        paths = iter(in_threads(validate, tasks, cells=len(tasks) * size * n_candidates * len(dataset)))
     rows = []
     for method in methods:
         rows += _summary(method, [next(paths) for _ in folds], max_variables)
@@ -105,10 +104,7 @@ def survey_candidates(
 ) -> Results:
     """Rank the candidates, and cross-validate cards of up to `max_variables` (0: none)."""
     rows = _surveyed(development.with_columns(development.columns), settings.seed)
-    ranking = rank(
-        rows.columns, rows.observed, method=settings.ranking, seed=settings.seed, weights=rows.weights
-    )
-    tables: dict[str, pd.DataFrame] = {TableName.RANKING: ranking}
+    tables: dict[str, pd.DataFrame] = {TableName.RANKING: rank(rows, settings)}
     if max_variables:
         tables[TableName.PARSIMONY] = parsimony_table(
             rows,

@@ -1,21 +1,22 @@
 """Every setting that decides a card, each declared once."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 import numpy as np
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
 from autoscore.card.bands import Points
 from autoscore.card.cells import cell_text
+from autoscore.card.conditions import MOST_CONDITIONS, Condition, variables_of
 from autoscore.card.errors import InputError, invalid_fields, listing
 from autoscore.card.inputs import Measurement
 from autoscore.card.items import Item
-from autoscore.card.names import find_columns
-from autoscore.card.schema import Frozen, Name
-from autoscore.data.columns import Column, NumericColumn
+from autoscore.card.names import find_columns, name_key
+from autoscore.card.schema import Frozen, Name, Record, Text, parse
+from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.data.dataset import listed
 
 Shape = Literal["rising", "falling", "u", "any"]
@@ -69,14 +70,20 @@ class Settings(Frozen):
     def matched(self, headers: Iterable[Hashable], source: str = "The table") -> Self:
         """Spell every column as a table does, in the groups within too. One that the table lacks is refused."""
         texts = [str(header) for header in headers]
+        declared: dict[str, DeclaredItem] = getattr(self, "items", {})
+        if taken := [name for name in declared if name_key(name) in map(name_key, texts)]:
+            raise InputError(f"{source} already has a column {listing(taken)}. Rename it in `items`.")
 
         def spell(name: str) -> str:
-            return texts[find_columns(texts, [name], source)[0]]
+            known = [*texts, *declared]
+            return known[find_columns(known, [name], source)[0]]
 
         changes: dict[str, Any] = {}
         for key, value in self:
             if isinstance(value, Settings):
                 changes[key] = value.matched(texts, source)
+            elif key == "items":
+                changes[key] = {name: respelled_variables(item, spell) for name, item in declared.items()}
             elif not value or key not in self.having(NAMES_COLUMNS):
                 continue
             elif isinstance(value, dict):
@@ -86,6 +93,49 @@ class Settings(Frozen):
             else:
                 changes[key] = spell(value) if isinstance(value, str) else tuple(map(spell, value))
         return self.replace(**changes) if changes else self
+
+
+def _flag(entry: Any) -> Any:
+    return {"variable": entry, "levels": ["yes"]} if isinstance(entry, str) else entry
+
+
+Conditions = Annotated[
+    tuple[Annotated[Condition, BeforeValidator(_flag)], ...], Field(max_length=MOST_CONDITIONS)
+]
+
+
+class DeclaredItem(Frozen):
+    """An item of several columns. Among its conditions, a bare column's name means that the column is yes."""
+
+    label: Text = ""
+    ratio: tuple[Name, Name] | None = None
+    any: Conditions = ()
+    count: Conditions = ()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if sum(map(bool, (self.ratio, self.any, self.count))) != 1:
+            raise ValueError("an item has exactly one of `ratio`, `any` and `count`")
+        if len(set(listed := self.ratio or self.any or self.count)) < len(listed):
+            raise ValueError("an item lists each column or condition once")
+        return self
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.ratio or variables_of(self.any or self.count)
+
+
+def respelled_variables(record: Record, spell: Callable[[str], str]) -> Record:
+    """Return a record with `spell` applied to each `variable` and `ratio` in it, however deep."""
+
+    def respell(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict) and key != "level_labels":
+            return {name: respell(each, name) for name, each in value.items()}
+        if isinstance(value, tuple | list):
+            return [respell(each, key) for each in value]
+        return spell(value) if value and key in ("variable", "ratio") else value
+
+    return parse(type(record), respell(record.model_dump()))
 
 
 class CardSettings(Settings):
@@ -103,6 +153,9 @@ class CardSettings(Settings):
     )
     variables: Annotated[tuple[Name, ...] | None, NAMES_COLUMNS] = setting(None, "Exactly these items.")
     require: Annotated[tuple[Name, ...], NAMES_COLUMNS] = setting((), "Items that must be on the card.")
+    items: dict[Name, DeclaredItem] = setting(
+        {}, "By name, each a `ratio`, or `any` or a `count` of conditions."
+    )
     cuts: Annotated[dict[Name, tuple[Measurement, ...]], NAMES_COLUMNS] = setting(
         {}, "Per measurement, its cut-offs."
     )
@@ -155,11 +208,6 @@ class CardSettings(Settings):
         except ValidationError as error:
             raise invalid_fields(error, keyword_at=lambda place: place[0] if place else None) from None
 
-    @classmethod
-    def lasting(cls) -> tuple[str, ...]:
-        """Return the names of the settings that outlast tuning."""
-        return cls.having(LASTING)
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         other: Method = "classic" if self.method == "optimized" else "optimized"
@@ -177,9 +225,12 @@ class CardSettings(Settings):
             not self.variables or len(set(self.variables)) < len(self.variables)
         ):
             raise ValueError("`variables` must list each item of the card once")
-        if both := [name for name in self.named if name in self.exclude]:
+        for name, item in self.items.items():
+            self._check_declared(name, item)
+        named = dict.fromkeys((*self.insisted, *self.shapes))
+        if both := [name for name in named if name in self.exclude]:
             raise ValueError(f"{listing(both)} is both asked for and in `exclude`")
-        if self.variables and (absent := [name for name in self.named if name not in self.variables]):
+        if self.variables and (absent := [name for name in named if name not in self.variables]):
             raise ValueError(f"{listing(absent)} has settings or is required, but is not in `variables`")
         if len(self.required) > self.size:
             raise ValueError(
@@ -187,21 +238,46 @@ class CardSettings(Settings):
             )
         return self
 
+    def _check_declared(self, name: str, item: DeclaredItem) -> None:
+        if name in self.groups or set(item.variables) & set(self.items):
+            raise ValueError(f"the item {name!r} reads only columns of the table, and has no `groups`")
+        highest = len(item.count) or 1
+        if not item.ratio and not set(self.cuts.get(name, ())) <= set(range(1, highest + 1)):
+            raise ValueError(f"the `cuts` of {name!r} are counts: whole numbers from 1 to {highest}")
+        if not item.ratio and self.shapes.get(name, "rising") != "rising":
+            raise ValueError(f"the points of {name!r} can only rise, so take it out of `shapes`")
+
     @property
     def size(self) -> int:
         """The most items on the card."""
         return len(self.variables) if self.variables else self.n_variables
 
     @property
-    def required(self) -> tuple[str, ...]:
-        """The variables that must be on the card: those listed, and those with given bands or points."""
+    def insisted(self) -> tuple[str, ...]:
+        """The items that are listed, or have given bands or points."""
         fixed = (*self.cuts, *self.groups, *self.points, *self.missing_points)
         return tuple(dict.fromkeys((*(self.variables or ()), *self.require, *fixed)))
 
     @property
+    def wanted_items(self) -> dict[str, DeclaredItem]:
+        """The declared items, but for those that `variables` or `exclude` keep off the card."""
+        names = [name for name in self.variables or self.items if name not in self.exclude]
+        return {name: self.items[name] for name in names if name in self.items}
+
+    @property
+    def required(self) -> tuple[str, ...]:
+        """The items that are to be on the card."""
+        return tuple(dict.fromkeys((*self.insisted, *self.wanted_items)))
+
+    @property
     def named(self) -> tuple[str, ...]:
-        """The variables that the user asked for, which the data check must not hold out."""
-        return tuple(dict.fromkeys((*self.required, *self.shapes)))
+        """The columns that the user asked for, which the data check must not hold out."""
+        names = (name for name in (*self.insisted, *self.shapes) if name not in self.items)
+        return tuple(dict.fromkeys((*names, *self._read)))
+
+    @property
+    def _read(self) -> list[str]:
+        return [name for item in self.wanted_items.values() for name in item.variables]
 
     @property
     def band_limit(self) -> int:
@@ -228,18 +304,19 @@ class CardSettings(Settings):
         return self.replace(method=method, **{name: type(self).model_fields[name].default for name in unset})
 
     def candidates(self, columns: Sequence[Column]) -> list[Column]:
-        """Return the columns that may go on the card, after checking that the settings suit them."""
+        """Return the columns that may go on the card or into a declared item, if the settings suit them."""
         by_name = {column.name: column for column in columns}
         if unusable := [name for name in self.named if name not in by_name]:
             raise InputError(
                 f"{listing(unusable)} cannot go on the card: it is not among the usable columns. "
                 "The data check says why."
             )
-        if wrong := [name for name in self.cuts if not isinstance(by_name[name], NumericColumn)]:
+        if wrong := [name for name in self.cuts if isinstance(by_name.get(name), LevelColumn)]:
             raise InputError(f"{listing(wrong)} holds levels, not numbers: give `groups` in place of `cuts`.")
         if wrong := [name for name in self.groups if isinstance(by_name[name], NumericColumn)]:
             raise InputError(f"{listing(wrong)} holds numbers: give `cuts`, or declare its kind as levels.")
-        kept = [by_name[name] for name in self.variables or by_name if name not in self.exclude]
+        offered = (name for name in self.variables or by_name if name not in (*self.exclude, *self.items))
+        kept = [by_name[name] for name in dict.fromkeys((*offered, *self._read))]
         if not kept:
             raise InputError("No usable column is left to make a card from.")
         return kept

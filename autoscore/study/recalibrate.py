@@ -30,7 +30,10 @@ from autoscore.evaluate.names import TableName
 from autoscore.evaluate.prediction import card_prediction
 from autoscore.evaluate.ranks import choose_threshold
 from autoscore.evaluate.results import Job, Results
+from autoscore.fit.bedside import breaches
 from autoscore.fit.tuning.refitting import (
+    for_adults,
+    lasting_settings,
     recalibrated_items,
     recalibrated_risks,
     refitted,
@@ -85,6 +88,8 @@ def recalibrate(
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     out: StrPath | None = None,
     progress: Progress = silent,
 ) -> Results:
@@ -105,7 +110,7 @@ def recalibrate(
         The share of patients kept aside to compare the two cards on.
     seed : int, default 0
         Decides who is kept aside.
-    date, start, end, day_first, patient, event, follow_up, columns, units, sheet
+    date, start, end, day_first, patient, event, follow_up, columns, units, sheet, encoding, decimal
         How to read the table, as for `validate`.
     out : path, optional
         A folder for the new card.json and the report.
@@ -128,6 +133,8 @@ def recalibrate(
         columns=columns or {},
         units=units or {},
         sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
     )
     if depth not in (None, *get_args(Depth)):
         raise InputError(f"`depth` is {depth!r}. Give one of {listing(get_args(Depth))}.")
@@ -153,7 +160,13 @@ def recalibrate(
     announcer(progress, StudyStage.DERIVE)("Fitting")
     split = split_rows(dataset.observed, patients=dataset.patients, test_share=test_share, seed=seed)
     fitted, tested = dataset.take(split.development), split.tests["test"]
-    fitted = replace(fitted, columns=tuple(card_columns(parent, fitted.table)))
+    columns_read = (
+        replace(
+            each, measurement=parent.all_inputs[each.name].measurement, unit=parent.all_inputs[each.name].unit
+        )
+        for each in card_columns(parent, fitted.table)
+    )
+    fitted = replace(fitted, columns=tuple(columns_read))
     noticed = list(_enough(scored_rows(parent, fitted)[0].observed))
     new = _updated(parent, fitted, depth, {"depth": depth, "test_share": test_share, "seed": seed})
     noticed += (
@@ -184,7 +197,10 @@ def recalibrate(
 
 def _updated(parent: Scorecard, dataset: Dataset, depth: Depth, settings: Mapping[str, Any]) -> Scorecard:
     """Return the card fitted to these rows, which become its development data. All else is the parent's."""
-    lasting = {key: value for key, value in parent.origin.settings.items() if key in ("patient", "source")}
+    keys = ("patient", "source", "children", "points", "shapes")
+    lasting = {key: value for key, value in parent.origin.settings.items() if key in keys}
+    if not lasting_settings(parent).bedside_rules:
+        lasting["bedside_rules"] = False
     origin = Origin(
         method="recalibrated",
         software=f"autoscore {__version__}",
@@ -261,6 +277,8 @@ def _moved_findings(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Ite
         ):
             message = f"The points of {new.title} now rise where they fell, or the reverse. Check that they make sense."
             yield Finding("reversed_points", new.variable, message, True)
+    if for_adults(parent, dataset):
+        yield from breaches(card, dataset.columns)
     if parent.threshold:
         fate = (
             f"is now {card.threshold.total}, to catch as many events"

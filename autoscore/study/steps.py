@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -18,18 +18,30 @@ from autoscore.data.dataset import Dataset, Declarations, listed, stated_outcome
 from autoscore.data.outcomes import Kind
 from autoscore.data.splits import folds
 from autoscore.evaluate.names import MAIN_LABEL
-from autoscore.fit.classic.binning import band_column, null_derivatives
+from autoscore.fit.classic.binning import band_column
 from autoscore.fit.classic.ranking import rank
-from autoscore.fit.derive import checked_inputs, derive
-from autoscore.fit.finish import describe_items
-from autoscore.fit.items import item_bands, printed_lines
+from autoscore.fit.derive import OUTCOME_SETTINGS, checked_inputs, derive
+from autoscore.fit.finish import summarise_items
+from autoscore.fit.items import printed_lines
 from autoscore.fit.parsimony import parsimony_table
 from autoscore.fit.settings import CardSettings, Method, Ranking
-from autoscore.regression.likelihood import likelihood_of
 from autoscore.report.plots.selection import bands_figure, gaps_figure, parsimony_figure, ranking_figure
 
 # Banding and points are for every variable that is given, however many.
 _CLASSIC: dict[str, Any] = {"method": "classic", "n_variables": 100}
+
+
+class Reading(TypedDict, total=False):
+    """How every step reads its rows. `check_data` explains each keyword."""
+
+    event: Any
+    competing: Any
+    grades: Sequence[Any] | None
+    horizons: Sequence[float] | None
+    columns: Declarations | None
+    keep: Sequence[str] | None
+    sample_weight: Any
+    patients: Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,18 +95,7 @@ class StepResult:
         return self.table.to_html(index=False)
 
 
-def check_data(
-    X: Any,
-    y: Any,
-    *,
-    event: Any = None,
-    grades: Sequence[Any] | None = None,
-    horizons: Sequence[float] | None = None,
-    columns: Declarations | None = None,
-    keep: Sequence[str] | None = None,
-    sample_weight: Any = None,
-    patients: Any = None,
-) -> StepResult:
+def check_data(X: Any, y: Any, **reading: Unpack[Reading]) -> StepResult:
     """Say how each column is read, and which are left out and why.
 
     Parameters
@@ -103,8 +104,10 @@ def check_data(
         A row per visit, as it comes.
     y : array-like
         The outcome. Two columns are follow-up and event, and an ordered category is a graded outcome.
-    event : optional
-        The value of `y`, or a list of them, that counts as the event.
+    **reading
+        The keywords below, which every step takes.
+    event, competing : optional
+        The value of `y`, or a list of them, that counts as the event; and in survival those that rule it out.
     grades : list, optional
         The grades of a graded outcome, from the best to the worst.
     horizons : list of float, optional
@@ -113,17 +116,15 @@ def check_data(
         What is known of a column, such as its kind, label or unit, by its name.
     keep : list of str, optional
         Columns to use although the check would leave them out.
-    sample_weight : array-like, optional
-        Each row's weight.
-    patients : array-like, optional
-        Each row's patient.
+    sample_weight, patients : array-like, optional
+        Each row's weight and patient.
 
     Returns
     -------
     StepResult
         Its `table` has a row per column, and its plot shows the gaps.
     """
-    dataset, _ = _read(X, y, CardSettings(), event, grades, horizons, columns, keep, sample_weight, patients)
+    dataset, _ = _read(X, y, CardSettings(), **reading)
     return StepResult(dataset.check.table, dataset.findings, gaps_figure)
 
 
@@ -133,19 +134,13 @@ def rank_variables(
     *,
     method: Ranking = "forest",
     random_state: int = 0,
-    event: Any = None,
-    grades: Sequence[Any] | None = None,
-    horizons: Sequence[float] | None = None,
-    columns: Declarations | None = None,
-    keep: Sequence[str] | None = None,
-    sample_weight: Any = None,
-    patients: Any = None,
+    **reading: Unpack[Reading],
 ) -> StepResult:
     """Rank the usable columns by their importance.
 
     Parameters
     ----------
-    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+    X, y, **reading
         As for `check_data`.
     method : {"forest", "permutation", "auroc"}, default "forest"
         A random forest's impurity, its loss when a column is shuffled, or each column's own discrimination.
@@ -158,9 +153,8 @@ def rank_variables(
         Its `table` has a row per variable, the most important first.
     """
     settings = CardSettings.of(ranking=method, seed=random_state)
-    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
-    candidates = settings.candidates(dataset.columns)
-    table = rank(candidates, dataset.observed, method=method, seed=random_state, weights=dataset.weights)
+    dataset, settings = _read(X, y, settings, **reading)
+    table = rank(dataset, settings)
     warn_of_concerns(dataset.findings)
     return StepResult(table, dataset.findings, partial(ranking_figure, method=method))
 
@@ -174,19 +168,13 @@ def bin_variables(
     quantiles: Sequence[float] | None = None,
     max_bands: int | None = None,
     cuts: Mapping[str, Sequence[float]] | None = None,
-    event: Any = None,
-    grades: Sequence[Any] | None = None,
-    horizons: Sequence[float] | None = None,
-    columns: Declarations | None = None,
-    keep: Sequence[str] | None = None,
-    sample_weight: Any = None,
-    patients: Any = None,
+    **reading: Unpack[Reading],
 ) -> StepResult:
     """Band each column as the classic method does, and count the patients and events in each band.
 
     Parameters
     ----------
-    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+    X, y, **reading
         As for `check_data`.
     variables : list of str, optional
         The columns to band. By default, every usable one.
@@ -207,11 +195,10 @@ def bin_variables(
     settings = CardSettings.of(
         **_CLASSIC, variables=variables, binning=binning, quantiles=quantiles, max_bands=max_bands, cuts=cuts
     )
-    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
+    dataset, settings = _read(X, y, settings, **reading)
     rows = dataset.with_columns(settings.candidates(dataset.columns)).weighted()
-    null = null_derivatives(likelihood_of(rows.observed, rows.weights))
-    items = [band_column(column, settings, null, rows.weights).blank for column in rows.columns]
-    summaries = describe_items(items, rows.columns, item_bands(items, rows.columns), rows.observed)
+    items = [band_column(column, settings, rows).blank for column in rows.columns]
+    summaries = summarise_items(items, rows)
     warn_of_concerns(dataset.findings)
     return StepResult(
         _band_table(items, summaries).drop(columns="points"),
@@ -230,19 +217,13 @@ def assign_points(
     cuts: Mapping[str, Sequence[float]] | None = None,
     groups: Mapping[str, Sequence[Sequence[Any]]] | None = None,
     max_score: int = 100,
-    event: Any = None,
-    grades: Sequence[Any] | None = None,
-    horizons: Sequence[float] | None = None,
-    columns: Declarations | None = None,
-    keep: Sequence[str] | None = None,
-    sample_weight: Any = None,
-    patients: Any = None,
+    **reading: Unpack[Reading],
 ) -> StepResult:
     """Give the classic method's points to each band, and finish the card.
 
     Parameters
     ----------
-    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+    X, y, **reading
         As for `check_data`.
     variables : list of str, optional
         The card's items. By default, every usable column.
@@ -257,7 +238,7 @@ def assign_points(
         With the `card`, and a row of `table` for each of its bands.
     """
     settings = CardSettings.of(**_CLASSIC, variables=variables, cuts=cuts, groups=groups, max_score=max_score)
-    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
+    dataset, settings = _read(X, y, settings, **reading)
     names = [column.name for column in settings.candidates(dataset.columns)]
     derived = derive(dataset, settings.replace(variables=names))
     card, findings = derived.card, (*dataset.findings, *derived.findings)
@@ -278,19 +259,13 @@ def parsimony(
     n_folds: int = 5,
     references: Mapping[str, float] | None = None,
     random_state: int = 0,
-    event: Any = None,
-    grades: Sequence[Any] | None = None,
-    horizons: Sequence[float] | None = None,
-    columns: Declarations | None = None,
-    keep: Sequence[str] | None = None,
-    sample_weight: Any = None,
-    patients: Any = None,
+    **reading: Unpack[Reading],
 ) -> StepResult:
     """Cross-validate cards of each size, choosing their variables anew in each fold.
 
     Parameters
     ----------
-    X, y, event, grades, horizons, columns, keep, sample_weight, patients
+    X, y, **reading
         As for `check_data`.
     methods : list of {"optimized", "classic"}
         The methods to compare; by default both.
@@ -315,7 +290,7 @@ def parsimony(
     if not (methods := listed(methods)) or max_variables < 1:
         raise InputError("Give one or more `methods`, and `max_variables` of 1 or more.")
     settings = CardSettings.of(variables=variables, seed=random_state)
-    dataset, settings = _read(X, y, settings, event, grades, horizons, columns, keep, sample_weight, patients)
+    dataset, settings = _read(X, y, settings, **reading)
     if validation is None:
         parts = folds(dataset.observed, patients=dataset.patients, n_folds=n_folds, seed=random_state)
     else:
@@ -345,30 +320,9 @@ def _band_table(items: Sequence[Item], summaries: Sequence[ItemSummary]) -> pd.D
     return table.assign(event_rate=table["events"] / table["patients"])
 
 
-def _read(
-    X: Any,
-    y: Any,
-    settings: CardSettings,
-    event: Any,
-    grades: Any,
-    horizons: Any,
-    columns: Declarations | None,
-    keep: Sequence[str] | None,
-    sample_weight: Any,
-    patients: Any,
-) -> tuple[Dataset, CardSettings]:
+def _read(X: Any, y: Any, settings: CardSettings, **reading: Any) -> tuple[Dataset, CardSettings]:
     """Check the rows as an estimator does. With no estimator to say the kind of outcome, `y` says it."""
-    outcome = stated_outcome(event=event, grades=grades, horizons=horizons)
-    ordered = getattr(getattr(y, "dtype", None), "ordered", False) and event is None
+    outcome = stated_outcome(**{name: reading.pop(name) for name in OUTCOME_SETTINGS if name in reading})
+    ordered = getattr(getattr(y, "dtype", None), "ordered", False) and not outcome.events
     kind: Kind = "survival" if np.shape(y)[1:] == (2,) else "ordinal" if ordered else outcome.kind
-    return checked_inputs(
-        X,
-        y,
-        settings,
-        outcome,
-        kind=kind,
-        columns=columns,
-        keep=keep,
-        sample_weight=sample_weight,
-        patients=patients,
-    )
+    return checked_inputs(X, y, settings, outcome, kind=kind, **reading)

@@ -20,6 +20,7 @@ from autoscore.card.scorecard import Scorecard
 from autoscore.data.columns import Declared, LevelColumn, NumericColumn
 from autoscore.data.dataset import Dataset, Declarations, as_frame, column_in, listed
 from autoscore.data.mapping import card_columns
+from autoscore.data.norms import age_column
 from autoscore.evaluate.calibration import equal_groups
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.names import MAIN_LABEL, TableName
@@ -28,7 +29,7 @@ from autoscore.evaluate.results import Results
 from autoscore.evaluate.targets import ranking_targets
 from autoscore.fit.derive import Derived, checked_inputs
 from autoscore.fit.finish import review_card
-from autoscore.fit.settings import CardSettings
+from autoscore.fit.settings import CardSettings, respelled_variables
 from autoscore.fit.tuning.edits import Edits, ItemEdits
 from autoscore.fit.tuning.refitting import scored_rows
 from autoscore.fit.tuning.tuner import Tuner
@@ -87,12 +88,13 @@ def fine_tune(
         The new `card`, a `table` of what each edit cost, and the `findings`.
     """
     headers = as_frame(X).columns
-    wanted = _spelled(Edits.of(card) if edits is None else Edits.load(edits), headers, card)
-    keywords = {"cuts": cuts, "groups": groups, "points": points, "missing_points": missing_points}
-    wanted = _with_keywords(wanted, keywords, listed(add), listed(drop), _speller(headers, card))
+    spell = _speller(headers, card)
+    wanted = Edits.of(card) if edits is None else Edits.load(edits)
     if danger_signs is not None:
         signs = [parse(Condition, sign, "`danger_signs`") for sign in danger_signs]
-        wanted = _spelled(wanted.replace(format=2, danger_sign=signs), headers, card)
+        wanted = wanted.replace(format=2, danger_sign=signs)
+    keywords = {"cuts": cuts, "groups": groups, "points": points, "missing_points": missing_points}
+    wanted = _with_keywords(respelled_variables(wanted, spell), keywords, listed(add), listed(drop), spell)
     dataset, _ = checked_inputs(
         X,
         y,
@@ -118,6 +120,8 @@ def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> StepResult:
     columns += card_columns(
         parent, pd.DataFrame({name: column_in(dataset.table, name, name).array for name in optional})
     )
+    if (age := age_column(dataset.columns)) and age.name not in (column.name for column in columns):
+        columns.append(age)  # It says whether the adult norms hold.
     checked = {
         column.name: column.values
         if isinstance(column, NumericColumn)
@@ -125,14 +129,13 @@ def _apply(parent: Scorecard, edits: Edits, dataset: Dataset) -> StepResult:
         for column in columns
     }
     dataset = replace(dataset, table=pd.DataFrame(checked), columns=tuple(columns))
-    # Rows to which the card gives no total say nothing of its risks.
-    tuner = Tuner(parent, scored_rows(parent, dataset)[0].weighted())
+    tuner = Tuner(parent, dataset.weighted())
     card = tuner.apply(edits)
     findings = (
         *tuner.cautions(card),
-        *_sign_cautions(parent, card, tuner.dataset),
+        *_sign_cautions(parent, card, tuner.rows),
         *_stale_labels(parent, card),
-        *review_card(card, tuner.dataset.columns, patients=tuner.dataset.patients),
+        *review_card(card, tuner.dataset),
     )
     draw = partial(costs_figure, measure=MAIN_LABEL[card.outcome.kind])
     return StepResult(_edit_costs(tuner, edits, card), findings, draw, made=card)
@@ -195,19 +198,6 @@ def _speller(headers: Iterable[Any], card: Scorecard) -> Callable[[str], str]:
         return loosely.get(name_key(name)) or texts[find_columns(texts, [name])[0]]
 
     return spell
-
-
-def _spelled(edits: Edits, headers: Iterable[Any], card: Scorecard) -> Edits:
-    spell = _speller(headers, card)
-
-    def respell(value: Any, key: str = "") -> Any:
-        if isinstance(value, dict) and key != "level_labels":
-            return {name: respell(each, name) for name, each in value.items()}
-        if isinstance(value, tuple | list):
-            return [respell(each, key) for each in value]
-        return spell(value) if key in ("variable", "ratio") else value
-
-    return parse(Edits, respell(edits.model_dump()))
 
 
 def _as_the_card_reads(card: Scorecard, headers: Iterable[Any]) -> dict[str, Declared]:
@@ -283,7 +273,7 @@ def tune(
     with output_folder(out, "tune", FILES) as draft:
         study = study.replace(data=str(data or study.data))
         table = read_study(study, progress=progress)
-        edits = _spelled(edits, table.table.columns, parent)
+        edits = respelled_variables(edits, _speller(table.table.columns, parent))
         keep = list(dict.fromkeys([*study.keep, *_needed_columns(parent, edits)]))
         prepared = check_study(study.replace(keep=keep), table, progress=progress)
         given_card(prepared, parent)  # Refuses other rows than the parent's own.
@@ -329,7 +319,7 @@ def _one_at_a_time(tuner: Tuner, edits: Edits) -> Iterator[tuple[str, Edits]]:
 
 
 def _figures(tuner: Tuner, card: Scorecard) -> dict[str, float]:
-    rows, totals = scored_rows(card, tuner.dataset)
+    rows, totals = scored_rows(card, tuner.rows)
     weights = np.ones(len(totals)) if rows.weights is None else rows.weights
     ranks = rank(totals)
     groups = equal_groups(ranks, 10)[ranks.codes]

@@ -1,6 +1,5 @@
 """One derivation: every route to a card obeys the same rules."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -15,11 +14,8 @@ QUICK = {"outcome": "admitted", "models": [], "published": [], "parsimony": 0, "
 
 @pytest.fixture(scope="module")
 def visits():
-    """Patients return, there is a triage level, and lactate says most by having been taken."""
-    visits, random = simulate_visits(2000, seed=1), np.random.default_rng(0)
-    lactate = random.lognormal(0.3, 0.5, len(visits)).round(1)
-    taken = random.random(len(visits)) < np.where(visits["admitted"], 0.7, 0.2)
-    return visits.assign(lactate=np.where(taken, lactate, np.nan))
+    """Patients return, and there is a triage level."""
+    return simulate_visits(2000, seed=1)
 
 
 def both_cards(table, **settings):
@@ -32,12 +28,12 @@ def both_cards(table, **settings):
     )
 
 
-@pytest.mark.parametrize("settings", [{}, {"method": "classic"}, {"keep": ["triage_level", "lactate"]}])
+@pytest.mark.parametrize("settings", [{}, {"method": "classic"}, {"keep": ["triage_level"]}])
 def test_the_estimator_and_build_give_the_same_card(visits, settings):
     card, model = both_cards(visits, **settings)
     assert model.card_ == card == build(visits, **QUICK, **settings).card
     assert card.origin.settings["patient"] == "patient_id"
-    assert {"triage_level", "lactate"} & set(card.variables) == set(settings.get("keep", ()))
+    assert ("triage_level" in card.variables) == ("keep" in settings)
 
 
 @pytest.mark.parametrize("name", ["ktas", "nhamcs_2010"])
@@ -53,21 +49,9 @@ def test_an_excluded_column_does_not_displace_its_duplicate(visits):
     assert "age_again" in card.variables
 
 
-def test_bootstraps_and_folds_bar_for_themselves_what_would_reassure(visits):
-    settings = QUICK | {"n_variables": 2, "parsimony": 2, "bootstraps": 10}
-    barred, kept = (build(visits, **settings, keep=keep).tables for keep in ([], ["lactate"]))
-
-    def share(tables):
-        return tables["selection"].set_index("variable")["share"].get("lactate", 0)
-
-    assert share(barred) < 0.3 < 0.7 < share(kept)
-    assert "lactate" not in set(barred["parsimony"]["variable"])
-    assert "lactate" in set(kept["parsimony"]["variable"])
-
-
 def test_the_notebooks_folds_leave_out_comparators_too(visits):
     table = parsimony(visits.drop(columns="admitted"), visits["admitted"], max_variables=2, n_folds=2).table
-    assert not {"triage_level", "lactate"} & set(table["variable"])
+    assert "triage_level" not in set(table["variable"])
 
 
 def test_an_array_is_paired_with_a_series_by_position(visits):

@@ -100,14 +100,34 @@ def test_survival_risks_are_given_at_the_horizons():
     assert_allclose(model.predict_proba(TEST), model.card_.risk(TEST)[["risk_30", "risk_180"]])
 
 
-def test_refused_values_count_as_not_recorded_and_are_counted():
-    model = AutoScore(variables=["pulse", "arrival"]).fit(X, DIED)
-    wrong = pd.DataFrame({"pulse": [-999, 80], "arrival": ["walk_in", "by post"]})
-    with pytest.warns(RefusedValueWarning, match="2 value"):
-        risks = model.predict_proba(wrong)
-    assert_allclose(
-        risks, model.predict_proba(pd.DataFrame({"pulse": [None, 80], "arrival": ["walk_in", None]}))
-    )
+@pytest.mark.parametrize(
+    ("estimator", "y"),
+    [(AutoScore, DIED), (OrdinalAutoScore, TRAIN["severity"]), (SurvivalAutoScore, TRAIN[["days", "died"]])],
+)
+def test_a_refused_patient_gets_the_highest_risk_that_they_could_have(estimator, y, snapshot):
+    model = estimator(variables=["age", "pulse"], cuts={"pulse": [60, 110]}).fit(X, y)
+    wrong = pd.DataFrame({"age": [50, 50, 4, 50], "pulse": ["130 bpm", -999, 80, 80]})
+    with pytest.warns(RefusedValueWarning) as caught:
+        risks = model.predict_proba(wrong)[:, -1]
+    assert str(caught[0].message) == snapshot
+    card = model.card_
+    worst = card.total(pd.DataFrame({"age": 50, "pulse": [40, 80, 130]})).max()
+    totals = [worst, worst, card.max_total, card.total(wrong.iloc[3]).item()]
+    assert_allclose(risks, card.risk_of(totals)[:, -1], atol=1e-5)
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_other_libraries_tables_work_as_pandas_does(library):
+    module = pytest.importorskip(library)
+    convert = module.from_pandas if library == "polars" else module.Table.from_pandas
+    table = convert(TRAIN.reset_index(drop=True))
+    model, usual = AutoScore().fit(table.select(list(X)), table["died"]), AutoScore().fit(X, DIED)
+    assert model.card_.items == usual.card_.items
+    assert list(model.feature_names_in_) == list(X)
+    assert_allclose(model.predict_proba(table), usual.predict_proba(X.to_dict("records")))
+    assert model.score(table, table["died"]) == usual.score(X, DIED)
+    survival = SurvivalAutoScore().fit(table.select(list(X)), table.select(["days", "died"]))
+    assert survival.score(table, table.select(["days", "died"])) > 0.6
 
 
 def test_what_is_left_out_is_named_and_can_be_forced_in():

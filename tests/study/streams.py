@@ -9,6 +9,7 @@ from autoscore import Scorecard
 from autoscore.card.origin import Origin
 from autoscore.card.risk import Outcome
 from autoscore.data.check.check import check_columns
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import outcome_in
 from autoscore.fit.finish import finish_card
 
@@ -70,7 +71,7 @@ def fitted(kind="binary", n=8000, seed=1000):
     visits = with_outcomes(patients(n, seed), seed=seed)
     observed, _ = outcome_in(visits, OUTCOMES[kind])
     columns = check_columns(visits[BY_HAND.variables], observed).columns
-    return finish_card(ITEMS, columns, observed, origin=Origin())
+    return finish_card(ITEMS, Dataset(columns, observed), Origin())
 
 
 def in_fahrenheit(visits, rows=True):

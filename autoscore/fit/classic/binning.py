@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -11,10 +10,11 @@ from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError, listing
 from autoscore.card.items import ColumnItem, Item, LevelItem
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
-from autoscore.fit.items import blank_cuts, column_bands, make_item, per_level
+from autoscore.data.dataset import Dataset
+from autoscore.fit.items import blank_cuts, column_bands, make_item, per_level, typical_band, with_points
 from autoscore.fit.settings import CardSettings
 from autoscore.regression.design import Positions
-from autoscore.regression.likelihood import Derivatives, Likelihood
+from autoscore.regression.likelihood import Derivatives, likelihood_of
 
 # With fewer gaps than this, "not recorded" scores as the typical patient. A level with fewer is rare.
 ENOUGH = 20
@@ -42,21 +42,19 @@ class Banding:
 
     def scored(self, points: Sequence[int] | Positions) -> Item:
         """Return the item, given the points of each band and then those of "not recorded"."""
-        *bands, missing = np.asarray(points)[self.ties].tolist()
-        rule: Literal["learned", "typical"] = "learned" if self.ties[-1] == len(bands) else "typical"
-        pooled = isinstance(self.blank, LevelItem) and self.blank.other is not None
-        other = {"other": bands.pop()} if pooled else {}
-        return self.blank.replace(points=bands, missing=missing, missing_rule=rule, **other)
+        item = with_points(self.blank, np.asarray(points, np.float64)[self.ties])
+        return item.replace(missing_rule="learned" if self.ties[-1] == item.n_bands else "typical")
 
 
-def null_derivatives(likelihood: Likelihood) -> Derivatives:
+def null_derivatives(dataset: Dataset) -> Derivatives:
     """Return each row's score and information before anything is known of the patient."""
-    return likelihood.by_row(np.zeros(len(likelihood.weights)), likelihood.start())
+    likelihood = likelihood_of(dataset.observed, dataset.weights)
+    return likelihood.by_row(np.zeros(len(dataset)), likelihood.start())
 
 
-def band_column(column: Column, settings: CardSettings, null: Derivatives, weights: Floats | None) -> Banding:
+def band_column(column: Column, settings: CardSettings, dataset: Dataset) -> Banding:
     """Band a column as the settings say."""
-    pooled_with = None
+    pooled_with, weights = None, dataset.weights
     if isinstance(column, NumericColumn):
         given = settings.cuts.get(column.name)
         blank = blank_cuts(
@@ -65,7 +63,7 @@ def band_column(column: Column, settings: CardSettings, null: Derivatives, weigh
     elif column.name in settings.groups:
         blank = given_groups(column, settings.groups[column.name])
     else:
-        groups, pooled_with = group_levels(column, null, settings.max_bands)
+        groups, pooled_with = _group_levels(column, dataset, settings.max_bands)
         blank = _grouped(column, groups, pooled=pooled_with is not None)
     if settings.max_bands and len(blank.points) > settings.max_bands:
         raise InputError(
@@ -89,14 +87,10 @@ def tie_bands(
     counts = np.bincount(codes, minlength=len(ties))
     if len(held := np.flatnonzero(counts[:-1])):
         empty = np.flatnonzero(counts[:-1] == 0)
-        if isinstance(blank, LevelItem) and isinstance(column, LevelColumn):
-            commonest = per_level(column, weights).argmax()
-            typical = ties[empty] = min(blank.locate_levels(column.levels)[commonest], blank.n_bands)
-        else:
-            running = np.bincount(codes, weights, len(ties))[:-1].cumsum()
-            typical = np.searchsorted(running, running[-1] / 2)
-            # Between two neighbours, the one on the side of the median.
-            ties[empty] = held[np.searchsorted(held, empty) - (empty > typical)]
+        typical = typical_band(blank, column, weights)
+        # Between two neighbours, the one on the side of the median.
+        nearest = held[(np.searchsorted(held, empty) - (empty > typical)).clip(0, len(held) - 1)]
+        ties[empty] = typical if isinstance(blank, LevelItem) else nearest
         if pooled_with is not None:
             ties[-2] = pooled_with
         if learn_gaps is None:
@@ -123,7 +117,8 @@ def choose_cuts(column: NumericColumn, settings: CardSettings, weights: Floats |
         exact, end = _quantiles(values, counts, np.array(settings.quantiles)), values[-1]
     # R leaves one band where no cut-off survives, as with years, or with a count that is nearly always 0.
     for digits in (3, 4, 6):
-        cuts = np.unique([_significant(cut, digits) for cut in exact])
+        # No cut-off lies inside a limit that was recorded, such as <0.01 or 90+.
+        cuts = np.unique(np.clip([_significant(cut, digits) for cut in exact], *column.cut_range))
         if len(cuts := cuts[(cuts > values[0]) & (cuts < end) & (cuts <= values[-1])]):
             return list(cuts.tolist())
     return [float(values[-1] if counts[-1] > counts[0] else values[1])]
@@ -174,17 +169,21 @@ def ungrouped_levels(column: LevelColumn, groups: Sequence[Sequence[str]]) -> di
     return {level: int(count) for level, count in zip(column.levels, counts, strict=True) if count}
 
 
-def group_levels(
-    column: LevelColumn, null: Derivatives, most: int | None = None
+def _group_levels(
+    column: LevelColumn, dataset: Dataset, most: int | None
 ) -> tuple[list[list[str]], int | None]:
     """Return groups of levels, and the band that rare levels are pooled with if there are any."""
     counts = per_level(column)
-    held = np.flatnonzero(counts)
+    held, shown = np.flatnonzero(counts), column.showable(dataset.patients)
     if len(held) <= (most or _MOST_SINGLE_LEVELS):
-        return [[column.levels[level]] for level in held] or [[column.levels[0]]], None
+        groups = [[column.levels[level]] for level in held if shown[level]] or [
+            [column.levels[counts.argmax()]]
+        ]
+        return groups, None if len(groups) >= len(held) else len(groups)
     frequent = np.argsort(-counts, kind="stable")[:_MOST_LISTED]
-    members = [[int(level)] for level in frequent if counts[level] >= _rare_below(column)]
+    members = [[int(level)] for level in frequent if counts[level] >= _rare_below(column) and shown[level]]
     rare = np.setdiff1d(held, members).tolist()
+    null = null_derivatives(dataset)
     level_scores, level_information = (per_level(column, each) for each in (null.score, null.information))
     merged = _merge_by_risk(
         [*members, rare] if rare else members, level_scores, level_information, most or _GROUPS

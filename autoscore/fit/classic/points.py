@@ -8,7 +8,7 @@ from autoscore.card.cells import Floats
 from autoscore.card.errors import Finding, listing
 from autoscore.card.items import Item
 from autoscore.data.dataset import Dataset
-from autoscore.fit.classic.binning import Banding, band_column, null_derivatives
+from autoscore.fit.classic.binning import Banding, band_column
 from autoscore.fit.classic.ranking import rank
 from autoscore.fit.items import column_named, printed_lines
 from autoscore.fit.settings import CardSettings
@@ -25,7 +25,7 @@ _UNSTABLE_ERROR = 2.0
 def classic_items(dataset: Dataset, settings: CardSettings) -> tuple[tuple[Item, ...], tuple[Finding, ...]]:
     """Return the items of the classic card, and a finding for each whose points had to be restrained."""
     likelihood = likelihood_of(dataset.observed, dataset.weights)
-    bandings = _top_bandings(dataset, settings, likelihood)
+    bandings = _top_bandings(dataset, settings)
     fit, ridge = steady_fit(bandings, likelihood)
     items = _scored(bandings, fit, settings)
     return items, tuple(
@@ -36,25 +36,18 @@ def classic_items(dataset: Dataset, settings: CardSettings) -> tuple[tuple[Item,
 def classic_path(dataset: Dataset, settings: CardSettings) -> Iterator[tuple[Item, ...]]:
     """Yield the classic cards of 1, 2, ... variables. Each fit starts from the one before."""
     likelihood = likelihood_of(dataset.observed, dataset.weights)
-    bandings = _top_bandings(dataset, settings, likelihood)
+    bandings = _top_bandings(dataset, settings)
     earlier = None
     for size in range(1, len(bandings) + 1):
         earlier = steady_fit(bandings[:size], likelihood, earlier=earlier, tolerance=0.05)
         yield _scored(bandings[:size], earlier[0], settings)
 
 
-def _top_bandings(dataset: Dataset, settings: CardSettings, likelihood: Likelihood) -> list[Banding]:
-    columns, weights = dataset.columns, dataset.weights
-    names = list(settings.required)
+def _top_bandings(dataset: Dataset, settings: CardSettings) -> list[Banding]:
+    rows, names = dataset.with_columns(settings.candidates(dataset.columns)), list(settings.required)
     if len(names) < settings.size:
-        ranking = rank(
-            columns, dataset.observed, method=settings.ranking, seed=settings.seed, weights=weights
-        )
-        names += [name for name in ranking["variable"] if name not in names]
-    null = null_derivatives(likelihood)
-    return [
-        band_column(column_named(columns, name), settings, null, weights) for name in names[: settings.size]
-    ]
+        names += [name for name in rank(rows, settings)["variable"] if name not in names]
+    return [band_column(column_named(rows.columns, name), settings, rows) for name in names[: settings.size]]
 
 
 def steady_fit(
@@ -71,13 +64,7 @@ def steady_fit(
     while True:
         start, baseline = (fit.effects, fit.baseline) if fit else ([], None)
         fit = fit_bands(
-            codes,
-            sizes,
-            likelihood,
-            ridge=ridge,
-            start=start,
-            baseline=baseline,
-            tolerance=tolerance,
+            codes, sizes, likelihood, ridge=ridge, start=start, baseline=baseline, tolerance=tolerance
         )
         wider = [
             np.maximum(old, errors > _UNSTABLE_ERROR) for old, errors in zip(ridge, fit.errors, strict=True)

@@ -4,7 +4,6 @@ The trees predict each patient's residual before anything is known of them. For 
 Gini impurity; for grades it is a rank score, and for survival the log-rank score.
 """
 
-from collections.abc import Sequence
 from math import isqrt
 
 import numpy as np
@@ -12,15 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
-from autoscore.card.errors import InputError
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.fit.classic.binning import band_column, null_derivatives
-from autoscore.fit.settings import CardSettings, Ranking
+from autoscore.fit.settings import CardSettings
 from autoscore.regression.design import Positions
-from autoscore.regression.likelihood import Derivatives, likelihood_of
+from autoscore.regression.likelihood import Derivatives
 from autoscore.regression.parallel import in_threads
 
 TREES = 100
@@ -29,25 +27,16 @@ ROWS_PER_TREE = 1000
 _MOST_LEAVES = 100
 
 
-def rank(
-    columns: Sequence[Column],
-    observed: Observed,
-    *,
-    method: Ranking = "forest",
-    seed: int = 0,
-    weights: Floats | None = None,
-) -> pd.DataFrame:
+def rank(dataset: Dataset, settings: CardSettings) -> pd.DataFrame:
     """Return `variable` and `importance`, the most important first.
 
     Importance is the share of the forest's decrease in impurity, the rise in its trees' error on other rows
     when the variable is shuffled, or the variable's own AUROC in its better direction.
     """
-    if method not in ("forest", "permutation", "auroc"):
-        raise InputError(f"The ranking {method!r} is unknown. Give 'forest', 'permutation' or 'auroc'.")
-    rows = Dataset(tuple(columns), observed, weights=weights).weighted()
+    rows, method, seed = dataset.weighted(), settings.ranking, settings.seed
     columns, observed, weights = rows.columns, rows.observed, rows.weights
-    null = null_derivatives(likelihood_of(observed, weights))
-    numbers = (_as_numbers(column, null, weights) for column in columns)
+    null = null_derivatives(rows)
+    numbers = (_as_numbers(column, null, rows) for column in columns)
     if method == "auroc":
         areas = np.array([discrimination(observed, each, weights) for each in numbers])
         importance = np.maximum(areas, 1 - areas)
@@ -61,14 +50,14 @@ def rank(
     return ranking.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
-def _as_numbers(column: Column, null: Derivatives, weights: Floats | None) -> Floats:
+def _as_numbers(column: Column, null: Derivatives, dataset: Dataset) -> Floats:
     """Fill gaps with the median or the commonest level, and put levels in order of risk."""
     if isinstance(column, NumericColumn):
         gaps = np.isnan(column.values)
         return (
             column.values if not gaps.any() else np.where(gaps, _median(column.values[~gaps]), column.values)
         )
-    banding = band_column(column, CardSettings(), null, weights)
+    banding = band_column(column, CardSettings(), dataset)
     score, information = (
         np.bincount(banding.codes, each, banding.size) for each in (null.score, null.information)
     )

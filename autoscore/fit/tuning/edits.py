@@ -14,14 +14,14 @@ from autoscore.card.conditions import Condition
 from autoscore.card.errors import InputError, listing, suggestion
 from autoscore.card.expressions import NONE_OF_THESE, CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, Measurement
-from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem
+from autoscore.card.items import ExpressionItem, Item, LevelItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.risk import ActionBand, check_actions
 from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.fit.classic.binning import given_groups, ungrouped_levels
-from autoscore.fit.items import blank_cuts
+from autoscore.fit.items import blank_cuts, with_points
 
 _HEADER = """\
 # Edit this file in any text editor, save it, and run
@@ -96,8 +96,9 @@ class ItemEdits(Frozen):
             fields["any_other"] = item.other
         elif isinstance(item, CountItem | HighestItem):
             fields["conditions"] = [each.model_dump(exclude={"points"}) for each in item.conditions]
-        # Such points were set by a person, as no fit gives them.
-        keep_points = keep_points or item.min_points < 0 or not isinstance(item, ColumnItem)
+        # No fit gives such points.
+        by_hand = isinstance(item, HighestItem) or (isinstance(item, CountItem) and item.is_checklist)
+        keep_points = keep_points or by_hand or item.min_points < 0
         return cls(**fields, points=item.points, keep_points=keep_points, not_recorded=item.missing)
 
 
@@ -133,6 +134,8 @@ class Edits(Frozen):
     def of(cls, card: Scorecard) -> Self:
         """Return the edits that leave a card as it is. Points that a clinician gave earlier stay kept."""
         given: Any = card.origin.settings.get("points") or ()
+        if not card.origin.method.startswith(("optimized", "classic")):
+            given = [*given, *(item.variable for item in card.items if isinstance(item, ExpressionItem))]
         return cls(
             format=2,
             card=card.version,
@@ -253,13 +256,10 @@ def edited_bands(wanted: ItemEdits, earlier: Input | None, column: Column, chose
     held, key = ("numbers", "cuts") if numeric else ("levels", "groups")
     if (wanted.groups is not None or wanted.any_other is not None) if numeric else wanted.cuts is not None:
         raise InputError(f"{column.name!r} holds {held}, so its bands are given as `{key}`.")
-    if isinstance(column, NumericColumn):
-        blank = blank_cuts(column, chosen.cuts if isinstance(chosen, NumericItem) else wanted.cuts or ())
-    elif chosen:
-        assert isinstance(chosen, LevelItem)
-        blank = chosen.replace(
-            points=[0] * len(chosen.points), missing=0, other=None if chosen.other is None else 0
-        )
+    if chosen:
+        blank = with_points(chosen, np.zeros(chosen.n_bands + 1))
+    elif isinstance(column, NumericColumn):
+        blank = blank_cuts(column, wanted.cuts or ())
     else:
         groups = [[str(level) for level in group] for group in wanted.groups or ()]
         pooled = wanted.any_other is not None

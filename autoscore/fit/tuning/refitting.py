@@ -1,36 +1,51 @@
-"""Fitting a finished card again: its risks, all of its points, or the points that a clinician left free."""
+"""Fitting a finished card again: its risks, or all of its points."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
+from typing import Any
 
 import numpy as np
 
 from autoscore.card.bands import Bands
-from autoscore.card.cells import Floats, Mask
+from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError
-from autoscore.card.expressions import CountItem, HighestItem
-from autoscore.card.items import Item, LevelItem, NumericItem
+from autoscore.card.items import Item
 from autoscore.card.risk import RiskRow
+from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.dataset import Dataset
+from autoscore.data.norms import age_group
 from autoscore.evaluate.ranks import Codes, Rule
 from autoscore.fit.bedside import Safeguards
-from autoscore.fit.classic.binning import Banding
-from autoscore.fit.finish import describe_items, finish_card
-from autoscore.fit.items import item_bands
-from autoscore.fit.settings import Shape
+from autoscore.fit.finish import finish_card, summarise_items
+from autoscore.fit.items import item_column, with_points
+from autoscore.fit.risks import risk_rows
+from autoscore.fit.rules import Order
+from autoscore.fit.settings import LASTING, CardSettings
 from autoscore.regression.likelihood import likelihood_of
-from autoscore.regression.solver import BandFit, fit_bands, risk_curve
+from autoscore.regression.solver import fit_bands, risk_curve
 
-_LEAST_RISK = 1e-6
 # How far, in log odds, a band is expected to stray from what its old points say.
 _PRIOR_SD = 0.5
 # "Not recorded" gets points of its own only from this many gaps.
 _FEWEST_GAPS = 30
-# An item that was not edited changes only for this much log-likelihood, which chance seldom gives.
-_WORTH_MOVING = 2.0
+
+
+def lasting_settings(card: Scorecard) -> CardSettings:
+    """Return what a card's origin says that still holds once it is refitted."""
+    stored = card.origin.settings
+    lasting = {key: stored[key] for key in (*CardSettings.having(LASTING), "shapes") if key in stored}
+    if card.origin.method.startswith("classic"):
+        lasting |= {"method": "classic", "bedside_rules": False}
+    return parse(CardSettings, lasting, "The card's origin")
+
+
+def for_adults(card: Scorecard, dataset: Dataset) -> bool:
+    return not card.origin.settings.get("children") and age_group(dataset.columns) != "children"
+
+
+def given_points(card: Scorecard) -> Any:
+    """Return, by item, the points that a clinician gave."""
+    return card.origin.settings.get("points") or {}
 
 
 def scored_rows(card: Scorecard, dataset: Dataset) -> tuple[Dataset, Floats]:
@@ -47,21 +62,16 @@ def refitted(card: Scorecard, dataset: Dataset, rule: Rule = "corner", searched_
     rows, _ = scored_rows(card, dataset)
     finished = finish_card(
         card.items,
-        rows.columns,
-        rows.observed,
-        weights=rows.weights,
+        rows,
+        card.origin,
         threshold=rule,
-        origin=card.origin,
         searched_terms=searched_terms,
         safeguards=Safeguards.of(card),
     )
     development = finished.development
     if development and len(rows) < len(dataset):
         # Rows without a total still say how often each item is not recorded.
-        bands = item_bands(card.items, dataset.columns)
-        development = development.replace(
-            items=describe_items(card.items, dataset.columns, bands, dataset.observed)
-        )
+        development = development.replace(items=summarise_items(card.items, dataset))
     return card.replace(risk_table=finished.risk_table, threshold=finished.threshold, development=development)
 
 
@@ -82,36 +92,14 @@ def recalibrated_risks(card: Scorecard, dataset: Dataset, *, new_slope: bool) ->
             "Risk does not rise with the card's total in these patients, so no slope fits. Check `event`, "
             "or set `depth` to points."
         )
-    risks = curve.risks(by_row).clip(_LEAST_RISK, 1 - _LEAST_RISK).round(6)
-    stored = rows.observed.stored_risks(risks)
-    return tuple(RiskRow(total=total, risk=risk) for total, risk in zip(starts, stored, strict=True))
-
-
-def with_points(item: Item, points: Floats) -> Item:
-    """Return an item with other points: one for each band, and last that of "not recorded"."""
-    *bands, missing = points.tolist()
-    if isinstance(item, HighestItem):
-        scored = [each.replace(points=own) for each, own in zip(item.highest, bands, strict=False)]
-        return item.replace(highest=scored, missing=missing)
-    if isinstance(item, LevelItem) and item.other is not None:
-        return item.replace(points=bands[:-1], other=bands[-1], missing=missing)
-    return item.replace(points=bands, missing=missing)
-
-
-def within_rules(item: Item, points: Floats) -> Floats:
-    """Bend fitted points to an expression: "none of these" scores 0, and a count's never fall."""
-    if isinstance(item, HighestItem):
-        points = np.maximum(points - points[-2], 0)
-    elif isinstance(item, CountItem):
-        points = np.maximum(points - points[0], 0)
-        points[:-1] = np.maximum.accumulate(points[:-1])
-    return points
+    return risk_rows(starts, curve.risks(by_row), rows.observed)
 
 
 def recalibrated_items(card: Scorecard, dataset: Dataset) -> tuple[Item, ...]:
     """Refit each band's points, drawn towards the old ones, so that a thin or empty band keeps its place.
 
-    No item gets a wider range of points than the widest had, so a 0-3 chart stays one.
+    No item gets a wider range of points than the widest had, so a 0-3 chart stays one. Points that a clinician
+    gave stay as they are.
     """
     items, (rows, _) = card.items, scored_rows(card, dataset)
     tally = card.tally(rows.table)
@@ -132,14 +120,18 @@ def recalibrated_items(card: Scorecard, dataset: Dataset) -> tuple[Item, ...]:
         scores=[*(points / widest for points in old), *[None] * len(items)],
         ridge=[np.full(size, precision) for precision in (0.01, _PRIOR_SD**-2) for size in sizes],
     )
+    settings, adults = lasting_settings(card), for_adults(card, dataset)
+    orders = [Order.of(item, item_column(item, rows.columns), settings, adults=adults) for item in items]
     rises = []
     for at, (item, band) in enumerate(zip(items, gap_bands, strict=True)):
         effects = fit.effects[at] + fit.effects[at + len(items)]
         effects[-1] = effects[:-1].min() if item.missing is None else effects[band]
-        rises.append(within_rules(item, effects - effects.min()))
+        effects = orders[at].obeyed(effects, point=0)
+        rises.append(effects - effects.min())
     counts = [np.bincount(codes, minlength=size) for codes, size in zip(bands, sizes, strict=True)]
     new_items = []
     for at, (item, steps) in enumerate(zip(items, _rounded(rises, counts, widest / card.step), strict=True)):
+        steps = orders[at].obeyed(steps)
         if item.min_points < 0:  # It keeps its band of 0, and so goes on taking points away.
             steps = steps - steps[np.flatnonzero(old[at] == 0)[0]]
         new = with_points(item, steps * card.step)
@@ -147,7 +139,7 @@ def recalibrated_items(card: Scorecard, dataset: Dataset) -> tuple[Item, ...]:
             new = new.replace(missing=None)
         elif gap_bands[at] == item.n_bands and counts[at][-1] >= _FEWEST_GAPS:
             new = new.replace(missing_rule="learned")
-        new_items.append(new)
+        new_items.append(item if item.variable in given_points(card) else new)
     return tuple(new_items)
 
 
@@ -181,105 +173,3 @@ def _rounded(rises: Sequence[Floats], counts: Sequence[Codes], highest: float) -
 
     scale = min(np.linspace(highest + 0.49, 0.7 * highest, 25) / largest, key=distortion)
     return [np.rint(rise * scale) for rise in rises]
-
-
-@dataclass(frozen=True, eq=False)
-class OpenPoints:
-    """An item's points so far, one per band and then "not recorded", and which of them are `free`.
-
-    They are counted in the card's steps, so that each is a whole number.
-    """
-
-    banding: Banding
-    points: Floats
-    free: Mask
-    edited: bool
-    shape: Shape | None  # None allows one turn.
-
-    @cached_property
-    def moves(self) -> Floats:
-        """Each stretch of neighbouring bands, or all the others, one point up or down."""
-        places = np.arange(self.banding.size)
-        stretches = np.array(
-            [(start <= places) & (places < stop) for start, stop in combinations(range(len(places) + 1), 2)]
-        )
-        steps = (np.vstack([stretches, ~stretches]) & self.free).astype(np.float64)
-        return np.vstack([steps, -steps])
-
-    def neighbours(self, points: Floats, max_points: float) -> Floats:
-        """Return the points one move away that keep a zero band, the limit and the shape."""
-        tried = (points + self.moves)[:, self.banding.ties]
-        if self.free.all():
-            tried -= tried.min(axis=1, keepdims=True)
-        allowed = (tried == 0).any(axis=1) & (tried[:, self.free] >= 0).all(axis=1)
-        allowed &= tried.max(axis=1) <= max(max_points, points[~self.free].max(initial=0))
-        if isinstance(self.banding.blank, NumericItem) and self.free[0]:
-            allowed &= _has_shape(np.diff(tried[:, :-1]), self.shape)
-        return np.vstack([points, tried[allowed]])
-
-
-def _has_shape(steps: Floats, shape: Shape | None) -> Mask:
-    up, down = steps > 0, steps < 0
-    peak = (np.logical_or.accumulate(up, axis=1) & down).any(axis=1)
-    trough = (np.logical_or.accumulate(down, axis=1) & up).any(axis=1)
-    broken = {"rising": down.any(axis=1), "falling": up.any(axis=1), "u": peak, None: peak & trough}
-    return np.asarray(~broken.get(shape, np.zeros(len(steps), bool)))
-
-
-def refit_points(
-    items: Sequence[OpenPoints], fit: BandFit, per_point: float, *, max_points: float, max_score: float
-) -> list[Floats]:
-    """Return each item's points. `fit` has every band free, and a point is worth `per_point` in log odds."""
-    gradient, information = _quadratic(items, fit)
-    points = _climb(items, per_point * gradient, per_point**2 * information, max_points)
-    kept = sum(each.points[~each.free].max(initial=0) for each in items)
-    # To stay within the highest total, free points are spread more thinly.
-    for stretch in 1.05 ** np.arange(1, 80):
-        if kept >= max_score or sum(map(max, points)) <= max_score:
-            break
-        worth = per_point * np.concatenate([np.where(each.free, stretch, 1) for each in items])
-        points = _climb(items, worth * gradient, np.outer(worth, worth) * information, max_points)
-    return points
-
-
-def _quadratic(items: Sequence[OpenPoints], fit: BandFit) -> tuple[Floats, Floats]:
-    """Return g and H such that effects e of all bands have about the log-likelihood g'e - e'He/2.
-
-    g is the gradient at e = 0 and H the information, with the baseline profiled out.
-    """
-    size = len(fit.baseline)
-    own, cross = fit.information[:size, :size], fit.information[:size, size:]
-    information = fit.information[size:, size:] - cross.T @ np.linalg.solve(own, cross)
-    blocks = []
-    for each, slots in zip(items, fit.design.slots, strict=True):
-        slots = slots[: each.banding.size]
-        block = (slots == np.arange(fit.design.size)[:, None]).astype(float)
-        reference = (np.bincount(each.banding.codes, minlength=len(slots)) * (slots < 0)).argmax()
-        block[:, reference] = -block.sum(axis=1)
-        blocks.append(block)
-    contrasts = np.hstack(blocks)
-    return contrasts.T @ information @ fit.coefficients, contrasts.T @ information @ contrasts
-
-
-def _climb(
-    items: Sequence[OpenPoints], gradient: Floats, information: Floats, max_points: float
-) -> list[Floats]:
-    """Take the best move until none helps: in the edited items, and then in all."""
-    points = [each.points for each in items]
-    ends = np.cumsum([0, *map(len, points)])
-
-    def best_move(item: int) -> tuple[float, int, Floats]:
-        own = slice(ends[item], ends[item + 1])
-        tried = items[item].neighbours(points[item], max_points)
-        steps = tried - points[item]
-        slope = gradient[own] - information[own] @ np.concatenate(points)
-        gains = steps @ slope - (steps @ information[own, own] * steps).sum(axis=1) / 2
-        return gains.max() - (1e-6 if items[item].edited else _WORTH_MOVING), item, tried[gains.argmax()]
-
-    for movable in ([item for item, each in enumerate(items) if each.edited], range(len(items))):
-        while movable:
-            gain, item, moved = max(map(best_move, movable), key=lambda move: move[0])
-            if gain <= 0:
-                break
-            points[item] = moved
-    return points

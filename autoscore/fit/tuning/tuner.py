@@ -8,78 +8,38 @@ from typing import Any
 import numpy as np
 
 from autoscore import __version__
-from autoscore.card.cells import Floats, level_key, match_levels
+from autoscore.card.cells import level_key
 from autoscore.card.conditions import Condition, variables_of
 from autoscore.card.errors import Finding, InputError
-from autoscore.card.expressions import CountItem
-from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.inputs import Input, NumberInput
 from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem
 from autoscore.card.origin import Origin
 from autoscore.card.risk import Threshold
-from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Tally
-from autoscore.data.columns import Column, LevelColumn, NumericColumn
+from autoscore.data.columns import Column, LevelColumn
 from autoscore.data.dataset import Dataset
-from autoscore.data.privacy import can_show, patients_by_group
-from autoscore.fit.classic.binning import Banding, band_column, null_derivatives, tie_bands
+from autoscore.data.norms import level_scale
+from autoscore.fit.bedside import with_whole_scale
+from autoscore.fit.classic.binning import band_column, given_groups, tie_bands
 from autoscore.fit.classic.points import MAX_SCORE, classic_points, steady_fit
-from autoscore.fit.items import blank_cuts, column_named
-from autoscore.fit.settings import CardSettings, Shape
+from autoscore.fit.items import column_input, column_named, item_column, named_levels
+from autoscore.fit.rules import Order
+from autoscore.fit.settings import LASTING, CardSettings
 from autoscore.fit.tuning.edits import (
     Edits,
     ItemEdits,
-    band_limits,
     edited_bands,
     edited_expression,
     edits_in_words,
     kept_points,
 )
-from autoscore.fit.tuning.refitting import (
-    OpenPoints,
-    refit_points,
-    refitted,
-    with_points,
-    within_rules,
-)
+from autoscore.fit.tuning.free_points import EditedItem, refit_points
+from autoscore.fit.tuning.refitting import for_adults, lasting_settings, refitted, scored_rows
 from autoscore.regression.likelihood import Likelihood, likelihood_of
 from autoscore.regression.solver import fit_bands
 
 _GIVEN_ALERT = "set by the clinician"
 _TUNED = ", then tuned"
-
-
-@dataclass(frozen=True, eq=False)
-class EditedItem:
-    """An item's new bands, and its `kept` points: one per band and then "not recorded", where NaN is free."""
-
-    blank: Item
-    banding: Banding
-    kept: Floats
-    earlier: Item | None
-    edits: tuple[str, ...]  # In words; none if the item scores as it did.
-
-    def open_points(self, shape: Shape | None, step: float) -> OpenPoints:
-        """Start from the earlier points where the bands are the same, and otherwise from nothing."""
-        earlier, ties, unset = self.earlier, self.banding.ties, np.isnan(self.kept)
-        start = np.zeros(len(ties))
-        if earlier and band_limits(earlier) == band_limits(self.blank):
-            start = np.array([*earlier.band_points, earlier.missing or 0], np.float64)
-        points, free = np.where(unset, start, self.kept)[ties], unset[ties]
-        if free.any() and (points.min() > 0 or points[free].min() < 0):
-            points = np.where(free, points - points[free].min(), points)
-        return OpenPoints(self.banding, points / step, free, bool(self.edits), shape)
-
-    def scored(self, fitted: Floats) -> Item:
-        """Return the item with the kept points, and the fitted ones for the rest."""
-        earlier, ties, unset = self.earlier, self.banding.ties, np.isnan(self.kept)
-        item = with_points(self.blank, np.where(unset, within_rules(self.blank, fitted[ties]), self.kept))
-        if not unset[-1]:
-            rule = earlier.missing_rule if earlier and earlier.missing == item.missing else "given"
-            return item.replace(missing_rule=rule)
-        if earlier and earlier.missing is None:
-            return item.replace(missing=None, missing_rule="given")
-        return item.replace(missing_rule="learned" if ties[-1] == item.n_bands else "typical")
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,16 +85,22 @@ class Tuner:
         return [self._change(wanted) for wanted in edits.item]
 
     def _change(self, wanted: ItemEdits) -> EditedItem:
-        name, parent = wanted.variable, self.parent
+        name, parent, rows, settings = wanted.variable, self.parent, self.rows, self._settings
         earlier = parent.item(name) if name in parent.item_names else None
         blank: Item
         if isinstance(earlier, ExpressionItem):
             blank = edited_expression(wanted, earlier)
-            banded, column = self._as_column(blank)
+            try:
+                blank = blank.reading(
+                    {each: self._input(each, wanted.conditions or ()) for each in blank.variables}
+                )
+            except ValueError as error:
+                raise InputError(f"In the item {name!r}: {str(error).rstrip('.')}.") from None
+            column = item_column(blank, rows.columns)
         else:
-            column = column_named(self.dataset.columns, name)
+            column = column_named(rows.columns, name)
             chosen = self._choose_bands(column) if wanted.cuts is None and wanted.groups is None else None
-            banded = blank = edited_bands(wanted, parent.all_inputs.get(name), column, chosen)
+            blank = edited_bands(wanted, parent.all_inputs.get(name), column, chosen)
         kept = kept_points(wanted, earlier, blank)
         if self._derived and ((kept < 0) | (kept % 1 > 0)).any():
             raise InputError(
@@ -143,31 +109,39 @@ class Tuner:
         # Gaps that took the typical patient's points go on doing so.
         rule = earlier.missing_rule if earlier and np.isnan(kept[-1]) else "given"
         learn_gaps = {"typical": False, "learned": True}.get(rule)
-        banding = tie_bands(banded, column, self.dataset.weights, learn_gaps=learn_gaps)
-        return EditedItem(blank, banding, kept, earlier, edits_in_words(wanted, earlier, blank, kept))
-
-    def _as_column(self, item: ExpressionItem) -> tuple[Item, Column]:
-        """Stand in for an expression with a column that holds the number of each row's band."""
-        inputs = {name: self._input(name) for name in item.variables}
-        try:
-            bands = Tally([item.reading(inputs)], inputs, self.dataset.table).bands[0]
-        except ValueError as error:
-            raise InputError(f"In the item {item.variable!r}: {str(error).rstrip('.')}.") from None
-        column = NumericColumn(item.variable, np.where(bands < item.n_bands, bands, np.nan))
-        return blank_cuts(column, range(1, item.n_bands)), column
+        return EditedItem(
+            tie_bands(blank, column, rows.weights, learn_gaps=learn_gaps),
+            kept,
+            earlier,
+            edits_in_words(wanted, earlier, blank, kept),
+            settings.shapes.get(name, None if self._optimized else "any"),
+            Order.of(blank, column, settings, adults=for_adults(parent, rows)),
+        )
 
     def _other_inputs(self, items: Sequence[Item], signs: Sequence[Condition]) -> list[Input]:
         """Declare what is read but is no item, such as a dropped item's column that a sign still needs."""
         scope = self.parent.scope
-        read = [name for item in items if isinstance(item, ExpressionItem) for name in item.variables]
-        read += [*variables_of(signs), *(scope.variables if scope else ())]
+        read = {
+            name: each
+            for item in items
+            if isinstance(item, ExpressionItem)
+            for name, each in item.inputs.items()
+        }
+        for name in (*variables_of(signs), *(scope.variables if scope else ())):
+            read.setdefault(name, self._input(name, signs))
         own = {item.variable for item in items if isinstance(item, ColumnItem)}
         in_order = dict.fromkeys([*(each.variable for each in self.parent.inputs), *read])
-        return [self._input(name, signs) for name in in_order if name in read and name not in own]
+        return [read[name] for name in in_order if name in read and name not in own]
 
-    def _input(self, name: str, signs: Sequence[Condition] = ()) -> Input:
-        known = self.parent.all_inputs | {each.variable: each for each in self.parent.inputs}
-        return known.get(name) or _new_input(self.dataset, name, signs)
+    def _input(self, name: str, conditions: Sequence[Condition]) -> Input:
+        """Return how the card reads a column. A new one also lists the levels that `conditions` alone name."""
+        if known := (self.parent.all_inputs | {each.variable: each for each in self.parent.inputs}).get(name):
+            return known
+        new = column_input(column_named(self.dataset.columns, name), conditions, self.dataset.patients)
+        if isinstance(new, NumberInput):
+            return new
+        unseen = [level for level in named_levels(conditions, name) if level_key(level) not in new.spellings]
+        return new.replace(levels=[*new.levels, *dict.fromkeys(unseen)])
 
     def cautions(self, card: Scorecard) -> Iterator[Finding]:
         """Name what the edits may have upset without meaning to."""
@@ -199,12 +173,13 @@ class Tuner:
             yield Finding("past_max_score", "", message, concern=True)
 
     @cached_property
+    def rows(self) -> Dataset:
+        """Those to which the card gives a total. The others say nothing of its risks."""
+        return scored_rows(self.parent, self.dataset)[0]
+
+    @cached_property
     def _settings(self) -> CardSettings:
-        """What the card's origin says that still holds once it is edited."""
-        stored = self.parent.origin.settings
-        lasting = {key: stored[key] for key in (*CardSettings.lasting(), "shapes") if key in stored}
-        method = "classic" if self._classic else "optimized"
-        return parse(CardSettings, lasting | {"method": method}, "The card's origin")
+        return lasting_settings(self.parent)
 
     @property
     def _classic(self) -> bool:
@@ -220,53 +195,47 @@ class Tuner:
 
     @cached_property
     def _likelihood(self) -> Likelihood:
-        return likelihood_of(self.dataset.observed, self.dataset.weights)
-
-    def _shape(self, item: Item) -> Shape | None:
-        if isinstance(item, CountItem):
-            return "rising"
-        return self._settings.shapes.get(item.variable, None if self._optimized else "any")
+        return likelihood_of(self.rows.observed, self.rows.weights)
 
     def _choose_bands(self, column: Column) -> Item:
         """Band a column alone: a measurement as the card's method would, and levels singly if they are few."""
-        settings, weights = self._settings, self.dataset.weights
+        settings = self._settings
+        if settings.bedside_rules or self.parent.danger_signs:
+            column = with_whole_scale(column)
+        if isinstance(column, LevelColumn) and (scale := level_scale(column)):
+            return given_groups(column, [[column.levels[at] for at in step.levels] for step in scale])
         if self._classic or isinstance(column, LevelColumn):
             if not self._classic:
                 settings = settings.replace(max_bands=settings.band_limit)
-            return band_column(column, settings, null_derivatives(self._likelihood), weights).blank
+            return band_column(column, settings, self.rows).blank
         from autoscore.fit.search.search import search_items
 
         shapes = {name: shape for name, shape in settings.shapes.items() if name == column.name}
         alone = settings.replace(variables=[column.name], shapes=shapes, max_score=None)
-        return search_items(self.dataset.with_columns([column]), alone).items[0]
+        return search_items(self.rows, alone).items[0]
 
     def _items(self, changes: Sequence[EditedItem]) -> list[Item]:
         if len(changes) == len(self.parent.items) and not any(change.edits for change in changes):
-            return [self.parent.item(change.blank.variable) for change in changes]
-        halves = any((change.kept % 1 > 0).any() for change in changes)
-        step, settings = 0.5 if halves else self.parent.step, self._settings
-        items = [change.open_points(self._shape(change.blank), step) for change in changes]
+            return [self.parent.item(change.banding.blank.variable) for change in changes]
+        settings = self._settings
         fit, _ = steady_fit([change.banding for change in changes], self._likelihood)
-        if self._classic and all(item.free.all() for item in items):
-            points = [
-                each.astype(np.float64)
-                for each in classic_points(fit.effects, settings.max_score or MAX_SCORE)
-            ]
+        if self._classic and all(change.free.all() for change in changes):
+            fitted = zip(changes, classic_points(fit.effects, settings.max_score or MAX_SCORE), strict=True)
+            points = [change.order.obeyed(each[change.banding.ties].astype(float)) for change, each in fitted]
+            points = [each - each.min() for each in points]
         else:
-            points = refit_points(
-                items,
-                fit,
-                self._per_point * step,
-                max_points=settings.point_limit if self._optimized else np.inf,
-                max_score=(self._optimized and settings.max_score) or np.inf,
+            step = 0.5 if any((change.kept % 1 > 0).any() for change in changes) else self.parent.step
+            limits = (
+                (settings.point_limit, settings.max_score or np.inf) if self._optimized else (np.inf, np.inf)
             )
-        return [change.scored(each * step) for change, each in zip(changes, points, strict=True)]
+            points = refit_points(changes, fit, self._per_point, step, *limits)
+        return [change.scored(each) for change, each in zip(changes, points, strict=True)]
 
     @cached_property
     def _per_point(self) -> float:
         """What a point of the parent is worth in log odds. One that predicts nothing gets a usual worth."""
         totals = np.array(self.parent.possible_totals, np.float64)
-        positions = np.searchsorted(totals, self.parent.tally(self.dataset.table).sums)
+        positions = np.searchsorted(totals, self.parent.tally(self.rows.table).sums)
         centred, span = totals - totals[positions].mean(), float(np.ptp(totals)) + 1
         fit = fit_bands([positions], [len(totals)], self._likelihood, scores=[centred], ridge=0.01)
         slope = float(fit.coefficients[0])
@@ -274,7 +243,7 @@ class Tuner:
 
     def _origin(self, changes: Sequence[EditedItem], items: Sequence[Item]) -> Origin:
         origin, variables = self.parent.origin, [item.variable for item in items]
-        stale = set(CardSettings.model_fields) - set(CardSettings.lasting())
+        stale = set(CardSettings.model_fields) - set(CardSettings.having(LASTING))
         settings: dict[str, Any] = {key: value for key, value in origin.settings.items() if key not in stale}
         tables = {
             "shapes": {name: shape for name, shape in self._settings.shapes.items() if name in variables},
@@ -309,27 +278,6 @@ class Tuner:
         if wanted > card.max_total:
             raise InputError(f"`alert_from` is {wanted}, but the highest total is {card.max_total}.")
         return earlier if unedited else Threshold(total=wanted, rule=_GIVEN_ALERT)
-
-
-def _new_input(dataset: Dataset, name: str, signs: Sequence[Condition]) -> Input:
-    """Declare a column that the card has not read before. A rare level is listed only if a sign names it."""
-    column = column_named(dataset.columns, name)
-    fields = {
-        "variable": column.name,
-        "label": column.label,
-        "unit": column.unit,
-        "measurement": column.measurement,
-    }
-    if isinstance(column, NumericColumn):
-        return parse(NumberInput, fields | {"decimals": column.decimals, "accepted": column.accepted})
-    named = [level for sign in signs if sign.variable == column.name for level in sign.levels]
-    matches = match_levels(named, column.levels, column.level_labels)
-    listed = can_show(patients_by_group(column.codes, len(column.levels), dataset.patients))
-    listed |= np.isin(np.arange(len(listed)), matches)
-    levels = [level for level, shown in zip(column.levels, listed, strict=True) if shown]
-    labels = {level: text for level, text in column.level_labels.items() if level in levels}
-    unseen = [level for level, at in zip(named, matches, strict=True) if not np.isfinite(at)]
-    return parse(LevelInput, fields | {"levels": [*levels, *dict.fromkeys(unseen)], "level_labels": labels})
 
 
 def _joined(item: Item, edits: ItemEdits) -> Item:
