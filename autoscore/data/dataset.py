@@ -209,7 +209,7 @@ class Dataset(VisitTable):
         offered = [at for at, header in enumerate(headers) if header not in apart]
         offered.sort(key=lambda at: headers[at] in exclude)
         table = self.table if offered == list(range(len(headers))) else self.table.iloc[:, offered]
-        check = check_columns(table, self.observed, declared=said, keep=kept)
+        check = check_columns(table, self.observed, declared=said, keep=kept, patients=self.patients)
 
         comparators = {**check.comparators, **(comparators or {})}
         scores = [each.name for each in check.columns if each.name in comparators and each.name not in kept]

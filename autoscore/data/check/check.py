@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import Mask, distinct_cells, match_levels, read_numbers
+from autoscore.card.cells import Mask
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.names import find_columns
 from autoscore.data.check.kinds import ColumnReading, read_column
+from autoscore.data.check.kinds import read_like as read_column_like
 from autoscore.data.check.leaks import suspects
-from autoscore.data.check.ranges import within
 from autoscore.data.check.roles import Direction
-from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn, stride
+from autoscore.data.columns import Column, Declared, LevelColumn, NumericColumn, Rows, stride
 from autoscore.data.headers import parse_header
 from autoscore.data.outcomes import Observed
 from autoscore.data.vitals import declared_by_position
@@ -87,6 +87,7 @@ def check_columns(
     *,
     declared: Mapping[str, Declared] | None = None,
     keep: Sequence[str] = (),
+    patients: Rows | None = None,
 ) -> DataCheck:
     """Read every column of `table`, whose rows are those of `observed`, and hold out what is no predictor.
 
@@ -95,9 +96,11 @@ def check_columns(
     names = _checked_names(table, observed)
     said = declared_by_position(table, declared or {})
     kept = {names[at] for at in find_columns(names, list(dict.fromkeys(keep)))} if keep else set()
-    cells = [column for _, column in table.items()]
+    cells, event = [column for _, column in table.items()], observed.event
     readings = [
-        read_column(name, cells[at], said.get(at, _UNDECLARED), forced=name in kept)
+        read_column(
+            name, cells[at], said.get(at, _UNDECLARED), forced=name in kept, event=event, patients=patients
+        )
         for at, name in enumerate(names)
     ]
     kinds = {each.name: kind for each in readings if (kind := _unusable(each, each.name in kept))}
@@ -131,15 +134,9 @@ def check_columns(
 def read_like(columns: Sequence[Column], table: pd.DataFrame) -> tuple[Column, ...]:
     """Read other rows as `columns` were read. Unknown levels and impossible values become gaps."""
     positions = find_columns(table.columns, [column.name for column in columns])
-    return tuple(_like(column, table.iloc[:, at]) for column, at in zip(columns, positions, strict=True))
-
-
-def _like(column: Column, cells: "pd.Series[Any]") -> Column:
-    if isinstance(column, NumericColumn):
-        return replace(column, values=within(read_numbers(cells), column.accepted))
-    codes, distinct = distinct_cells(cells)
-    positions = np.append(match_levels(distinct, column.levels, column.level_labels), np.nan)
-    return replace(column, codes=np.where(np.isfinite(positions), positions, -1).astype(np.int16)[codes])
+    return tuple(
+        read_column_like(column, table.iloc[:, at]) for column, at in zip(columns, positions, strict=True)
+    )
 
 
 def _checked_names(table: pd.DataFrame, observed: Observed) -> list[str]:
