@@ -161,7 +161,8 @@ def recalibrate(
     from autoscore.report.in_use import before_and_after
     from autoscore.study.recalibrate import recalibrate
 
-    settings = dict(table.settings(), depth=depth, date=date, test_share=test_share, seed=seed)
+    settings = table.settings()
+    settings.update(depth=depth, date=date, test_share=test_share, seed=seed)
     with progress() as step:
         found = recalibrate(card, data, outcome=outcome, out=out, progress=step, **settings)
     summary = [str(found.card), bullets("On the rows kept aside", map(str, before_and_after(found).values()))]

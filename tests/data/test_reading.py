@@ -1,4 +1,5 @@
 import gzip
+from datetime import timedelta
 
 import duckdb
 import numpy as np
@@ -257,6 +258,12 @@ def test_merged_cells_hold_for_each_of_their_rows_and_groups_tell_names_apart(tm
 def test_a_stored_number_is_never_taken_for_thousands(tmp_path):
     path = workbook(tmp_path / "w.xlsx", Visits=[["a", "b"], [1.025, "7.500"]])
     assert cells(read_table(path, decimal=",")) == {"a": [1.025], "b": [7500]}
+
+
+def test_a_workbooks_durations(tmp_path):
+    stays = [timedelta(hours=100, minutes=5), None, timedelta(minutes=20)]
+    path = workbook(tmp_path / "w.xlsx", Visits=[["id", "stay"], *enumerate(stays)])
+    assert cells(read_table(path))["stay"] == stays
 
 
 def test_a_failed_formula_does_not_pass_for_a_gap(tmp_path):

@@ -45,7 +45,8 @@ class IrregularError(Exception):
 class CellGrid:
     """A header, and a UTF-8 `body` in which each row ends with a newline.
 
-    `notes` were no patient's rows, and `units` is one of those. A workbook `stored` some columns as numbers.
+    `notes` were no patient's rows, and `units` is one of those. A workbook `stored` some columns as numbers,
+    and some as `durations`.
     """
 
     header: Row
@@ -54,6 +55,7 @@ class CellGrid:
     notes: tuple[str, ...] = ()
     units: Row = ()
     stored: frozenset[int] = frozenset()
+    durations: frozenset[int] = frozenset()
     decimal: str | None = None
 
     @classmethod
@@ -177,10 +179,11 @@ def typed_columns(
     if again := [at for at in positions if at not in as_text and _doubted(columns[at], forms[at])]:
         table = grid.parse(again, text=again)
         columns |= {at: table[at] for at in again}
+    columns |= {at: pd.to_timedelta(columns[at]) for at in grid.durations & {*positions}}
     names = column_names(grid.header)
     return [
         column
-        if column.dtype.kind in "biuf"
+        if column.dtype.kind in "biufm"
         else read_written(column.rename(names[at]), forms[at], as_text=at in text)
         for at, column in columns.items()
     ]

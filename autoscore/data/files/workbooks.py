@@ -58,12 +58,19 @@ def _grid(sheet: "CalamineSheet") -> CellGrid:
                 row[left - beside] = rows[top - above][left - beside]
     body = [row for row in rows[start:] if row not in rows[first:start]]
     end = len(body) - notes_below(body[-SAMPLE_ROWS:], len(header))
-    stored = frozenset(
-        at
-        for at, column in enumerate(zip(*cells, strict=True))
-        if any(isinstance(cell, float) or str(cell).endswith("%") for cell in column[start:])
+    columns = list(enumerate(zip(*cells[start:], strict=True)))
+    return replace(
+        CellGrid.of_rows(header, body[:end]),
+        notes=note_texts(body[end:]),
+        stored=frozenset(at for at, column in columns if any(map(_is_stored, column))),
+        durations=frozenset(
+            at for at, column in columns if set(map(type, filter(str, column))) == {timedelta}
+        ),
     )
-    return replace(CellGrid.of_rows(header, body[:end]), notes=note_texts(body[end:]), stored=stored)
+
+
+def _is_stored(cell: Any) -> bool:
+    return isinstance(cell, float) or str(cell).endswith("%")
 
 
 def _as_shown(raw: bytes, name: str) -> bytes:
