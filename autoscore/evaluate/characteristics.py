@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.scorecard import Scorecard
@@ -172,25 +173,16 @@ def _summaries(values: Floats, places: int) -> tuple[str, str]:
 
 def _welch(sizes: Floats, means: Floats, variances: Floats) -> Record:
     """Welch's analysis of variance, which for two groups is his t test."""
-    from scipy.special import fdtrc
+    from statsmodels.stats.oneway import anova_generic
 
-    count = len(sizes)
-    if not (variances.all() or (count == 2 and variances.any())):
+    if not (variances.all() or (len(sizes) == 2 and variances.any())):
         return {}
-    weights = sizes / np.maximum(variances, 1e-12 * variances.max())
-    shares = weights / weights.sum()
-    doubt = ((1 - shares) ** 2 / (sizes - 1)).sum() / (count**2 - 1)
-    statistic = (weights * (means - shares @ means) ** 2).sum() / (count - 1) / (1 + 2 * (count - 2) * doubt)
-    return {
-        "p_value": fdtrc(count - 1, 1 / (3 * doubt), statistic),
-        "p_method": "Welch t" if count == 2 else "Welch F",
-    }
+    test = anova_generic(means, np.maximum(variances, 1e-12 * variances.max()), sizes)
+    return {"p_value": test.pvalue, "p_method": "Welch t" if len(sizes) == 2 else "Welch F"}
 
 
 def _wald(means: Floats, influence: Floats) -> Record:
     """Test equal means, given each block of patients' influence on each."""
-    from scipy.special import chdtrc
-
     differences, by_block = np.diff(means), np.diff(influence, axis=1)
     covariance = np.einsum("bj,bk->jk", by_block, by_block)
     if np.linalg.matrix_rank(covariance) < len(differences):
@@ -259,8 +251,6 @@ def _distances(counts: Floats) -> Iterator[float]:
 
 
 def _independence(by_block: Floats, sample: Sample) -> Record:
-    from scipy.special import chdtrc
-
     counts = by_block.sum(axis=0)
     margins = counts.sum(axis=1), counts.sum(axis=0)
     expected = np.outer(*margins) / counts.sum()

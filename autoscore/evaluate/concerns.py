@@ -164,7 +164,7 @@ def subgroup_findings(card: Scored, records: list[Record]) -> Iterator[Finding]:
                 f"({METRIC_LABELS[main]} {with_interval(record)}, against {others:.2f} in the other groups)."
             )
             yield Finding("subgroup_worse", name, message, True)
-        for record in _records(groups[(groups["metric"] == "observed_expected") & (groups["events"] >= 10)]):
+        for record in groups.query("metric == 'observed_expected' and events >= 10").to_dict("records"):
             seen = record["estimate"]
             if seen > TOLERATED[1] and np.log(seen) > strict * np.log(record["upper"] / seen) / Z:
                 message = (
@@ -178,12 +178,8 @@ def _clearly_worse(areas: pd.DataFrame, strict: float) -> Iterator[tuple[Record,
     areas = areas[(areas["events"] >= 10) & (areas["n"] - areas["events"] >= 10)]
     values, sizes = areas["estimate"].to_numpy(), areas["events"].to_numpy()
     errors = np.maximum(values - areas["lower"].to_numpy(), areas["upper"].to_numpy() - values) / Z
-    for at, record in enumerate(_records(areas) if len(areas) > 1 else []):
+    for at, record in enumerate(areas.to_dict("records") if len(areas) > 1 else []):
         shares = np.where(np.arange(len(sizes)) == at, 0, sizes / (sizes.sum() - sizes[at]))
         others, error = float(shares @ values), np.hypot(errors[at], np.linalg.norm(shares * errors))
         if others - values[at] > max(CLEARLY_WORSE, strict * error):
             yield record, others
-
-
-def _records(table: pd.DataFrame) -> list[Record]:
-    return [{str(key): value for key, value in row.items()} for row in table.to_dict("records")]

@@ -15,7 +15,7 @@ from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.risk import Threshold
 from autoscore.data.columns import Rows
 from autoscore.data.outcomes import Binary, Observed, Survival
-from autoscore.evaluate import alerts, concerns, measures, over_time
+from autoscore.evaluate import alerts, concerns, measures
 from autoscore.evaluate.intervals import Estimate, Sample
 from autoscore.evaluate.names import COMPLETE, TableName, date_precision
 from autoscore.evaluate.prediction import Prediction
@@ -161,7 +161,10 @@ def _add_cohort(
         findings += _complete_cases(card, rival, tables)
     findings += _match_news2(everything, alerting, tables)
     if len(card.prediction):
-        _describe_card(card, alert, cuts, tables)
+        if card.prediction.kind != "model":
+            tables[TableName.TOTALS] += alerts.totals_records(card, alert)
+        if isinstance(observed := card.cohort.observed, Survival):
+            tables[TableName.KAPLAN_MEIER] += measures.kaplan_meier_records(card, observed, cuts)
         tables[TableName.DECISION] += alerts.decision_records(everything)
     if threshold is not None and isinstance(cohort.observed, Binary):
         tables[TableName.FAIRNESS] += _fairness(alerting, threshold)
@@ -173,7 +176,7 @@ def _add_cohort(
 def _measure(scored: Scored, tables: Tables) -> list[Record]:
     records = list(measures.discrimination_records(scored))
     if isinstance(scored.cohort.observed, Survival):
-        integrated, by_time = over_time.auc_through_time(scored, scored.cohort.observed)
+        integrated, by_time = measures.auc_through_time(scored, scored.cohort.observed)
         records.append(integrated)
         tables[TableName.AUC_BY_TIME] += by_time
     of_calibration, curves = measures.calibration_records(scored)
@@ -237,21 +240,10 @@ def _match_news2(everything: list[Scored], alerting: list[Scored], tables: Table
         yield Finding("gap", news2.prediction.name, message)
 
 
-def _describe_card(card: Scored, alert: Scored, cuts: Sequence[float], tables: Tables) -> None:
-    if card.prediction.kind != "model":
-        tables[TableName.TOTALS] += alerts.totals_records(card, alert)
-    if isinstance(observed := card.cohort.observed, Survival):
-        tables[TableName.KAPLAN_MEIER] += over_time.kaplan_meier_records(
-            card, observed, np.array(cuts) if cuts else None
-        )
-
-
 def _fairness(everything: list[Scored], threshold: float) -> Iterator[Record]:
-    """Judge the card at its threshold, and each rival where it is at least as sensitive."""
-    card = everything[0]
-    wanted = alerts.sensitivity_at(card, threshold)
-    for scored in everything if card.cohort.groupings and wanted > 0 else ():
-        if scored.cohort.target.two_classes:
-            yield from alerts.fairness_records(
-                scored, threshold if scored is card else alerts.threshold_for(scored, wanted)
-            )
+    """Judge the card at its threshold, and each rival where it is at least as sensitive on the rows they share."""
+    for each in everything if everything[0].cohort.groupings else ():
+        card, scored = paired(everything[0], each)
+        if scored.cohort.target.two_classes and (wanted := alerts.sensitivity_at(card, threshold)):
+            own = threshold if each is everything[0] else alerts.threshold_for(scored, wanted)
+            yield from alerts.fairness_records(scored, own)

@@ -1,7 +1,7 @@
 """What one card, score or model says of each patient."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -34,14 +34,10 @@ class Prediction:
         return len(self.score)
 
     def take(self, rows: Rows) -> Self:
-        return replace(
-            self,
-            score=self.score[rows],
-            risk=None if self.risk is None else self.risk[rows],
-            complete=None if self.complete is None else self.complete[rows],
-            refused=None if self.refused is None else self.refused[rows],
-            danger=None if self.danger is None else self.danger[rows],
-        )
+        by_row: dict[str, Any] = {
+            name: value[rows] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **by_row)
 
     def alerting(self) -> Self:
         """Return the score as alerts see it: a danger sign passes every threshold, even without a total."""

@@ -86,7 +86,7 @@ def _quarters(variable: str, column: "pd.Series[Any]") -> Grouping:
 
 
 # One line of a table, or several if some of its values are arrays.
-Record = dict[str, Any]
+Record = dict[Any, Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The tables that only validation and recalibration have."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -31,32 +31,21 @@ def population_panels(tables: Mapping[str, pd.DataFrame]) -> list[Panel]:
             for value, mean in pairs
         ]
 
-    shown = pd.DataFrame(
-        {
-            "Variable": table["label"],
-            "": table["measure"],
-            "Development": cells("development"),
-            "Here": cells("here"),
-        }
-    )
-    if table["development"].isna().all():
-        note = "The card holds no summary of its development data to compare with."
-        return [
-            Panel(
-                "population_table", "These patients", note, grid(shown.drop(columns="Development")), wide=True
-            )
+    shown = table[["label", "measure"]].set_axis(["Variable", ""], axis=1)
+    title, note = "These patients", "The card holds no summary of its development data to compare with."
+    columns: dict[str, Any] = {"Here": cells("here")}
+    if table["development"].notna().any():
+        title += " and the development data"
+        note = (
+            "Bands are shares of the recorded values. Notable differences are beyond chance, "
+            "and 0.1 or more (for the event rate, a quarter)."
+        )
+        differences = [
+            Cell(GAP) if pd.isna(value) else Cell(f"{value:+z.2f}", "notable" * notable)
+            for value, notable in zip(table["difference"], table["notable"], strict=True)
         ]
-    shown["Standardised difference"] = [
-        Cell(GAP) if pd.isna(value) else Cell(f"{round(value, 2) + 0:+.2f}", "notable" * notable)
-        for value, notable in zip(table["difference"], table["notable"], strict=True)
-    ]
-    note = (
-        "Bands are shares of the recorded values. Notable differences are beyond chance, "
-        "and 0.1 or more (for the event rate, a quarter)."
-    )
-    return [
-        Panel("population_table", "These patients and the development data", note, grid(shown), wide=True)
-    ]
+        columns = {"Development": cells("development"), **columns, "Standardised difference": differences}
+    return [Panel("population_table", title, note, grid(shown.assign(**columns)), wide=True)]
 
 
 def change_tables(parent: Scorecard, card: Scorecard) -> dict[str, pd.DataFrame]:
@@ -122,17 +111,12 @@ def change_panels(results: Results) -> Iterator[Panel]:
     assert card
     note = f"{results.methods[Topic.UPDATING]} Both are measured on rows that the new one was not fitted to."
     paired = pd.DataFrame(before_and_after(results).values(), columns=PairedMeasure._fields)
-    yield Panel(
-        "before_after_table",
-        "Before and after",
-        note,
-        grid(paired.set_axis(["Measure", "Before", "After"], axis=1)),
-    )
+    paired = paired.set_axis(["Measure", "Before", "After"], axis=1)
+    yield Panel("before_after_table", "Before and after", note, grid(paired))
     if (points := tables.get(TableName.POINTS_CHANGE)) is not None:
         shown = points.assign(variable=[card.item(name).heading for name in points["variable"]])
-        yield Panel(
-            "points_change_table", "Points, before and after", grid=grid(shown.rename(columns=str.capitalize))
-        )
+        shown = shown.rename(columns=str.capitalize)
+        yield Panel("points_change_table", "Points, before and after", grid=grid(shown))
         return
     risks = tables[TableName.RISK_CHANGE]
     risks = risks[risks["total"].isin([line.lowest for line in risk_lines(card, most=12)])]

@@ -30,7 +30,11 @@ _SIGNS = "Figures for an alert count danger signs. Discrimination, calibration a
 
 def write_report(folder: Path, results: Results, extra: Sequence[Panel] = ()) -> None:
     """Write report.html, metrics.csv, tables/ and figures/. The contents say where `extra` panels go."""
-    panels = [*_figure_panels(results), *extra]
+    panels = [
+        Panel(name, *_caption(name), svg=to_svg(figure), wide=figure.get_figwidth() > _COLUMN)
+        for name, figure in draw_figures(results).items()
+    ]
+    panels += extra
     (folder / "report.html").write_bytes(report_page(results, panels).encode())
     write_csv(results.metrics, folder / "metrics.csv")
     for name in ("tables", "figures"):
@@ -73,13 +77,6 @@ def report_page(results: Results, panels: Sequence[Panel]) -> str:
         paragraphs=paragraphs(methods),
         checklist=_data("tripod")["items"],
     )
-
-
-def _figure_panels(results: Results) -> list[Panel]:
-    return [
-        Panel(name, *_caption(name), svg=to_svg(figure), wide=figure.get_figwidth() > _COLUMN)
-        for name, figure in draw_figures(results).items()
-    ]
 
 
 def _caption(name: str) -> tuple[str, str]:

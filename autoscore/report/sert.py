@@ -146,22 +146,17 @@ def _rivals(cards: Sequence[SertCard], cohort: str) -> TextTable:
     lines = []
     for card in cards:
         assert card.results
-        aurocs = card.aurocs[card.aurocs["cohort"] == cohort]
         paired = card.results.metrics.query("cohort == @cohort and metric == 'auroc_card_minus_model'")
         marks = dict.fromkeys(paired["model"][paired["lower"] > 0], "▼")
         marks |= dict.fromkeys(paired["model"][paired["upper"] < 0], "▲")
+        aurocs = card.aurocs.query("cohort == @cohort")[["model", "label", "estimate"]].to_numpy()
         cells = {
-            label: Cell(GAP if pd.isna(value) else _THREE_PLACES(value), marks.get(model, ""))
-            for model, label, value in aurocs[["model", "label", "estimate"]].to_numpy()
+            label: Cell(_THREE_PLACES(area), marks.get(model, ""))
+            for model, label, area in aurocs
+            if pd.notna(area)
         }
-        lines.append((card, cells))
-    labels = list(dict.fromkeys(label for _, cells in lines for label in cells))
-    rows = [
-        Row([Cell(card.results.title), *(cells.get(label, Cell(GAP)) for label in labels)])
-        for card, cells in lines
-        if cells and card.results
-    ]
-    return TextTable(["Card", *labels], [False, *[True] * len(labels)], rows)
+        lines += [{"Card": card.results.title} | cells] if len(aurocs) else []
+    return grid(pd.DataFrame(lines))
 
 
 def _at_threshold(results: Results) -> TextTable:

@@ -9,16 +9,8 @@ import pandas as pd
 
 from autoscore.card.risk import percent
 from autoscore.data.privacy import FEWEST_PATIENTS
-from autoscore.evaluate.names import (
-    COMPLETE,
-    MAIN_LABEL,
-    MAIN_METRIC,
-    METRIC_LABELS,
-    SWITCHES,
-    TableName,
-    cohort_title,
-    whole_cohorts,
-)
+from autoscore.evaluate import names
+from autoscore.evaluate.names import MAIN_LABEL, MAIN_METRIC, TableName, cohort_title, whole_cohorts
 from autoscore.evaluate.results import Results
 from autoscore.report.blocks import GAP, Cell, Format, Row, TextTable, grid, grouped, interval, p_value
 
@@ -35,7 +27,7 @@ def _places(count: int, sign: str = "") -> Format:
 
 
 _MEASURES: dict[str, tuple[str, Format]] = {
-    **{metric: (label, _places(3)) for metric, label in METRIC_LABELS.items()},
+    **{metric: (label, _places(3)) for metric, label in names.METRIC_LABELS.items()},
     "c_index": ("Generalised c-index", _places(3)),
     "integrated_auc": ("Integrated AUC", _places(3)),
     "integrated_brier": ("Integrated Brier score", _places(3)),
@@ -60,11 +52,8 @@ _COUNTS = {"n": "Rows", "events": "Events"}
 
 def report_grids(results: Results) -> dict[str, TextTable]:
     """Return each table that the results allow, under its name in the report's contents."""
-    ours = (
-        [results.tables[TableName.MODELS]["label"].iloc[0]]
-        if len(results.tables[TableName.MODELS]) > 1
-        else []
-    )
+    labels = results.tables[TableName.MODELS]["label"].tolist()
+    ours = labels[:1] if len(labels) > 1 else []
     formats: dict[str, Format] = {"p": p_value, "p, permutation": p_value, "Change": _places(3, "+")}
     formats |= dict.fromkeys(("Total", "Points", "Highest total"), "{:g}".format)
     grids = {}
@@ -148,13 +137,10 @@ def _comparison(table: pd.DataFrame, results: Results) -> pd.DataFrame:
 
 
 def _complete_cases(table: pd.DataFrame, results: Results) -> pd.DataFrame:
-    table = table[table["cohort"].str.contains(COMPLETE)]
+    table = table[table["cohort"].str.contains(names.COMPLETE)]
     table = table[table["metric"] == MAIN_METRIC[results.outcome.kind]]
-    figures = {
-        "Card": table["card"].map(_places(3)).map(Cell),
-        "Rival": table["rival"].map(_places(3)).map(Cell),
-    }
-    parents = table.assign(cohort=table["cohort"].str.replace(f"{COMPLETE}.*", "", regex=True))
+    figures = {name.capitalize(): table[name].map(_places(3)).map(Cell) for name in ("card", "rival")}
+    parents = table.assign(cohort=table["cohort"].str.replace(f"{names.COMPLETE}.*", "", regex=True))
     return _headed(
         parents, {"cohort": "Cohort", "label": "Model", **_COUNTS}, **figures | _differences(results, table)
     )
@@ -262,7 +248,7 @@ def _tradeoffs(table: pd.DataFrame, results: Results) -> pd.DataFrame:
     measure = MAIN_LABEL[results.outcome.kind]
     headings = {"setting": "", "used": "In this build", "with_it": f"{measure} with", "without_it": "Without"}
     gains = _intervals(table, "estimate", _places(3, "+"))
-    return _headed(table.assign(setting=table["setting"].map(SWITCHES)), headings, Difference=gains)
+    return _headed(table.assign(setting=table["setting"].map(names.SWITCHES)), headings, Difference=gains)
 
 
 def _outcomes(table: pd.DataFrame, _: Results) -> pd.DataFrame:
@@ -286,9 +272,9 @@ def _fairness(table: pd.DataFrame, results: Results) -> pd.DataFrame:
 
 
 def _optimism(table: pd.DataFrame, _: Results) -> pd.DataFrame:
-    names = [_MEASURES.get(name, (name.replace("_", " ").capitalize(),))[0] for name in table["metric"]]
+    titles = [_MEASURES.get(name, (name.replace("_", " ").capitalize(),))[0] for name in table["metric"]]
     headings = {"metric": "Measure", "apparent": "Apparent", "optimism": "Optimism", "resamples": "Resamples"}
-    return _headed(table.assign(metric=names), headings, Corrected=_intervals(table, "estimate", _places(3)))
+    return _headed(table.assign(metric=titles), headings, Corrected=_intervals(table, "estimate", _places(3)))
 
 
 def _ratios(table: pd.DataFrame, _: Results) -> pd.DataFrame:
@@ -330,13 +316,9 @@ def _split_aside(text: str) -> tuple[str, str]:
 
 
 def _data_check(table: pd.DataFrame, _: Results) -> pd.DataFrame:
-    counts = {"not_recorded": "Not recorded", "impossible": "Impossible", "unreadable": "Unreadable"}
-    headings = {
-        "variable": "Column",
-        "kind": "Read as",
-        "unit": "Unit",
-        **counts,
-        "left_out_because": "Left out because",
+    plain = ("unit", "not_recorded", "impossible", "unreadable", "left_out_because")
+    headings = {"variable": "Column", "kind": "Read as"} | {
+        name: name.replace("_", " ").capitalize() for name in plain
     }
     return _headed(table.assign(kind=table["kind"].str.replace("_", " ")), headings)
 

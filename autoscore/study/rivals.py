@@ -100,18 +100,16 @@ def run_rivals(
     from autoscore.baselines.training import TooFewPatients
 
     columns, observed = development.columns, development.observed
-    patients, weights = development.patients, development.weights
     rivals.check(observed.outcome)
     charted = (table, declared) if vitals is None else (vitals, {})
-    predictions, findings, cross_validated, seconds = [], [], {}, 0.0
+    predictions, results, seconds = [], Results(observed.outcome), 0.0
     if age_group(columns) != "children":
         predictions = published_predictions(*charted, names=rivals.published)
     elif rivals.published != ():
         message = (
             "Most patients are children, so the published scores, which are for adults, are not compared."
         )
-        findings.append(Finding("children", "", message, concern=True))
-    tables: dict[str, pd.DataFrame] = {}
+        results = results.adding(findings=[Finding("children", "", message, concern=True)])
     table_columns: Sequence[Column] = ()
     for name, sicker in rivals.columns.items():
         label = declared[name].label if name in declared else ""
@@ -121,17 +119,17 @@ def run_rivals(
     if rivals.news2_points:
         plans += product(rivals.models, [news2_points(columns, table, declared)])
     options: dict[str, Any] = {"trials": rivals.trials, "isotonic": rivals.isotonic, "seed": seed}
+    options |= {"patients": development.patients, "weights": development.weights}
     announce = announcer(progress, StudyStage.COMPARE)
     for done, (model, variant) in enumerate(plans):
         title = (model.replace("_", " ") if isinstance(model, str) else type(model).__name__) + variant.label
         announce(f"Fitting {title}", done, len(plans))
         start = time.perf_counter()
         try:
-            box = fit_black_box(
-                model, variant.view(columns), observed, patients=patients, weights=weights, **options
-            )
+            box = fit_black_box(model, variant.view(columns), observed, **options)
         except TooFewPatients as error:
-            findings.append(Finding("rival_skipped", "", f"The rival {title} was left out. {error}"))
+            skipped = Finding("rival_skipped", "", f"The rival {title} was left out. {error}")
+            results = results.adding(findings=[skipped])
             continue
         finally:
             seconds += time.perf_counter() - start
@@ -139,17 +137,11 @@ def run_rivals(
         table_columns = table_columns or read_like(columns, table)
         predictions.append(box.predict(variant.view(table_columns)))
         if box.held_out is not None and not variant.name:
-            cross_validated[box.label] = discrimination(observed, box.held_out, weights)
-        if rivals.shap and box.name in _SHAP_MODELS and TableName.ATTRIBUTION not in tables:
-            tables[TableName.ATTRIBUTION] = attribution_table(box, columns, patients=patients, seed=seed)
-    results = Results(
-        observed.outcome,
-        tables=tables,
-        findings=tuple(findings),
-        cross_validated=cross_validated,
-        rival_seconds=seconds,
-    )
-    return FittedRivals(_named_apart(predictions), results)
+            results.cross_validated[box.label] = discrimination(observed, box.held_out, development.weights)
+        if rivals.shap and box.name in _SHAP_MODELS and TableName.ATTRIBUTION not in results.tables:
+            shap = attribution_table(box, columns, patients=development.patients, seed=seed)
+            results = results.adding(tables={TableName.ATTRIBUTION: shap})
+    return FittedRivals(_named_apart(predictions), replace(results, rival_seconds=seconds))
 
 
 def _named_apart(predictions: Sequence[Prediction]) -> list[Prediction]:

@@ -1,31 +1,37 @@
-"""Repeating the whole derivation of a card in bootstrap resamples, on this machine or on a cluster."""
+"""Repeating the whole derivation: in bootstrap resamples, here or on a cluster, and in folds with other settings."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from importlib import metadata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed, parallel_config
+from scipy.special import stdtrit
 
 from autoscore import __version__
 from autoscore.baselines.extras import DISTRIBUTION, need
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.logic import TRUE
 from autoscore.card.scorecard import Scorecard
+from autoscore.data.columns import Rows
 from autoscore.data.dataset import Dataset
-from autoscore.data.splits import patient_codes
+from autoscore.data.splits import folds, patient_codes
 from autoscore.evaluate import stability
+from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.names import TableName
 from autoscore.evaluate.results import METRIC_COLUMNS, Results
 from autoscore.evaluate.stability import Applied, Rebuilt
 from autoscore.fit.derive import derive
 from autoscore.fit.items import column_totals, column_values
+from autoscore.fit.parsimony import _surveyed as surveyed_rows
 from autoscore.fit.settings import CardSettings
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 
+_TRADEOFF_COLUMNS = ["setting", "used", "with_it", "without_it", "estimate", "lower", "upper", "folds"]
 RESAMPLES = 200
 CONNECT_SECONDS = 10
 _BATCH = 10
@@ -65,10 +71,6 @@ def _applied(card: Scorecard, dataset: Dataset) -> Applied:
     return Applied(card, totals, alerts)
 
 
-def _repeat(derivation: _Derivation, numbers: range) -> list[Rebuilt | str]:
-    return [derivation.repeat(number) for number in numbers]
-
-
 def bootstrap_derivation(
     dataset: Dataset,
     settings: CardSettings,
@@ -89,19 +91,19 @@ def bootstrap_derivation(
         dataset = replace(dataset, patients=patient_codes(dataset.patients))
     derivation = _Derivation(dataset, settings.replace(alternatives=0), _applied(card, dataset))
     small = resamples * len(dataset) * len(dataset.columns) < _FEWEST_CELLS_SHARED
-    batches = [range(start, min(start + _BATCH, resamples)) for start in range(0, resamples, _BATCH)]
-    calls = (delayed(_repeat)(derivation, numbers) for numbers in batches)
+    calls = (delayed(derivation.repeat)(number) for number in range(resamples))
 
     results: list[Rebuilt | str] = []
     announce = announcer(progress, StudyStage.COMPARE)
     announce("Repeating the derivation in bootstraps", 0, resamples)
     with (
         _backend(scheduler, workers or (1 if small else -1)),
-        closing(Parallel(return_as="generator", batch_size=1)(calls)) as finished,
+        closing(Parallel(return_as="generator", batch_size=_BATCH)(calls)) as finished,
     ):
-        for batch in finished:
-            results += batch
-            announce("Repeating the derivation in bootstraps", len(results), resamples)
+        for result in finished:
+            results.append(result)
+            if len(results) % _BATCH == 0 or len(results) == resamples:
+                announce("Repeating the derivation in bootstraps", len(results), resamples)
     return _evidence(derivation, results)
 
 
@@ -118,8 +120,6 @@ def _backend(scheduler: str | None, workers: int) -> Iterator[None]:
 @contextmanager
 def connect(scheduler: str) -> Iterator[Any]:
     """Yield a client of a Dask scheduler whose workers all run this release."""
-    from importlib import metadata
-
     distributed = need("distributed", "cluster")
     try:
         client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -184,3 +184,38 @@ def _instabilities(tables: dict[str, pd.DataFrame], resamples: int) -> Iterator[
             f"Under half of the bootstrap cards chose {shares}: other patients could well give other items."
         )
         yield Finding("unstable_items", "", message, concern=2 * len(rare) >= chosen["on_card"].sum())
+
+
+def tradeoff_table(development: Dataset, settings: CardSettings, n_folds: int) -> pd.DataFrame:
+    """Return each setting's mean gain in discrimination, paired over the folds of the parsimony plot.
+
+    Folds share most of their rows, so the variance is widened as by Nadeau and Bengio.
+    """
+    rows = surveyed_rows(development.with_columns(development.columns), settings.seed)
+    settings = settings.replace(alternatives=0)
+    switches = ["bedside_rules"] if settings.variables else ["bedside_rules", "checklist"]
+    variants = [settings, *(settings.replace(**{name: not getattr(settings, name)}) for name in switches)]
+    parts = folds(rows.observed, patients=rows.patients, n_folds=n_folds, seed=settings.seed)
+    own, *others = np.array([_held_out(rows, fold, variants) for fold in parts]).T
+    lines = []
+    for name, other in zip(switches, others, strict=True):
+        used, both = getattr(settings, name), ~np.isnan(own + other)
+        with_it, without = (own[both], other[both]) if used else (other[both], own[both])
+        if (count := len(gains := with_it - without)) > 1:
+            reach = stdtrit(count - 1, 0.975) * gains.std(ddof=1) * np.sqrt(1 / count + 1 / (len(parts) - 1))
+            ends = gains.mean() + np.array([0, -reach, reach])
+            lines.append((name, used, with_it.mean(), without.mean(), *ends, count))
+    return pd.DataFrame(lines, columns=_TRADEOFF_COLUMNS)
+
+
+def _held_out(rows: Dataset, fold: tuple[Rows, Rows], variants: list[CardSettings]) -> list[float]:
+    """Return the discrimination of each variant's card; NaN where the fold gives no card."""
+    training, tested = map(rows.take, fold)
+    found = []
+    for settings in variants:
+        try:
+            totals = column_totals(derive(training, settings).card.items, tested.columns)
+            found.append(discrimination(tested.observed, totals, tested.weights))
+        except InputError:
+            found.append(np.nan)
+    return found

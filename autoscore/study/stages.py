@@ -25,7 +25,7 @@ from autoscore.data.splits import Split, split_rows
 from autoscore.evaluate.characteristics import describe_development
 from autoscore.evaluate.concerns import ENOUGH_EVENTS
 from autoscore.evaluate.names import TableName
-from autoscore.evaluate.prediction import Prediction, card_prediction
+from autoscore.evaluate.prediction import card_prediction
 from autoscore.evaluate.results import Job, Results
 from autoscore.export.calculator import calculator
 from autoscore.export.paper import paper_card
@@ -43,8 +43,7 @@ from autoscore.study.outputs import StrPath
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 from autoscore.study.rivals import FittedRivals, run_rivals
 from autoscore.study.settings import Study
-from autoscore.study.stability import RESAMPLES, bootstrap_derivation
-from autoscore.study.tradeoffs import tradeoff_table
+from autoscore.study.stability import RESAMPLES, bootstrap_derivation, tradeoff_table
 
 FILES = ("card.json", "card.pdf", "calculator.html", "report.html", "metrics.csv", "study.toml", "tune.toml")
 
@@ -148,12 +147,10 @@ def check_study(study: Study, source: StudyTable, *, progress: Progress = silent
         exclude=study.card.exclude,
         comparators=study.rivals.columns,
     )
-    development = development.noting(
-        *(
+    for name, why in withheld.items():
+        development = development.noting(
             Finding("set_apart", name, f"{name!r} is no predictor: it is {why}.")
-            for name, why in withheld.items()
         )
-    )
     study = study.replace(
         patient=dataset.patient_column,
         outcome=study.outcome.completed(dataset.observed.outcome),
@@ -266,7 +263,8 @@ def compare_card(
         weight=study.weight,
         n_folds=n_folds,
     )
-    return results.adding(methods=methods)
+    card = card.replace(origin=card.origin.replace(warning=results.warning))
+    return replace(results, card=card).adding(methods=methods)
 
 
 def _data_findings(development: Dataset, card: Scorecard) -> list[Finding]:
@@ -301,29 +299,20 @@ def _rivals(
     )
     if not study.lstm:
         return rivals
-    announcer(progress, StudyStage.COMPARE)("Training the LSTM")
-    prediction, seconds = _lstm(prepared, tested)
-    results = replace(rivals.results, rival_seconds=rivals.results.rival_seconds + seconds)
-    return FittedRivals([*rivals.predictions, prediction], results)
-
-
-def _lstm(prepared: Prepared, tested: Dataset) -> tuple[Prediction, float]:
-    """Return the LSTM's prediction of the test rows, and the seconds that it took to train."""
     from autoscore.baselines.lstm import fit_lstm
 
-    development, observations = prepared.development, prepared.source.observations
-    start = time.perf_counter()
+    announcer(progress, StudyStage.COMPARE)("Training the LSTM")
+    columns, history, start = development.columns, prepared.source.observations, time.perf_counter()
     network = fit_lstm(
-        development.columns,
-        observations(development.positions),
+        columns,
+        history(development.positions),
         development.observed,
         patients=development.patients,
-        seed=prepared.study.card.seed,
+        seed=study.card.seed,
     )
-    seconds = time.perf_counter() - start
-    return network.predict(
-        read_like(development.columns, tested.table), observations(tested.positions)
-    ), seconds
+    seconds = rivals.results.rival_seconds + time.perf_counter() - start
+    prediction = network.predict(read_like(columns, tested.table), history(tested.positions))
+    return FittedRivals([*rivals.predictions, prediction], replace(rivals.results, rival_seconds=seconds))
 
 
 def _resamples(prepared: Prepared) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
 from autoscore import Scorecard, build, validate
@@ -71,6 +72,7 @@ def test_a_card_no_better_than_chance_is_marked_at_the_top(validated, tmp_path, 
     results = build(noise, outcome="died", require=["heart_rate"], out=tmp_path, **QUICK)
     page = (tmp_path / "report.html").read_text()
     assert results.warning == snapshot and not validated.warning
+    assert Scorecard.load(tmp_path / "card.json").origin.warning == results.warning
     assert page.index(results.warning) < page.index("<h2>Verdict")
     assert "not shown to do better than chance" in (tmp_path / "calculator.html").read_text()
 
@@ -94,3 +96,20 @@ def test_copies_of_patients_do_not_pass_for_enough_events():
     results = validate(CARD, copies, outcome="died", patient="person")
     assert copies["died"].sum() > 100
     assert any(f"(worth {VISITS['died'][:300].sum()}," in each for each in results.concerns)
+
+
+def test_one_patients_words_are_in_no_file(tmp_path):
+    build(
+        FAULTS / "one_patients_words.csv", outcome="admitted", subgroups=["complaint"], out=tmp_path, **QUICK
+    )
+    assert not [path.name for path in tmp_path.rglob("*.*") if b"neighbour" in path.read_bytes()]
+
+
+def test_a_few_children_leave_the_comparison_with_an_adult_score_paired():
+    mixed = VISITS.assign(
+        age=VISITS["age"].mask(VISITS.index < 60, 5), sbp=90 + VISITS.index % 70, resp_rate=16
+    )
+    found = validate(CARD, mixed, outcome="died").tables["differences"]
+    line = found[found["model"].str.startswith("mews")].iloc[0]
+    assert line["n"] == 1440
+    assert line["card"] == pytest.approx(roc_auc_score(mixed["died"][60:], CARD.total(mixed[60:])))

@@ -1,6 +1,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 from importlib.util import find_spec
 
 import pandas as pd
@@ -9,8 +10,11 @@ from pypdf import PdfReader
 from sklearn.metrics import roc_auc_score
 
 from autoscore import Scorecard, build, build_cohort, published, sert
+from autoscore.card.errors import Finding
+from autoscore.evaluate.concerns import NO_BETTER_THAN_CHANCE
 from autoscore.study.cohort import simulate_hospital
 from autoscore.study.sert import cards as sert_cards
+from autoscore.study.sert.run import write_set
 from autoscore.study.stages import FILES
 from autoscore.study.tune import tune
 from tests.study.sert_plans import only_admission
@@ -128,6 +132,22 @@ def test_a_cards_study_file_repeats_it_after_a_move_and_it_can_be_tuned(folder, 
     assert (
         tune(first, out=tmp_path / "tuned").card.variables == results.built["ed", "admitted"].card.variables
     )
+
+
+def test_a_card_no_better_than_chance_is_not_offered(folder, results, tmp_path):
+    first, second = (each for each in results.cards if each.card)
+    chance = Finding(NO_BETTER_THAN_CHANCE, "", "Not for use.", concern=True)
+    marked = replace(first, results=first.results.adding(findings=[chance]))
+    written = write_set(tmp_path, replace(results, cards=(marked, second)))
+    assert [page.extract_text()[:6] for page in PdfReader(tmp_path / "cards.pdf").pages] == ["SERT-2"]
+    assert "SERT-1" not in (tmp_path / "calculator.html").read_text("utf-8")
+    page = (tmp_path / "index.html").read_text("utf-8")
+    assert "Not offered" in page and written.concerns[0] in page and 'id="triage-admitted"' not in page
+
+
+def test_the_measurements_are_recognised_so_that_signs_and_ranges_apply(results):
+    card = results.built["ed", "admitted"].card
+    assert card.explain(dict.fromkeys(card.variables) | {"ed_sbp_last": 60})["alert"].item()
 
 
 def test_several_processes_give_the_same_results(folder, results, monkeypatch, tmp_path):

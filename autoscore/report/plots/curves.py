@@ -11,7 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from autoscore.card.cells import Floats
 from autoscore.data.privacy import can_show
@@ -20,8 +20,8 @@ from autoscore.report.plots.style import (
     GREY,
     INK,
     MARKERS,
+    axes_or_new,
     label_room,
-    new_figure,
     plain,
     series_style,
     side_legend,
@@ -33,11 +33,9 @@ GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.7, "zorder": 1}
 
 def legend_axes(ax: Axes | None, labels: Iterable[object], width: float = 3.3, **margins: float) -> Axes:
     """Return `ax`, or new axes with room on the right for a legend of these labels."""
-    if ax is not None:
-        return ax
     texts = [plain(label, lines=3) for label in dict.fromkeys(labels)]
     height = max(3.0, sum(0.055 + 0.135 * (1 + text.count("\n")) for text in texts))
-    return new_figure(width, height, right=label_room(texts) + 0.55, **margins)[1]
+    return axes_or_new(ax, width, height, right=label_room(texts) + 0.55, **margins)[1]
 
 
 def finish(ax: Axes, across: str, up: str, lines: list[Line2D]) -> Figure:
@@ -138,8 +136,8 @@ def time_title(table: pd.DataFrame) -> str:
     return plain(f"Follow-up ({unit})" if isinstance(unit, str) and unit else "Follow-up")
 
 
-def _percent() -> FuncFormatter:
-    return FuncFormatter(lambda share, _: f"{100 * share:.4g}%")
+def _percent(share: float, _: float) -> str:
+    return f"{100 * share:.4g}%"
 
 
 @styled()
@@ -162,7 +160,7 @@ def draw_calibration(calibration: pd.DataFrame, ax: Axes | None = None) -> Figur
     ax.set(xlim=(0, top), ylim=(0, top))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(_percent())
+        axis.set_major_formatter(_percent)
     return finish(ax, "Predicted risk", "Observed risk", lines)
 
 
@@ -193,7 +191,7 @@ def draw_totals(totals: pd.DataFrame, ax: Axes | None = None) -> Figure:
     ax.axhline(0, color=FAINT, linewidth=0.7, zorder=0)
     ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, top)
     ax.set(yticks=[tick for tick in ticks if tick <= top], ylim=(-0.22 * top, top))
-    ax.yaxis.set_major_formatter(_percent())
+    ax.yaxis.set_major_formatter(_percent)
     ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10]))
     return finish(ax, "Total", "Risk", lines)
 
@@ -230,5 +228,5 @@ def draw_kaplan_meier(kaplan_meier: pd.DataFrame, ax: Axes | None = None) -> Fig
     lowest = float(np.nanmin(kaplan_meier[["survival", "lower"]]))
     bottom = 0.0 if lowest < 0.5 else 1 - 1.15 * max(1 - lowest, 0.001)
     ax.set(xticks=ticks, xlim=(0, times[-1] or 1), ylim=(bottom, 1 + 0.01 * (1 - bottom)))
-    ax.yaxis.set_major_formatter(_percent())
+    ax.yaxis.set_major_formatter(_percent)
     return finish(ax, time_title(kaplan_meier), "Free of the event", lines)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from autoscore.evaluate.names import METRIC_LABELS, cohort_title
 from autoscore.report.plots.curves import GUIDE
-from autoscore.report.plots.style import BLUE, FAINT, INK, label_room, new_figure, plain, styled
+from autoscore.report.plots.style import BLUE, FAINT, INK, axes_or_new, label_room, plain, styled
 
 LINE = 0.2  # Inches.
 
@@ -35,14 +35,8 @@ def _numbers(line: _Line, places: int) -> str:
 
 
 def _forest(
-    lines: Sequence[_Line],
-    ax: Axes | None,
-    title: str,
-    guide: float,
-    *,
-    places: int = 3,
-    headed: bool = False,
-) -> Axes:
+    lines: Sequence[_Line], ax: Axes | None, title: str, guide: float, places: int = 3, headed: bool = False
+) -> tuple[Figure, Axes]:
     """Draw the lines from the top down, under their headings if `headed` or if those differ."""
     headed = len({line.heading for line in lines}) > 1 or headed
     texts: list[tuple[float, str, bool]] = []
@@ -55,21 +49,12 @@ def _forest(
             depth += room
         heights.append(texts[-1][0])
     numbers = [_numbers(line, places) for line in lines]
-    if ax is None:
-        left = max(label_room([text]) * (1.12 if bold else 1) for _, text, bold in texts)
-        ax = new_figure(2.6, LINE * (depth + 0.4), left=left, right=label_room(numbers))[1]
+    left = max(label_room([text]) * (1.12 if bold else 1) for _, text, bold in texts)
+    figure, ax = axes_or_new(ax, 2.6, LINE * (depth + 0.4), left=left, right=label_room(numbers))
     beside = ax.get_yaxis_transform()
     for height, text, bold in texts:
-        ax.text(
-            -0.03,
-            height,
-            text,
-            transform=beside,
-            ha="right",
-            va="center",
-            size=8,
-            weight="bold" if bold else None,
-        )
+        weight = "bold" if bold else None
+        ax.text(-0.03, height, text, transform=beside, ha="right", va="center", size=8, weight=weight)
     for height, text in zip(heights, numbers, strict=True):
         ax.text(1.04, height, text, transform=beside, va="center", size=8)
     estimates, lowers, uppers = np.array([line[2:5] for line in lines], np.float64).T
@@ -84,7 +69,7 @@ def _forest(
     ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     ax.spines["left"].set_visible(False)
     ax.grid(axis="x", color=FAINT)
-    return ax
+    return figure, ax
 
 
 def _main(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -99,23 +84,19 @@ def _lines(table: pd.DataFrame, headings: "pd.Series[str]", labels: "pd.Series[s
     return list(map(_Line, headings, labels, *ends, is_card))
 
 
-def _figure(ax: Axes) -> Figure:
-    return cast(Figure, ax.figure)
-
-
 @styled()
 def draw_discrimination(measures: pd.DataFrame, ax: Axes | None = None) -> Figure:
     """Draw each model's discrimination, cohort by cohort or outcome by outcome."""
     table, title = _main(measures)
     headings = table["outcome"] if "outcome" in table else table["cohort"].map(cohort_title).str.capitalize()
-    return _figure(_forest(_lines(table, headings, table["label"]), ax, title, 0.5))
+    return _forest(_lines(table, headings, table["label"]), ax, title, 0.5)[0]
 
 
 @styled()
 def draw_differences(differences: pd.DataFrame, ax: Axes | None = None) -> Figure:
     table, title = _main(differences)
     lines = [line._replace(marked=False) for line in _lines(table, table["cohort"], table["label"])]
-    return _figure(_forest(lines, ax, f"{title}: the card minus each rival", 0))
+    return _forest(lines, ax, f"{title}: the card minus each rival", 0)[0]
 
 
 @styled()
@@ -126,7 +107,7 @@ def draw_subgroups(subgroups: pd.DataFrame, ax: Axes | None = None) -> Figure:
         table = table[table["lower"].notna()]
     counts = zip(table["group"], table["events"], table["n"], strict=True)
     labels = pd.Series([f"{str(group)[:60]} ({events:,}/{size:,})" for group, events, size in counts])
-    return _figure(_forest(_lines(table, table["variable"], labels), ax, title, 0.5, headed=True))
+    return _forest(_lines(table, table["variable"], labels), ax, title, 0.5, headed=True)[0]
 
 
 @styled()
@@ -136,7 +117,7 @@ def draw_ratios(ratios: pd.DataFrame, ax: Axes | None = None) -> Figure:
     reference = ratios["note"] == "reference"
     words = ["reference" if each else "" for each in reference]
     lines = list(map(_Line, ratios["label"], ratios["band"], *ends, ~reference, words))
-    ax = _forest(lines, ax, f"Adjusted {ratios['measure'].iloc[0]}", 1, places=2, headed=True)
+    figure, ax = _forest(lines, ax, f"Adjusted {ratios['measure'].iloc[0]}", 1, places=2, headed=True)
     low, high = np.nanmin([0.8, *ends.ravel()]) / 1.1, np.nanmax([2, *ends.ravel()]) * 1.1
     digits = (1, 2, 5) if high / low < 60 else (1, 3) if high / low < 2000 else (1,)
     powers = range(-12, 13, 1 if high / low < 1e6 else 3)
@@ -145,4 +126,4 @@ def draw_ratios(ratios: pd.DataFrame, ax: Axes | None = None) -> Figure:
     ax.set(xticks=[tick for tick in ticks if low <= tick <= high], xlim=(low, high))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda tick, _: f"{tick:g}"))
     ax.xaxis.set_minor_locator(NullLocator())
-    return _figure(ax)
+    return figure

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -15,20 +14,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from autoscore.card.errors import InputError
 from autoscore.card.risk import Outcome
-from autoscore.report.plots.style import (
-    BLUE,
-    DASHES,
-    FAINT,
-    GREY,
-    INK,
-    MARKERS,
-    label_room,
-    new_figure,
-    plain,
-    series_style,
-    side_legend,
-    styled,
-)
+from autoscore.report.plots import style
+from autoscore.report.plots.style import BLUE, FAINT, GREY, INK, axes_or_new, label_room, plain, styled
 
 _IMPORTANCE = {
     "forest": "Share of the forest's decrease in impurity",
@@ -41,18 +28,10 @@ _PALE = "#b8b8b8"
 _WIDTH, _BARS, _GAP = 3.6, 1.0, 0.3
 
 
-def _canvas(ax: Axes | None, width: float, height: float, **margins: float) -> tuple[Figure, Axes]:
-    if ax is None:
-        return new_figure(width, height, **margins)
-    figure = ax.figure.figure  # A subfigure's `figure` is the whole one.
-    assert isinstance(figure, Figure)
-    return figure, ax
-
-
 def _bars(
     names: Sequence[str], values: Sequence[float], title: str, ax: Axes | None, floor: float = 0
 ) -> tuple[Figure, Axes]:
-    figure, ax = _canvas(ax, 3.4, 0.19 * len(names) + 0.2, left=label_room(names), top=0.3, right=0.4)
+    figure, ax = axes_or_new(ax, 3.4, 0.19 * len(names) + 0.2, left=label_room(names), top=0.3, right=0.4)
     ax.barh(range(len(names)), [value - floor for value in values], left=floor, height=0.68, color=BLUE)
     ax.set_yticks(range(len(names)), names)
     ax.set(ylim=(len(names) - 0.4, -0.6), xlabel=title)
@@ -134,35 +113,18 @@ def parsimony_figure(
     labels = [*(plain(name, 24) for name in references), "Suggested size"]
     own = ax is None
     margins = {"right": label_room(labels) + 0.6, "top": 0.5, "bottom": 0.35 + 0.72 * label_room(names)}
-    figure, ax = _canvas(
+    figure, ax = axes_or_new(
         ax, max(3.6, 0.24 * len(sizes)), 2.6, left=max(0.7, 0.7 * label_room(names[:1])), **margins
     )
     for position, (name, value) in enumerate(references.items()):
-        dashes = DASHES[(position + 1) % (len(DASHES) - 1) + 1]
+        dashes = style.DASHES[(position + 1) % (len(style.DASHES) - 1) + 1]
         ax.axhline(value, color=INK, linewidth=1.1, linestyle=(0, dashes), label=plain(name, 24))
     for position, (method, path) in enumerate(paths.items()):
-        style = series_style(position)
-        ax.plot(
-            path["n_variables"],
-            path["estimate"],
-            marker=MARKERS[position],
-            label=method.capitalize(),
-            **style,
-        )
-        ax.fill_between(
-            path["n_variables"], path["lower"], path["upper"], color=style["color"], alpha=0.13, linewidth=0
-        )
-    marked = table[table["suggested"]]
-    ax.plot(
-        marked["n_variables"],
-        marked["estimate"],
-        "o",
-        label=labels[-1],
-        ms=11,
-        mfc="none",
-        color=INK,
-        zorder=4,
-    )
+        line, at = style.series_style(position), path["n_variables"]
+        ax.plot(at, path["estimate"], marker=style.MARKERS[position], label=method.capitalize(), **line)
+        ax.fill_between(at, path["lower"], path["upper"], color=line["color"], alpha=0.13, linewidth=0)
+    at, suggested = table.loc[table["suggested"], ["n_variables", "estimate"]].to_numpy().T
+    ax.plot(at, suggested, "o", label=labels[-1], ms=11, mfc="none", color=INK, zorder=4)
     if chosen is not None and chosen in sizes:
         ax.axvspan(chosen - 0.22, chosen + 0.22, color=FAINT, linewidth=0, zorder=0, label="This card's size")
     ax.set_xticks(sizes, names, rotation=45, ha="right", rotation_mode="anchor")
@@ -173,7 +135,7 @@ def parsimony_figure(
     counts.set_xlabel("Number of variables")
     ax.grid(axis="y")
     if own:
-        side_legend(ax, *ax.get_legend_handles_labels())
+        style.side_legend(ax, *ax.get_legend_handles_labels())
     else:
         ax.legend(loc="lower right")
     return figure
@@ -184,28 +146,24 @@ def selection_figure(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
     """Draw how often each variable was chosen."""
     shown = table[table["on_card"] | ((table["times"] > 0) & (table.index < _MOST_SELECTED))]
     labels = [plain(label, lines=1) for label in shown["label"]]
-    figure, ax = _canvas(ax, 3.0, 0.2 * len(shown) + 0.15, left=label_room(labels), right=1.75)
+    figure, ax = axes_or_new(ax, 3.0, 0.2 * len(shown) + 0.15, left=label_room(labels), right=1.75)
     colours = [BLUE if on_card else _PALE for on_card in shown["on_card"]]
     bars = ax.barh(range(len(shown)), shown["share"], 0.68, color=colours)
-    ax.bar_label(
-        bars,
-        [f"{share:.0%}" if share >= 0.01 or not share else "<1%" for share in shown["share"]],
-        padding=3,
-        fontsize=7.5,
-    )
+    shares = ["<1%" if 0 < share < 0.01 else f"{share:.0%}" for share in shown["share"]]
+    ax.bar_label(bars, shares, padding=3, fontsize=7.5)
     ax.set_yticks(range(len(shown)), labels)
     ax.set(xlim=(0, 1.12), ylim=(len(shown) - 0.4, -0.6), xlabel="Bootstrap cards that chose the variable")
     ax.set_xticks([0, 0.25, 0.5, 0.75, 1])
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.tick_params(axis="y", length=0)
-    side_legend(ax, [Patch(color=BLUE), Patch(color=_PALE)], ["On the card", "Not on the card"])
+    style.side_legend(ax, [Patch(color=BLUE), Patch(color=_PALE)], ["On the card", "Not on the card"])
     return figure
 
 
 @styled()
 def instability_figure(table: pd.DataFrame, *, outcome: Outcome, ax: Axes | None = None) -> Figure:
     """Draw the risks that the bootstrap cards gave to patients, against the risk that the card gives them."""
-    figure, ax = _canvas(ax, 2.9, 2.9, right=1.9, top=0.15 if outcome.kind == "binary" else 0.35)
+    figure, ax = axes_or_new(ax, 2.9, 2.9, right=1.9, top=0.15 if outcome.kind == "binary" else 0.35)
     risk, top = table["risk"], min(1, 1.05 * max(table["p97.5"].max(), table["risk"].max()))
     wide = ax.fill_between(risk, table["p2.5"], table["p97.5"], color=BLUE, alpha=0.15, linewidth=0)
     narrow = ax.fill_between(risk, table["p25"], table["p75"], color=BLUE, alpha=0.3, linewidth=0)
@@ -216,7 +174,7 @@ def instability_figure(table: pd.DataFrame, *, outcome: Outcome, ax: Axes | None
         ax.set_title(plain(outcome.risk_headings[-1], 50, 1))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.2 else None))
-    side_legend(ax, [median, narrow, wide, same], ["Median", "Middle 50%", "Middle 95%", "No change"])
+    style.side_legend(ax, [median, narrow, wide, same], ["Median", "Middle 50%", "Middle 95%", "No change"])
     return figure
 
 
@@ -228,7 +186,7 @@ def attribution_figure(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure
     groups = [group for _, group in table.groupby("variable", sort=False)][:_MOST_ATTRIBUTED]
     labels = [plain(group["label"].iloc[0], lines=1) for group in groups]
     height, left = 0.3 * len(groups) + 0.1, label_room(labels)
-    figure, bars = new_figure(_BARS, height, left=left, right=_GAP + _WIDTH + 0.3, top=0.45)
+    figure, bars = style.new_figure(_BARS, height, left=left, right=_GAP + _WIDTH + 0.3, top=0.45)
     box = bars.get_position()
     ax = figure.add_axes(
         (box.x0 + box.width * (_BARS + _GAP) / _BARS, box.y0, box.width * _WIDTH / _BARS, box.height)
@@ -242,21 +200,16 @@ def attribution_figure(table: pd.DataFrame, *, ax: Axes | None = None) -> Figure
     ax.hlines(rows, 0, 1, FAINT, linewidth=0.6, transform=ax.get_yaxis_transform(), zorder=0)
     shades = colormaps["cividis"]
     for row, group in enumerate(groups):
-        gaps, numbers = group["band"] == "not recorded", group["place"].notna()
-        levels = group[~gaps & ~numbers]
-        colours = shades(group["place"][numbers].to_numpy(float))
-        ax.scatter(
-            group["mean"][numbers], np.full(numbers.sum(), row), 26, colours, edgecolors=INK, linewidths=0.3
-        )
-        ax.plot(
-            levels["mean"], np.full(len(levels), row), "D", color="white", markeredgecolor=INK, markersize=3.5
-        )
-        ax.plot(group["mean"][gaps], np.full(gaps.sum(), row), "x", color=INK)
-        if len(levels):
-            top = levels.iloc[int(levels["mean"].argmax())]
-            name = plain(top["band"], 18, 1)
+        group = group.assign(row=row)
+        gaps, numbers = group[group["band"] == "not recorded"], group.dropna(subset="place")
+        levels = group.drop(index=gaps.index.union(numbers.index))
+        colours = shades(numbers["place"].to_numpy(float))
+        ax.scatter(numbers["mean"], numbers["row"], 26, colours, edgecolors=INK, linewidths=0.3)
+        ax.plot(levels["mean"], levels["row"], "D", color="white", markeredgecolor=INK, markersize=3.5)
+        ax.plot(gaps["mean"], gaps["row"], "x", color=INK)
+        for name, mean in levels.nlargest(1, "mean")[["band", "mean"]].to_numpy():
             ax.annotate(
-                name, (top["mean"], row), (0, 4.5), textcoords="offset points", fontsize=6.5, ha="center"
+                plain(name, 18, 1), (mean, row), (0, 4.5), textcoords="offset points", size=6.5, ha="center"
             )
     ax.set(yticks=[], xlabel="Mean SHAP value (to the right is more risk)")
     ax.margins(x=0.1)

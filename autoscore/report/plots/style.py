@@ -90,6 +90,11 @@ def new_figure(
     return figure, figure.add_axes((left / across, bottom / down, width / across, height / down))
 
 
+def axes_or_new(ax: Axes | None, width: float, height: float, **margins: float) -> tuple[Figure, Axes]:
+    """Return the user's axes with their figure, or else new ones."""
+    return new_figure(width, height, **margins) if ax is None else (ax.figure.figure, ax)
+
+
 def series_style(position: int) -> dict[str, Any]:
     """Return the line of one series; the first, which is the card, stands out."""
     dashes = DASHES[(position - 1) % (len(DASHES) - 1) + 1]

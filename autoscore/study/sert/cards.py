@@ -1,11 +1,11 @@
 """The study behind each SERT card, and the making of the cards."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from joblib import Parallel, delayed, parallel_config
 
@@ -17,16 +17,8 @@ from autoscore.regression.parallel import n_threads
 from autoscore.report.sert import SertCard
 from autoscore.study.cohort import StudyTable
 from autoscore.study.progress import Progress, StudyStage, announcer
-from autoscore.study.sert.plan import (
-    Plan,
-    StagePlan,
-    check_periods,
-    development_rows,
-    later_periods,
-    split_in_words,
-    superseded,
-    triage_order,
-)
+from autoscore.study.sert import plan as planning
+from autoscore.study.sert.plan import Plan, StagePlan
 from autoscore.study.settings import Study
 from autoscore.study.stages import run_study
 
@@ -68,24 +60,20 @@ def make_cards(tasks: deque[Task], to: Destination | None, progress: Progress) -
     places = [to and to.within(task.card.folder) for task in tasks]
     announce = announcer(progress, StudyStage.DERIVE)
     announce(f"Deriving and testing {len(sizes)} card(s)", 0, len(sizes))
-    if workers > 1:
-        made = _side_by_side([delayed(_make)(tasks.popleft(), place) for place in places], workers)
-    else:
-        made = (_make(tasks.popleft(), place) for place in places)
+    calls = (delayed(_make)(tasks.popleft(), place) for place in places)
     cards = []
-    with closing(made):  # A cancelled job must stop its workers before their folders are removed.
+    # Without `max_nbytes=None`, joblib would pass patients' rows through temporary files.
+    # Closing stops a cancelled job's workers before their folders are removed.
+    with (
+        parallel_config("loky", n_jobs=max(workers, 1), inner_max_num_threads=1, max_nbytes=None),
+        closing(Parallel(return_as="generator", batch_size=1)(calls)) as made,
+    ):
         for card in made:
             cards.append(card)
             if card.results:
                 done = sum(each.results is not None for each in cards)
                 announce(f"Made {card.results.title}", done, len(sizes))
     return tuple(cards)
-
-
-def _side_by_side(calls: list[Any], workers: int) -> Generator[SertCard, None, None]:
-    # Without `max_nbytes=None`, joblib would pass patients' rows through temporary files.
-    with parallel_config("loky", n_jobs=workers, inner_max_num_threads=1, max_nbytes=None):
-        yield from Parallel(return_as="generator", batch_size=1)(calls)
 
 
 def _make(task: Task, to: Destination | None) -> SertCard:
@@ -124,7 +112,7 @@ class Designer:
                 continue
             outcomes, study = rows.table[card.column], self._study(card, stage, rows)
             card = replace(card, visits=int(outcomes.count()), events=int(outcomes.sum()))
-            found = development_rows(self.plan, study, rows.table)
+            found = planning.development_rows(self.plan, study, rows.table)
             if isinstance(found, str):
                 yield Task(replace(card, skipped=found))
             else:
@@ -135,18 +123,18 @@ class Designer:
         declared = rows.dictionary.declared.items()
         held = {name: each.holds or measurement_named(name, each.label or "") for name, each in declared}
         held = {name: key for name, key in held.items() if key and name not in barred}
-        return [*barred, *superseded(rows.table, held, development)]
+        return [*barred, *planning.superseded(rows.table, held, development)]
 
     def _choose_periods(self, rows: StudyTable) -> None:
         starts = self.study.split.test_from
         if starts and not rows.date:
             raise InputError("These tables have no true dates or periods to split by. Leave out `test_from`.")
         if rows.date:
-            check_periods(starts, rows.table[rows.date])
-            starts = tuple(sorted(set(starts))) or later_periods(rows.table[rows.date])
+            planning.check_periods(starts, rows.table[rows.date])
+            starts = tuple(sorted(set(starts))) or planning.later_periods(rows.table[rows.date])
         split = self.study.split.replace(test_from=starts)
         self.study = self.study.replace(split=split, date=rows.date if starts else None)
-        self.split = split_in_words(self.study)
+        self.split = planning.split_in_words(self.study)
 
     def _order_triage(self, rows: StudyTable) -> None:
         """The triage class is a rival, and never a predictor."""
@@ -156,7 +144,7 @@ class Designer:
             # This refuses an unlisted class before any card is fitted.
             column_prediction(rows.table, TRIAGE, given)
             return
-        if TRIAGE in rows.table and (order := triage_order(rows.table[TRIAGE])):
+        if TRIAGE in rows.table and (order := planning.triage_order(rows.table[TRIAGE])):
             self.study = self.study.replace(rivals=self.study.rivals.replace(columns={TRIAGE: order}))
             return
         why = "the tables do not record it."

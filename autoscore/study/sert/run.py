@@ -1,7 +1,7 @@
 """SERT: from a hospital's raw tables to a card for each stage and outcome."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from autoscore.cohort.layout import SHIPPED
 from autoscore.data.files.writing import write_csv
 from autoscore.export.calculator import StageCards, calculator
 from autoscore.export.paper import paper_card
-from autoscore.report.sert import SertCard, SertResults, index_page
+from autoscore.report.sert import SertResults, index_page
 from autoscore.study.cohort import ARRIVAL, PATIENT, build_cohort
 from autoscore.study.outputs import StrPath, output_folder
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
@@ -109,28 +109,29 @@ def run_sert(
         tasks, variables = designer.tasks(), cohort.variables(cohort.stages[-1])
     # The database is closed first, as it takes more memory than all the stages' rows.
     cards = make_cards(tasks, to, progress)
-    findings = (*_foremost(cards), *designer.findings, *cohort.findings)
+    decisions = (each for card in cards if card.results for each in card.results.findings if each.reversed_by)
+    findings = (*decisions, *designer.findings, *cohort.findings)
     results = SertResults(cohort.layout.name, designer.split, cards, cohort.flow, variables, findings)
     if to:
         announcer(progress, StudyStage.REPORT)("Writing the index, the printable set and the calculator")
-        return _write_set(to.draft, results)
+        return write_set(to.draft, results)
     return results
 
 
-def _foremost(cards: Sequence[SertCard]) -> Iterator[Finding]:
-    """Yield what a reader of the whole set must know of its cards."""
-    for results in filter(None, (each.results for each in cards)):
-        yield from (each for each in results.findings if each.reversed_by)
-        if results.warning:
-            message = (
-                f"{results.title} is left out of the printable set and the calculator. {results.warning}"
-            )
-            yield Finding("not_offered", "", message, concern=True)
-
-
-def _write_set(folder: Path, results: SertResults) -> SertResults:
+def write_set(folder: Path, results: SertResults) -> SertResults:
     """Write what shows the cards together. Returns the results as reported."""
     folder.mkdir(exist_ok=True)
+    left_out = (
+        Finding(
+            "not_offered",
+            "",
+            f"{each.title} is left out of the printable set and the calculator. {each.warning}",
+            True,
+        )
+        for each in results.built.values()
+        if each.warning
+    )
+    results = replace(results, findings=(*left_out, *results.findings))
     stages = [
         StageCards(title, cards)
         for title, members in results.stages.items()
