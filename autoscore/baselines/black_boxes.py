@@ -1,7 +1,7 @@
 """The models that a card is measured against: fitting one, choosing its settings, and its SHAP values."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, pairwise
@@ -15,16 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from autoscore.baselines.extras import need
 from autoscore.baselines.learners import Learner, Ranges, find_learner
-from autoscore.baselines.training import (
-    LARGE,
-    ColumnLevels,
-    Fold,
-    Model,
-    Settings,
-    TooFewPatients,
-    Training,
-    n_rows,
-)
+from autoscore.baselines.training import LARGE, Fold, Model, Settings, TooFewPatients, Training, n_rows
 from autoscore.card.cells import Floats, number_text
 from autoscore.card.errors import InputError
 from autoscore.data.columns import Column, LevelColumn
@@ -54,11 +45,9 @@ class BlackBox:
     held_out: Floats | None
     _models: Sequence[Model]
     _risks: Callable[[Floats], Floats]
-    _column_levels: ColumnLevels
 
     def predict(self, columns: Sequence[Column]) -> Prediction:
         """Predict other rows, read as the development columns were (see `read_like`)."""
-        columns = self._column_levels.arranged(columns)
         score = np.empty(n_rows(columns))
         with _threads(len(score)):
             for start in range(0, len(score), _ROWS_AT_ONCE):
@@ -71,7 +60,6 @@ class BlackBox:
         """Return exact SHAP values: a column per variable, adding up to each row's score less a constant."""
         if self._models[0].parts is None:
             raise InputError(f"{self.label} gives no exact SHAP values. Use lightgbm or xgboost.")
-        columns = self._column_levels.arranged(columns)
         values = {column.name: np.zeros(n_rows(columns)) for column in columns}
         with _threads(n_rows(columns)):
             for parts in filter(None, (model.parts for model in self._models)):
@@ -97,9 +85,7 @@ def fit_black_box(
     patient's rows together.
     """
     learner = find_learner(model, observed.outcome)
-    if isotonic and observed.outcome.kind != "binary":
-        raise InputError("Isotonic calibration takes only a binary outcome. Leave it out.")
-    training = Training.of(columns, observed, patients=patients, weights=weights, seed=seed)
+    training = Training.of(columns, observed, patients, weights, seed)
     if not training.learnable:
         raise TooFewPatients(f"{learner.label} needs an outcome and at least one predictor that vary.")
     rescaled = not learner.gives_predictor and not _gives_risks(learner, observed)
@@ -122,9 +108,7 @@ def fit_black_box(
         held_out, weighed = np.full(len(weights), np.nan), held_out
         held_out[weights > 0] = weighed
     note = _note(learner, training, len(models), tuned, isotonic)
-    return BlackBox(
-        learner.name, learner.label, note, settings, held_out, models, risks, ColumnLevels(columns)
-    )
+    return BlackBox(learner.name, learner.label, note, settings, held_out, models, risks)
 
 
 def _gives_risks(learner: Learner, observed: Observed) -> bool:
@@ -142,33 +126,31 @@ def _calibrated(training: Training, held_out: Floats, isotonic: bool) -> Callabl
 
         # No number of patients shows that a risk is exactly 0 or 1.
         least = 0.5 / len(scores)
-        curve = IsotonicRegression(y_min=least, y_max=1 - least).fit(
-            scores, rows.observed.event, rows.weights
-        )
-        return lambda score: np.interp(score, curve.X_thresholds_, curve.y_thresholds_)[:, None]
+        curve = IsotonicRegression(y_min=least, y_max=1 - least, out_of_bounds="clip")
+        curve.fit(scores, rows.observed.event, rows.weights)
+        return lambda score: curve.predict(score)[:, None]
     return risk_curve(scores, rows.likelihood).risks
 
 
 def _note(learner: Learner, training: Training, n_fits: int, trials: int, isotonic: bool) -> str:
     held_out = "held-out rows" if training.patients is None else "held-out patients"
-    steps = [
-        f"Fitted on {len(training.columns):,} variable{'s' * (len(training.columns) > 1)}, gaps included",
-        learner.stops_early and f"stopped early on {held_out}",
-        n_fits > 1 and f"the mean of {n_fits} such fits",
-        trials and f"tuned by {trials} Optuna trials",
-        isotonic and f"calibrated by isotonic regression on {held_out}",
-    ]
-    return "; ".join(step for step in steps if isinstance(step, str)) + "."
+    steps = {
+        f"Fitted on {len(training.columns):,} variable{'s' * (len(training.columns) > 1)}, gaps included": True,
+        f"stopped early on {held_out}": learner.stops_early,
+        f"the mean of {n_fits} such fits": n_fits > 1,
+        f"tuned by {trials} Optuna trials": trials > 0,
+        f"calibrated by isotonic regression on {held_out}": isotonic,
+    }
+    return "; ".join(step for step, taken in steps.items() if taken) + "."
 
 
-def _threads(rows: int) -> AbstractContextManager[object]:
+@contextmanager
+def _threads(rows: int) -> Iterator[None]:
     """Keep BLAS to one thread, as its sums depend on their number; small trees are quicker on one too."""
     import sklearn.ensemble  # noqa: F401  A library's threads can be limited only once it is loaded.
 
-    limits: AbstractContextManager[object] = threadpool_limits(
-        {"blas": 1, "openmp": 1 if rows < LARGE else None}
-    )
-    return limits
+    with threadpool_limits({"blas": 1, "openmp": 1 if rows < LARGE else None}):
+        yield
 
 
 @dataclass(frozen=True, eq=False)

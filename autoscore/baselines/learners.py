@@ -12,7 +12,7 @@ from scipy.special import logit
 from autoscore.baselines import boosters
 from autoscore.baselines.extras import need
 from autoscore.baselines.splines import fit_splines
-from autoscore.baselines.training import DenseFeatures, Model, Settings, TooFewPatients, Training
+from autoscore.baselines.training import Model, Settings, TooFewPatients, Training, dense_features
 from autoscore.card.cells import Floats
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.risk import Outcome
@@ -53,7 +53,7 @@ def fit_estimator(estimator: Any, training: Training) -> Model:
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.utils.validation import has_fit_parameter
 
-    features = DenseFeatures(training.columns)
+    matrix = dense_features(training.columns)
     y, weights = training.target(of=training)
     fitted = clone(estimator)
     unseeded = [key for key, value in fitted.get_params().items() if "random_state" in key and value is None]
@@ -64,12 +64,12 @@ def fit_estimator(estimator: Any, training: Training) -> Model:
         warnings.simplefilter("ignore", ConvergenceWarning)
         labels = y.astype(int) if training.observed.outcome.kind == "binary" else y
         options = {} if weights is None else {"sample_weight": weights}
-        fitted.fit(features.matrix(training.columns), labels, **options)
+        fitted.fit(matrix(training.columns), labels, **options)
     if hasattr(fitted, "estimators_") and hasattr(fitted, "n_jobs"):
         fitted.n_jobs = None  # Threads would add up the trees in a varying order.
 
     def score(columns: Sequence[Column]) -> Floats:
-        x = features.matrix(columns)
+        x = matrix(columns)
         if hasattr(fitted, "predict_proba"):
             return np.asarray(logit(np.clip(fitted.predict_proba(x)[:, -1].astype(float), 1e-6, 1 - 1e-6)))
         values = np.asarray(getattr(fitted, "decision_function", fitted.predict)(x), np.float64)
@@ -136,8 +136,8 @@ def fit_mlp(training: Training, held_out: Training, settings: Settings) -> Model
     from sklearn.metrics import log_loss
     from sklearn.neural_network import MLPClassifier
 
-    features = DenseFeatures(training.columns)
-    x, x_val = features.matrix(training.columns), features.matrix(held_out.columns)
+    matrix = dense_features(training.columns)
+    x, x_val = matrix(training.columns), matrix(held_out.columns)
     network = MLPClassifier(
         (settings["width"], settings["width"] // 2),
         alpha=settings["alpha"],
@@ -154,28 +154,15 @@ def fit_mlp(training: Training, held_out: Training, settings: Settings) -> Model
             break
 
     def score(columns: Sequence[Column]) -> Floats:
-        risk = best.predict_proba(features.matrix(columns))[:, 1].astype(np.float64)
+        risk = best.predict_proba(matrix(columns))[:, 1].astype(np.float64)
         return np.asarray(logit(risk.clip(1e-7, 1 - 1e-7)))
 
     return Model(score)
 
 
 def _booster(name: str, label: str, fit: Fit, library: str = "") -> Learner:
-    ranges = {
-        "learning_rate": (0.02, 0.2),
-        "leaves": (4, 64),
-        "leaf_rows": (2, 300),
-        "ridge": (0.1, 300.0),
-        "feature_share": (0.1, 1.0),
-    }
     return Learner(
-        name,
-        label,
-        fit,
-        lambda rows: [boosters.tree_settings(rows)],
-        ranges,
-        stops_early=True,
-        library=library,
+        name, label, fit, boosters.usual_settings, boosters.RANGES, stops_early=True, library=library
     )
 
 
@@ -195,12 +182,7 @@ LEARNERS = {
     learner.name: learner
     for learner in (
         _booster("gradient_boosting", "Gradient boosting", boosters.fit_gradient_boosting),
-        Learner(
-            "spline_logistic",
-            "Spline logistic regression",
-            lambda rows, *_: fit_splines(rows),
-            gives_predictor=True,
-        ),
+        Learner("spline_logistic", "Spline logistic regression", fit_splines, gives_predictor=True),
         _estimator(
             "random_forest",
             "Random forest",

@@ -15,7 +15,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse import block_diag
 from scipy.sparse.linalg import LinearOperator, cg
 
-from autoscore.baselines.training import MOST_LEVELS, Model, Training, common_levels, varies
+from autoscore.baselines.training import MOST_LEVELS, Model, Settings, Training, common_levels, varies
 from autoscore.card.cells import Floats
 from autoscore.data.columns import Column, LevelColumn
 from autoscore.regression.likelihood import Derivatives, Likelihood
@@ -139,7 +139,7 @@ class _SplineDesign:
         return hessian
 
 
-def fit_splines(training: Training) -> Model:
+def fit_splines(training: Training, held_out: Training, settings: Settings) -> Model:
     """Fit logistic, proportional-odds or Cox regression, as the outcome's kind requires."""
     terms = [_term(at, column) for at, column in enumerate(training.columns) if varies(column)]
     design = _SplineDesign(terms, training.columns)
@@ -151,12 +151,7 @@ def fit_splines(training: Training) -> Model:
         pairs = zip(terms, effects, strict=True)
         return {columns[term.position].name: effect[term.codes(columns)] for term, effect in pairs}
 
-    def score(columns: Sequence[Column]) -> Floats:
-        return np.asarray(
-            sum(effect[term.codes(columns)] for term, effect in zip(terms, effects, strict=True))
-        )
-
-    return Model(score, parts)
+    return Model(lambda columns: np.asarray(sum(parts(columns).values())), parts)
 
 
 def _solve(design: _SplineDesign, likelihood: Likelihood, pools: Sequence[NDArray[np.intp]]) -> Floats:

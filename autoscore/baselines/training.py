@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoscore.card.cells import Floats
-from autoscore.card.errors import InputError, listing
+from autoscore.card.errors import InputError
 from autoscore.data.columns import Column, LevelColumn, NumericColumn, Rows
+from autoscore.data.dataset import Dataset
 from autoscore.data.outcomes import Observed, Survival
 from autoscore.data.splits import folds, patient_codes
 from autoscore.evaluate.targets import FollowUp
@@ -31,39 +32,18 @@ class TooFewPatients(InputError):
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
-    """Predictors and outcome. `weights`, if any, average 1."""
+class Training(Dataset):
+    """A dataset, with the seed for its folds and fits."""
 
-    columns: Sequence[Column]
-    observed: Observed
-    weights: Floats | None = None
-    patients: NDArray[Any] | None = None
     seed: int = 0
 
     @classmethod
     def of(
-        cls,
-        columns: Sequence[Column],
-        observed: Observed,
-        *,
-        patients: Any = None,
-        weights: Floats | None = None,
-        seed: int = 0,
+        cls, columns: Sequence[Column], observed: Observed, patients: Any, weights: Floats | None, seed: int
     ) -> Self:
         """Take identifiers of any type, and weights on any scale. Rows that weigh nothing are dropped."""
-        training = cls(
-            columns, observed, weights, None if patients is None else patient_codes(patients), seed
-        )
-        if weights is None:
-            return training
-        kept = weights > 0
-        if not kept.any():
-            raise InputError("Every weight is 0. Give weights above 0, or none.")
-        training = replace(training, weights=weights / weights[kept].mean())
-        return training if kept.all() else training.take(kept)
-
-    def __len__(self) -> int:
-        return len(self.observed)
+        numbers = None if patients is None else patient_codes(patients)
+        return cls(tuple(columns), observed, patients=numbers, weights=weights, seed=seed).weighted()
 
     @property
     def likelihood(self) -> Likelihood:
@@ -84,15 +64,6 @@ class Training:
         nelson_aalen = np.cumsum(follow_up.events / follow_up.at_risk)
         expected = np.maximum(np.interp(of.observed.time, follow_up.times, nelson_aalen), 1 / len(self))
         return of.observed.event / expected, expected if of.weights is None else expected * of.weights
-
-    def take(self, rows: Rows) -> Self:
-        return replace(
-            self,
-            columns=[column.take(rows) for column in self.columns],
-            observed=self.observed.take(rows),
-            weights=None if self.weights is None else self.weights[rows],
-            patients=None if self.patients is None else self.patients[rows],
-        )
 
     def scored(self, scores: Floats) -> tuple[Self, Floats]:
         """Return the rows that have a held-out score, without their columns, and those scores."""
@@ -133,77 +104,33 @@ def common_levels(column: LevelColumn, most: int) -> NDArray[np.intp]:
     return codes
 
 
-class ColumnLevels:
-    """The names and levels of the development columns, which other rows must share."""
+def dense_features(columns: Sequence[Column]) -> Callable[[Sequence[Column]], NDArray[np.float32]]:
+    """Return a function from rows like these to a matrix that has no gaps."""
+    encoders = {at: _encoder(column) for at, column in enumerate(columns) if varies(column)}
 
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._levels = {column.name: getattr(column, "levels", None) for column in columns}
+    def matrix(given: Sequence[Column]) -> NDArray[np.float32]:
+        features = [feature for at, encode in encoders.items() for feature in encode(given[at])]
+        return np.stack(features or [np.zeros(n_rows(given))], axis=1, dtype=np.float32)
 
-    def arranged(self, columns: Sequence[Column]) -> list[Column]:
-        given = ColumnLevels(columns)._levels
-        if odd := [name for name, levels in self._levels.items() if given.get(name, ()) != levels]:
-            raise InputError(f"The model needs {listing(odd)}, read as they were in development.")
-        by_name = {column.name: column for column in columns}
-        return [by_name[name] for name in self._levels]
+    return matrix
 
 
-class TreeFeatures:
-    """One feature per column, with NaN in numeric gaps, for boosters."""
-
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self.positions = [at for at, column in enumerate(columns) if varies(column)]
-        used = [columns[at] for at in self.positions]
-        self.names = [column.name for column in used]
-        self._codes = [_tree_codes(column) if isinstance(column, LevelColumn) else None for column in used]
-        self.categorical = [bool(codes is not None and np.nanmax(codes) > 1) for codes in self._codes]
-
-    def matrix(self, columns: Sequence[Column]) -> NDArray[np.float32]:
-        matrix = np.empty((n_rows(columns), len(self.positions)), np.float32, order="F")
-        for at, (position, codes) in enumerate(zip(self.positions, self._codes, strict=True)):
-            column = columns[position]
-            values = column.values if isinstance(column, NumericColumn) else np.asarray(codes)[column.codes]
-            matrix[:, at] = np.clip(values, -1e30, 1e30)
-        return matrix
-
-
-def _tree_codes(column: LevelColumn) -> Floats:
-    codes = common_levels(column, MOST_LEVELS)
-    pooled = codes == codes.max()
-    seen = np.zeros(len(codes), bool)
-    seen[column.codes] = True
-    return np.where(pooled & ~seen, np.nan, codes)
-
-
-class DenseFeatures:
-    """Standardised numbers with gaps at the median, and an indicator for each gap and common level."""
-
-    def __init__(self, columns: Sequence[Column]) -> None:
-        self._rules = {at: _dense_rule(column) for at, column in enumerate(columns) if varies(column)}
-
-    def matrix(self, columns: Sequence[Column]) -> NDArray[np.float32]:
-        features: list[NDArray[Any]] = [] if self._rules else [np.zeros(n_rows(columns))]
-        for at, rule in self._rules.items():
-            column = columns[at]
-            if isinstance(column, LevelColumn):
-                codes = rule[column.codes]
-                features += [codes == code for code in range(rule.max() + 1)]
-                continue
-            low, high, median, spread, has_gaps = rule
-            standard = (np.clip(column.values, low, high) - median) / spread
-            features.append(np.nan_to_num(standard).astype(np.float32))
-            features += [np.isnan(standard)] if has_gaps else []
-        return np.stack(features, axis=1, dtype=np.float32)
-
-
-def _dense_rule(column: Column) -> NDArray[Any]:
+def _encoder(column: Column) -> Callable[[Any], list[NDArray[Any]]]:
+    """Give each common level an indicator. Standardise a number, with gaps at its median and marked."""
     if isinstance(column, LevelColumn):
-        return common_levels(column, MOST_INDICATORS)
+        codes = common_levels(column, MOST_INDICATORS)
+        return lambda given: list(codes[given.codes] == np.arange(codes.max() + 1)[:, None])
     known = column.values[~np.isnan(column.values)]
     low, median, high = np.quantile(known, [0.001, 0.5, 0.999])
-    low, high = (low, high) if low < high else (known.min(), known.max())
-    return np.array(
-        [low, high, median, np.clip(known, low, high).std() or 1, len(known) < len(column.values)]
-    )
+    if low == high:
+        low, high = known.min(), known.max()
+    spread, has_gaps = np.clip(known, low, high).std() or 1, len(known) < len(column.values)
+
+    def encode(given: NumericColumn) -> list[NDArray[Any]]:
+        standard = np.nan_to_num((np.clip(given.values, low, high) - median) / spread).astype(np.float32)
+        return [standard, np.isnan(given.values)] if has_gaps else [standard]
+
+    return encode
 
 
 def n_rows(columns: Sequence[Column]) -> int:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from autoscore.card.errors import Finding, InputError
 from autoscore.cohort.dictionary import Dictionary
@@ -57,13 +58,10 @@ class StudyTable:
             cohort.findings,
         )
 
-    def observations(self, rows: Positions) -> pd.DataFrame:
-        """Return these visits' sets of vital signs as the LSTM takes them; `row` is a position in `rows`."""
+    def observations(self, rows: Positions) -> NDArray[np.float32]:
+        """Return these visits' sets of vital signs, as the LSTM takes them."""
         assert self.sequences
-        lengths = self.sequences.lengths[rows]
-        row, step = np.nonzero(np.arange(self.sequences.values.shape[1]) < lengths[:, None])
-        sets = pd.DataFrame(self.sequences.values[rows[row], step], columns=self.sequences.names)
-        return sets.assign(row=row, hours=-sets["hours_before"]).drop(columns="hours_before")
+        return self.sequences.values[rows]
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from autoscore.baselines.learners import LEARNERS
 from autoscore.data.columns import LevelColumn, NumericColumn
 from autoscore.data.outcomes import Binary
 from autoscore.evaluate.discrimination import discrimination
+from autoscore.study.rivals import Rivals
 from tests.baselines.patients import KINDS, simulate, take
 
 DEFAULTS = ("gradient_boosting", "spline_logistic")
@@ -121,7 +122,7 @@ def test_weights_restore_the_population_risk(model):
 
 
 @pytest.mark.parametrize("model", DEFAULTS)
-def test_a_score_depends_on_neither_threads_nor_the_batch_nor_column_order(model, monkeypatch, refused):
+def test_a_score_depends_on_neither_threads_nor_the_batch(model, monkeypatch):
     columns, observed, _, _ = simulate(600)
     monkeypatch.setattr(black_boxes, "LARGE", 0)
     monkeypatch.setattr(boosters, "MOST_ROUNDS", 3)
@@ -131,12 +132,8 @@ def test_a_score_depends_on_neither_threads_nor_the_batch_nor_column_order(model
         with threadpool_limits(threads):
             boxes.append(fit_black_box(model, columns, observed))
     scores = boxes[0].predict(columns).score
-    np.testing.assert_array_equal(boxes[1].predict(columns[::-1]).score, scores)
+    np.testing.assert_array_equal(boxes[1].predict(columns).score, scores)
     assert boxes[0].predict(take(columns, [411])).score == scores[411]
-    with refused():
-        boxes[0].predict(
-            [*columns[:2], replace(columns[2], levels=("car", "walked", "ambulance")), columns[3]]
-        )
 
 
 def test_rows_that_weigh_nothing_change_nothing():
@@ -218,9 +215,8 @@ def test_shap_summaries_leave_out_a_level_of_few_patients():
     [
         ("light_gbm", "binary", {}),
         ("lasso", "ordinal", {}),
-        ("gradient_boosting", "survival", {"isotonic": True}),
         (GaussianNB, "binary", {}),
-        (KNeighborsClassifier(), "binary", {"weights": np.ones(50)}),
+        (KNeighborsClassifier(), "binary", {"weights": np.arange(1.0, 51)}),
     ],
 )
 def test_mistakes_are_named(model, kind, options, refused):
@@ -232,3 +228,8 @@ def test_a_missing_extra_gives_its_command(monkeypatch, refused):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     with refused():
         fit_black_box("lightgbm", *simulate(50)[:2])
+
+
+def test_isotonic_calibration_takes_only_a_binary_outcome(refused):
+    with refused():
+        Rivals(isotonic=True).check(simulate(50, "survival")[1].outcome)
