@@ -4,14 +4,15 @@ Each period is tested alone and pooled with the periods before it, so that small
 evidence. Arrays of results have a row for each of `WIDTHS` and a column for each period.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from math import floor, log10
 from statistics import NormalDist
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+from scipy.special import rel_entr
 
 from autoscore.card.cells import Floats, Mask
 from autoscore.data.privacy import can_show
@@ -28,7 +29,6 @@ KINDS: dict[Kind, str] = {
 
 _FEWEST_EARLY = 500
 _LONGEST_SPAN_IN_DAYS: dict[Unit, int] = {"day": 35, "week": 550, "month": 2200}
-_CODES = {"day": "D", "month": "M", "year": "Y"}
 WIDTHS = (1, 2, 4, 8)
 # The least shift worth an alert, in standard deviations of the reference or, for a share, as Cohen's h.
 LEAST_SHIFT = 0.15
@@ -72,6 +72,9 @@ class Calendar:
         enough = int(np.searchsorted(self.sums().cumsum(), _FEWEST_EARLY)) + 1
         return max(1, len(self) // 6, min(enough, len(self) // 2))
 
+    def visits_of(self, periods: Iterable[int]) -> Mask:
+        return np.isin(np.arange(len(self)), list(periods))[self.period]
+
     def span(self, first: int, last: int) -> str:
         """Name a run of periods, both ends included."""
         prefix = "" if self.unit != "week" else "the week of " if first == last else "the weeks of "
@@ -87,18 +90,19 @@ def calendar_of(dates: NDArray[np.datetime64], unit: Unit | None = None) -> Cale
     days = dates.astype("M8[D]")
     unit = unit or _usual_unit(days)
     # NumPy's weeks start on a Thursday.
-    code, day = "W" if unit == "week" else _CODES[unit], np.timedelta64(1, "D")
+    dtype, day = f"M8[{unit[0].upper()}]", np.timedelta64(1, "D")
     lead = 3 * day if unit == "week" else 0 * day
-    numbers = (days + lead).astype(f"M8[{code}]").astype(np.int64)
+    numbers = (days + lead).astype(dtype).astype(np.int64)
     held = np.unique(numbers)
     # Empty periods are shown, unless a stray date would make most of them so.
     if held[-1] - held[0] < 3 * len(held):
         held = np.arange(held[0], held[-1] + 1)
-    starts, stops = ((held + step).astype(f"M8[{code}]").astype("M8[D]") - lead for step in (0, 1))
+    starts, stops = ((held + step).astype(dtype).astype("M8[D]") - lead for step in (0, 1))
     covered = (np.minimum(stops, days.max() + day) - np.maximum(starts, days.min())) / (stops - starts)
-    if (days == starts[period := np.searchsorted(held, numbers)]).all():
+    period = np.searchsorted(held, numbers)
+    if (days == starts[period]).all():
         covered = np.ones(len(held))  # The dates only name their periods, as bare years do.
-    labels = starts if unit == "week" else starts.astype(f"M8[{code}]")
+    labels = starts if unit == "week" else starts.astype(dtype)
     return Calendar(unit, tuple(map(str, labels)), period, covered)
 
 
@@ -117,8 +121,7 @@ class Reference(NamedTuple):
     sd: float = 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class Shift:
+class Shift(NamedTuple):
     """How far each window is from the reference. A `size` of 1 or -1 is the least worth an alert."""
 
     observed: Floats
@@ -126,32 +129,13 @@ class Shift:
     size: Floats
     z: Floats
 
-    def windows(self, limit: float, least_size: float = 1.0) -> Codes:
-        """Return the shortest window in which each period is shifted, as a row of the arrays, or -1."""
-        with np.errstate(invalid="ignore"):
-            # A period must show half of its window's shift itself, so that a past spike does not linger.
-            shown = self.size[0] * np.sign(self.size) >= np.abs(self.size) / 2
-            found = (np.abs(self.z) >= limit) & (np.abs(self.size) >= least_size) & shown
-        return np.where(found.any(axis=0), found.argmax(axis=0), -1)
+    def only(self, windows: Mask) -> "Shift":
+        """Leave the other windows untested."""
+        return self._replace(z=np.where(windows, self.z, np.nan))
 
 
-def z_limit(shifts: Sequence[Shift]) -> float:
-    """Return the z that allows for every test of a family: all its signals, periods and windows."""
-    tests = 0
-    for shift in shifts:
-        periods = np.flatnonzero(~np.isnan(shift.size[0]))
-        # A window that reaches back past the first period repeats a shorter one.
-        tests += sum(int((periods - periods[:1] >= width // 2).sum()) for width in WIDTHS)
-    return -NormalDist().inv_cdf(FALSE_ALARM / 2 / max(tests, 1))
-
-
-def trailing(by_period: Floats) -> Floats:
-    """Add up each period with those before it, for each width.
-
-    >>> trailing(np.array([1.0, 2.0, 3.0]))[1].tolist()
-    [1.0, 3.0, 5.0]
-    """
-    return np.stack([np.convolve(by_period, np.ones(width))[: len(by_period)] for width in WIDTHS])
+def _running_sum(by_period: Floats, width: int) -> Floats:
+    return np.convolve(by_period, np.ones(width))[: len(by_period)]
 
 
 class Windows:
@@ -172,7 +156,9 @@ class Windows:
             self._others_in_reference = _other_visits(patients if early is None else patients[early])
 
     def sums(self, values: NDArray[Any]) -> Floats:
-        return trailing(self.calendar.sums(values))
+        """Add up a value of each visit by window."""
+        by_period = self.calendar.sums(values)
+        return np.stack([_running_sum(by_period, width) for width in WIDTHS])
 
     def design_effects(self, values: NDArray[Any], counted: Mask) -> tuple[Floats, float]:
         """Return how many times repeat visits widen the variance of each window, and of the reference."""
@@ -194,8 +180,7 @@ class Windows:
         share = ratio(self.sums(hit & counted), visits)
         own, theirs = self.design_effects(hit, counted)
         z = likelihood_ratio_z(share, visits / own, reference.mean, reference.visits / theirs)
-        size = 2 * (np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(reference.mean)))
-        return _tested(share, reference, size, z, visits)
+        return _tested(share, reference, cohens_h(share, reference.mean), z, visits)
 
     def mean(self, values: Floats, counted: Mask, reference: Reference) -> Shift:
         """Test the mean of the counted visits. The wider of the two spreads is used, so outliers do no harm."""
@@ -213,20 +198,22 @@ class Windows:
 def _tested(observed: Floats, reference: Reference, size: Floats, z: Floats, visits: Floats) -> Shift:
     enough = (visits >= FEWEST_TESTED) & (reference.visits >= FEWEST_TESTED)
     expected = np.full_like(observed, reference.mean)
-    return Shift(observed, expected, size / LEAST_SHIFT, np.where(enough, z, np.nan))
+    return Shift(observed, expected, size / LEAST_SHIFT, z).only(enough)
 
 
-def likelihood_ratio_z(share: Floats, visits: Floats, other: ArrayLike, other_visits: ArrayLike) -> Floats:
+def cohens_h(share: Any, other: Any) -> Any:
+    """Return the difference of two shares, on a scale like that of standard deviations."""
+    return 2 * (np.arcsin(np.sqrt(share)) - np.arcsin(np.sqrt(other)))
+
+
+def likelihood_ratio_z(share: Floats, visits: Floats, other: Any, other_visits: Any) -> Floats:
     """Compare two shares by the signed root of the G statistic, which holds up for rare things."""
-    shares, sizes = (share, np.asarray(other)), (visits, np.asarray(other_visits))
-    pooled = ratio(shares[0] * sizes[0] + shares[1] * sizes[1], sizes[0] + sizes[1])
-    deviance = np.zeros_like(share)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        for part, size in zip(shares, sizes, strict=True):
-            for own, common in ((part, pooled), (1 - part, 1 - pooled)):
-                deviance = deviance + np.where(own > 0, 2 * size * own * np.log(own / common), 0)
-    z: Floats = np.sign(share - shares[1]) * np.sqrt(np.maximum(deviance, 0))
-    return z
+    pooled = ratio(share * visits + other * other_visits, visits + other_visits).clip(0, 1)
+    deviance = 2 * sum(
+        size * (rel_entr(part, pooled) + rel_entr(1 - part, 1 - pooled))
+        for part, size in ((share, visits), (other, other_visits))
+    )
+    return np.asarray(np.sign(share - other) * np.sqrt(np.maximum(deviance, 0)))
 
 
 def _other_visits(patients: Codes) -> float:
@@ -244,14 +231,12 @@ def _other_visits_by_window(calendar: Calendar, patients: Codes) -> Floats:
         apart = period[lag:] - period[:-lag]
         near = (patient[lag:] == patient[:-lag]) & (apart < WIDTHS[-1])
         np.add.at(pairs, (apart[near], period[lag:][near]), 2 * (visits[lag:] * visits[:-lag])[near])
-    within = [
-        np.sum(
-            [np.convolve(pairs[gap], np.ones(width - gap))[: len(calendar)] for gap in range(width)], axis=0
-        )
-        for width in WIDTHS
-    ]
-    others: Floats = np.stack(within) / np.maximum(trailing(calendar.sums()), 1)
-    return others
+    within = np.zeros((len(WIDTHS), len(calendar)))
+    for row, width in enumerate(WIDTHS):
+        for gap in range(width):
+            within[row] += _running_sum(pairs[gap], width - gap)
+        within[row] /= np.maximum(_running_sum(calendar.sums(), width), 1)
+    return within
 
 
 class Alert(NamedTuple):
@@ -270,32 +255,73 @@ class Alert(NamedTuple):
 
 
 class Departure(NamedTuple):
-    """What a signal showed in one window."""
+    """What a signal showed in one window, and the words for it."""
 
     observed: float
     expected: float
     size: float
 
+    def moved(self, show: Callable[[float], str]) -> str:
+        verb = "rose" if self.observed > self.expected else "fell"
+        return f"{verb} from {show(self.expected)} to {show(self.observed)}"
 
-@dataclass(frozen=True, eq=False)
-class Signal:
+    @property
+    def share(self) -> str:
+        return share_text(self.observed)
+
+    @property
+    def share_moved(self) -> str:
+        return self.moved(share_text)
+
+    @property
+    def mean_moved(self) -> str:
+        """Two means, finely enough to show two figures of their difference.
+
+        >>> Departure(36.912, 36.75, 1.5).mean_moved
+        'rose from 36.75 to 36.91'
+        """
+        places = np.clip(1 - floor(log10(abs(self.observed - self.expected) or 1)), 0, 8)
+        return self.moved(lambda mean: f"{mean:,.{places}f}")
+
+
+class Signal(NamedTuple):
     """Something that is tested in every period, and the sentence for when it has shifted."""
 
     variable: str
-    kind: Kind
     name: str
     shift: Shift
     sentence: Callable[[Departure], str]
     level: str = ""
 
-    def alerts(self, limit: float, least_size: float = 1.0) -> Iterator[Alert]:
-        shift, windows = self.shift, self.shift.windows(limit, least_size)
-        for period in np.flatnonzero(windows >= 0).tolist():
-            at = windows[period], period
-            reading = Departure(float(shift.observed[at]), float(shift.expected[at]), float(shift.size[at]))
-            pooled = min(WIDTHS[windows[period]], period + 1)
-            head = period, self.variable, self.kind, self.name
-            yield Alert(*head, self.sentence(reading), *reading[:2], float(shift.z[at]), pooled, self.level)
+
+def find_alerts(
+    kind: Kind, signals: Sequence[Signal], least_size: float = 1.0, beside: Sequence[Signal] = ()
+) -> Iterator[Alert]:
+    """Yield an alert for each signal and period that has shifted, from the shortest window that shows it.
+
+    The chance of a false alarm is shared among these signals and those tested `beside` them.
+    """
+    limit = _z_limit([*signals, *beside])
+    for variable, name, (observed, expected, size, z), sentence, level in signals:
+        with np.errstate(invalid="ignore"):
+            # A period must show half of its window's shift itself, so that a past spike does not linger.
+            current = size[0] * np.sign(size) >= np.abs(size) / 2
+            shifted = (np.abs(z) >= limit) & (np.abs(size) >= least_size) & current
+        for period in np.flatnonzero(shifted.any(axis=0)).tolist():
+            window = shifted[:, period].argmax()
+            seen = Departure(*(float(each[window, period]) for each in (observed, expected, size)))
+            figures = seen.observed, seen.expected, float(z[window, period]), min(WIDTHS[window], period + 1)
+            yield Alert(period, variable, kind, name, sentence(seen), *figures, level)
+
+
+def _z_limit(family: Sequence[Signal]) -> float:
+    """Return the z that allows for every test of a family: all its signals, periods and windows."""
+    tests = 0
+    for signal in family:
+        periods = np.flatnonzero(~np.isnan(signal.shift.size[0]))
+        # A window that reaches back past the first period repeats a shorter one.
+        tests += sum(int((periods - periods[:1] >= width // 2).sum()) for width in WIDTHS)
+    return -NormalDist().inv_cdf(FALSE_ALARM / 2 / max(tests, 1))
 
 
 def share_text(share: float) -> str:
@@ -305,23 +331,3 @@ def share_text(share: float) -> str:
     ('0%', '3.4%', '26%', '100%')
     """
     return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
-
-
-def from_to(reading: Departure, show: Callable[[float], str] = share_text) -> str:
-    """Say which way something moved, and how far.
-
-    >>> from_to(Departure(0.3, 0.2, 1.5))
-    'rose from 20% to 30%'
-    """
-    verb = "rose" if reading.observed > reading.expected else "fell"
-    return f"{verb} from {show(reading.expected)} to {show(reading.observed)}"
-
-
-def mean_from_to(reading: Departure) -> str:
-    """Print two means finely enough to show two figures of their difference.
-
-    >>> mean_from_to(Departure(36.912, 36.75, 1.5))
-    'rose from 36.75 to 36.91'
-    """
-    places = min(max(1 - floor(log10(abs(reading.observed - reading.expected) or 1)), 0), 8)
-    return from_to(reading, f"{{:,.{places}f}}".format)

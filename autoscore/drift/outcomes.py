@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit, logit
 
 from autoscore.card.cells import Floats, Mask
 from autoscore.data.outcomes import Observed
@@ -16,13 +17,20 @@ from autoscore.drift.alerts import (
     Departure,
     Shift,
     Signal,
+    find_alerts,
     likelihood_ratio_z,
     share_text,
-    z_limit,
 )
 from autoscore.drift.stream import Stream
 from autoscore.evaluate.ranks import Codes, ratio
 from autoscore.evaluate.targets import ranking_targets
+
+LEAST_ODDS_RATIO = 1.25
+# In log odds per standard deviation of an item's points, or of the total.
+_LEAST_WEIGHT_CHANGE = 0.25
+# Of the rarer class: to fit the reference, and to test a weight.
+_FEWEST_EVENTS = 10
+_FEWEST_FOR_WEIGHTS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,20 +82,13 @@ def rows_by_period(period: Codes, n_periods: int) -> list[Codes]:
     return np.split(order, np.bincount(period, minlength=n_periods).cumsum()[:-1])
 
 
-LEAST_ODDS_RATIO = 1.25
-# In log odds per standard deviation of an item's points, or of the total.
-_LEAST_WEIGHT_CHANGE = 0.25
-# Of the rarer class: to fit the reference, and to test a weight.
-_FEWEST_EVENTS = 10
-_FEWEST_FOR_WEIGHTS = 30
-
-
 class _Expected(NamedTuple):
     """Each visit's log odds by the reference, and the visits and the variance of events behind that."""
 
     log_odds: Floats
     visits: float
     information: float
+    from_card: bool = False
 
 
 class OutcomeCheck(NamedTuple):
@@ -105,43 +106,35 @@ def check_outcomes(
     When one measurement shifts alone, a new device explains it as well as other patients do. The odds
     must then have changed whichever it is.
     """
-    scored = ~misscored & ~np.isnan(stream.mended[0].score)
+    scored = ~misscored & ~np.isnan(stream.mended.prediction.score)
     expected = _expected(stream, events, events.weight * scored)
     if expected is None or np.count_nonzero(events.weight * scored * stream.judged) < FEWEST_TESTED:
         return None
-    odds = _odds_signal(stream, events, expected, scored & stream.judged)
-    limit, alone = z_limit([odds.shift]), _shifted_alone(stream, in_patients)
-    alerts, unfollowed = list(odds.alerts(limit)), []
+    counted, alone = scored & stream.judged, _shifted_alone(stream, in_patients)
+    alerts, unfollowed = list(find_alerts("outcomes", [_odds_signal(stream, events, expected, counted)])), []
     if alerts and alone:
-        other = _odds_signal(
-            stream, events, _unshifted(stream, expected, alone, scored), scored & stream.judged
-        )
-        held = {(alert.period, alert.z > 0) for alert in other.alerts(limit)}
+        other = _odds_signal(stream, events, _unshifted(stream, expected, alone, scored), counted)
+        held = {(alert.period, alert.z > 0) for alert in find_alerts("outcomes", [other])}
         doubted = [each for each in alerts if each.period in alone and (each.period, each.z > 0) not in held]
         alerts = [alert for alert in alerts if alert not in doubted]
         unmoved = (each for each in doubted if abs(other.shift.size[0, each.period]) < 1)
         unfollowed = list(dict.fromkeys(alone[alert.period] for alert in unmoved))
     weights = _weight_alerts(stream, events, expected, scored)
-    return OutcomeCheck(
-        alerts + [each for each in weights if each.variable != alone.get(each.period)], unfollowed
-    )
+    alerts += [each for each in weights if each.variable != alone.get(each.period)]
+    return OutcomeCheck(alerts, unfollowed)
 
 
 def _shifted_alone(stream: Stream, in_patients: list[Alert]) -> dict[int, str]:
     """Return, by period, the measurement that was the only variable to shift."""
     counts = Counter(alert.period for alert in in_patients)
     measured = {variable.name for variable in stream.items if variable.values is not None}
-    return {
-        each.period: each.variable
-        for each in in_patients
-        if counts[each.period] == 1 and each.variable in measured
-    }
+    return {period: name for period, name, *_ in in_patients if counts[period] == 1 and name in measured}
 
 
 def _unshifted(stream: Stream, expected: _Expected, alone: dict[int, str], scored: Mask) -> _Expected:
     """Take off the log odds that the shifted measurement added to each period."""
-    calendar, (prediction, attributions) = stream.calendar, stream.mended
-    score = prediction.score[scored]
+    calendar, attributions = stream.calendar, stream.mended.attributions
+    score = stream.mended.prediction.score[scored]
     per_point = np.cov(score, expected.log_odds[scored], ddof=0)[0, 1] / (score.var() or 1)
     added = np.zeros(len(calendar))
     for at, variable in enumerate(stream.items):
@@ -150,41 +143,14 @@ def _unshifted(stream: Stream, expected: _Expected, alone: dict[int, str], score
     return expected._replace(log_odds=expected.log_odds - per_point * added[calendar.period])
 
 
-def _weight_alerts(stream: Stream, events: VisitOutcomes, expected: _Expected, scored: Mask) -> list[Alert]:
-    prediction, attributions = stream.mended
-    # Outcomes that arrive first are not a fair sample, so weights wait for a period's last ones.
-    complete = (events.overdue(stream.calendar) == 0)[stream.calendar.period]
-    weights = _Weights(stream, events, expected, events.weight * scored * complete)
-    total = "total" if prediction.kind == "scorecard" else "score"
-    signals = [weights.signal(total, f"The {total}", expected.log_odds, by_card=False)]
-    if _trusts_card(stream):
-        signals.append(weights.signal(total, f"The {total}", expected.log_odds, by_card=True))
-    signals += [
-        weights.signal(item.variable, item.title, attributions[:, at], by_card=False)
-        for at, item in enumerate(stream.watched.card.items)
-    ]
-    limit = z_limit([signal.shift for signal in signals])
-    # Items go together, so a change in one shows faintly in the others: only the clearest is named.
-    found = sorted((alert for signal in signals for alert in signal.alerts(limit)), key=_clarity)
-    return list({alert.period: alert for alert in found}.values())
-
-
-def _clarity(alert: Alert) -> tuple[int, float]:
-    return -alert.periods_pooled, abs(alert.z)
-
-
-def _trusts_card(stream: Stream) -> bool:
-    return stream.development is not None and stream.prediction.risk is not None
-
-
 def _expected(stream: Stream, events: VisitOutcomes, weight: Floats) -> _Expected | None:
-    prediction, development = stream.mended[0], stream.development
+    prediction, development = stream.mended.prediction, stream.development
     score = np.nan_to_num(prediction.score)
     if prediction.risk is not None:
-        risk = np.nan_to_num(events.risk(prediction.risk)).clip(1e-6, 1 - 1e-6)
-        score = np.log(risk / (1 - risk))
-    if development and _trusts_card(stream):
-        return _Expected(score, development.patients, development.patients * float(_variance(score).mean()))
+        score = logit(np.nan_to_num(events.risk(prediction.risk)).clip(1e-6, 1 - 1e-6))
+        if development:
+            information = development.patients * float(_variance(score).mean())
+            return _Expected(score, development.patients, information, from_card=True)
     weight = weight * stream.early
     rows = weight > 0
     if min(events.event[rows].sum(), (~events.event[rows]).sum()) < _FEWEST_EVENTS:
@@ -193,13 +159,8 @@ def _expected(stream: Stream, events: VisitOutcomes, weight: Floats) -> _Expecte
     return _Expected(log_odds, int(rows.sum()), float(_variance(log_odds[rows]).sum()))
 
 
-def _risk(log_odds: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(log_odds / 2)
-
-
 def _variance(log_odds: Floats) -> Floats:
-    risk = _risk(log_odds)
-    return risk * (1 - risk)
+    return np.asarray(expit(log_odds) * expit(-log_odds))
 
 
 def _regress(score: Floats, event: Mask, weight: Floats) -> Floats:
@@ -217,7 +178,7 @@ def _regress(score: Floats, event: Mask, weight: Floats) -> Floats:
 
 def _odds_signal(stream: Stream, events: VisitOutcomes, expected: _Expected, counted: Mask) -> Signal:
     """Test events against those expected. A change must hold whatever the late outcomes turn out to be."""
-    windows, risk = stream.windows, _risk(expected.log_odds)
+    windows, risk = stream.windows, expit(expected.log_odds)
     weight = events.weight * counted
     arrived = stream.calendar.sums(weight) > 0
     late = (counted & ~events.known) * (events.overdue(stream.calendar) * arrived)[stream.calendar.period]
@@ -236,73 +197,76 @@ def _odds_signal(stream: Stream, events: VisitOutcomes, expected: _Expected, cou
     smoothed = (rate * visits + due / 2) / (visits + 0.5)
     with np.errstate(divide="ignore", invalid="ignore"):
         log_ratio = sharpness * np.log(smoothed * (1 - due) / (due * (1 - smoothed)))
-    shift = Shift(rate, due, log_ratio / np.log(LEAST_ODDS_RATIO), z)
 
     def sentence(seen: Departure) -> str:
         return (
-            f"{events.title}: {share_text(seen.observed)} of visits, where the scores led one to expect "
+            f"{events.title}: {seen.share} of visits, where the scores led one to expect "
             f"{share_text(seen.expected)}; about {LEAST_ODDS_RATIO**seen.size:.2g} times the odds."
         )
 
-    return Signal(events.variable, "outcomes", "odds", shift, sentence)
+    return Signal(
+        events.variable, "odds", Shift(rate, due, log_ratio / np.log(LEAST_ODDS_RATIO), z), sentence
+    )
 
 
-class _Weights:
-    """Score tests of whether something says more or less of the outcome than it did.
+def _weight_alerts(stream: Stream, events: VisitOutcomes, expected: _Expected, scored: Mask) -> list[Alert]:
+    """Name the item, or the total, that says more or less of the outcome than it did."""
+    # Outcomes that arrive first are not a fair sample, so weights wait for a period's last ones.
+    complete = (events.overdue(stream.calendar) == 0)[stream.calendar.period]
+    tests, total = _SlopeTests(stream, events, expected, events.weight * scored * complete), stream.score_name
+    family = [tests.signal(total, f"The {total}", expected.log_odds)]
+    if expected.from_card:
+        family.append(tests.signal(total, f"The {total}", expected.log_odds, by_card=True))
+    for item, attribution in zip(stream.watched.card.items, stream.mended.attributions.T, strict=True):
+        family.append(tests.signal(item.variable, item.title, attribution))
+    # Items go together, so a change in one shows faintly in the others: only the clearest is named.
+    found = sorted(find_alerts("outcomes", family), key=lambda alert: (-alert.periods_pooled, abs(alert.z)))
+    return list({alert.period: alert for alert in found}.values())
 
-    Each period gets its own intercept first, so that a change in the odds alone does not show here.
-    """
+
+class _SlopeTests:
+    """Score tests of the slope that is left once each period has an intercept of its own."""
 
     def __init__(self, stream: Stream, events: VisitOutcomes, expected: _Expected, weight: Floats) -> None:
         self.stream, self.events, self.expected, self.weight = stream, events, expected, weight
         calendar, intercepts = stream.calendar, np.zeros(len(stream.calendar))
-        # There may be thousands of periods, so their intercepts take each Newton step together.
+        # There may be thousands of periods, and the solver loads numba, so these take their Newton steps together.
         for _ in range(8):
-            risk = _risk(expected.log_odds + intercepts[calendar.period])
+            risk = expit(expected.log_odds + intercepts[calendar.period])
             self.residual, self.variance = weight * (events.event - risk), weight * risk * (1 - risk)
             intercepts += (calendar.sums(self.residual) / (calendar.sums(self.variance) + 1e-3)).clip(-1, 1)
 
-    def signal(self, variable: str, title: str, values: Floats, *, by_card: bool) -> Signal:
+    def signal(self, variable: str, title: str, values: Floats, *, by_card: bool = False) -> Signal:
         """Compare with the card's own slope, or else with the start of the stream."""
         stream, windows, calendar = self.stream, self.stream.windows, self.stream.calendar
         centres = calendar.sums(values * self.variance) / np.maximum(calendar.sums(self.variance), 1e-12)
         centred = values - centres[calendar.period]
-        squares = self.variance * centred**2
-        spread = float(np.sqrt(squares.sum() / max(self.variance.sum(), 1e-12)))
-        centred = centred / (spread or 1)
-        score, curvature = self.residual * centred, self.variance * centred**2
-        own, theirs = windows.design_effects(score, self.weight > 0)
-        tested = stream.judged if by_card else ~stream.early
-        information = windows.sums(curvature * tested)
-        noise = np.maximum(windows.sums(score**2 * tested), windows.sums(curvature * self.weight * tested))
-        slope, error = ratio(windows.sums(score * tested), information), ratio(noise * own, information**2)
-        before, error_before = (
-            (0.0, 1 / self.expected.information) if by_card else self._start(score, curvature)
-        )
-        # Every card ranks its own development patients a little too well, which is no drift. So against the
-        # card, half of the slope must have gone, and certainly more than a quarter.
-        beyond = np.sign(slope - before) * np.maximum(np.abs(slope - before) - by_card * spread / 4, 0)
-        z = beyond / np.sqrt(error + theirs * error_before + 1e-12)
-        counted = tested & (self.weight > 0)
-        rarer = np.minimum(
-            *(windows.sums(counted & side) for side in (self.events.event, ~self.events.event))
-        )
-        size = (slope - before) / max(_LEAST_WEIGHT_CHANGE, by_card * spread / 2)
-        shift = Shift(
-            slope, np.full_like(slope, before), size, np.where(rarer >= _FEWEST_FOR_WEIGHTS, z, np.nan)
-        )
+        spread = float(np.sqrt((self.variance * centred**2).sum() / max(self.variance.sum(), 1e-12)))
+        standard, tested = centred / (spread or 1), stream.judged if by_card else ~stream.early
+        slope, error = self._slope(standard, lambda each: windows.sums(each * tested))
+        if by_card:
+            # Every card ranks its own development patients a little too well, which is no drift. So half of
+            # the slope must have gone, and certainly more than a quarter.
+            before, error_before, allowed = 0.0, 1 / self.expected.information, spread / 4
+        else:
+            before, error_before = self._slope(standard, lambda each: each[stream.early].sum())
+            allowed = 0
+        own, theirs = windows.design_effects(self.residual * standard, self.weight > 0)
+        beyond = np.sign(slope - before) * np.maximum(np.abs(slope - before) - allowed, 0)
+        z = beyond / np.sqrt(own * error + theirs * error_before + 1e-12)
+        size = (slope - before) / max(_LEAST_WEIGHT_CHANGE, 2 * allowed)
 
         def sentence(seen: Departure) -> str:
             return (
                 f"{title} says {'more' if seen.size > 0 else 'less'} about {self.events.title} than it did."
             )
 
-        return Signal(variable, "outcomes", "weight", shift, sentence)
+        return Signal(variable, "weight", Shift(slope, np.full_like(slope, before), size, z), sentence)
 
-    def _start(self, score: Floats, curvature: Floats) -> tuple[float, float]:
-        early = self.stream.early & (self.weight > 0)
-        information, events = curvature[early].sum(), self.events.event[early].sum()
-        if min(events, early.sum() - events) < _FEWEST_FOR_WEIGHTS or information < 1e-9:
-            return 0.0, np.inf
-        noise = max(np.square(score[early]).sum(), (curvature * self.weight)[early].sum())
-        return float(score[early].sum() / information), float(noise / information**2)
+    def _slope(self, values: Floats, sums: Callable[[Any], Any]) -> tuple[Any, Any]:
+        """Return the slope within what `sums` adds up, and its variance, which is infinite with few events."""
+        score, curvature, event = self.residual * values, self.variance * values**2, self.events.event
+        information, noise = sums(curvature), np.maximum(sums(score**2), sums(curvature * self.weight))
+        rarer = np.minimum(sums(event & (self.weight > 0)), sums(~event & (self.weight > 0)))
+        enough = (rarer >= _FEWEST_FOR_WEIGHTS) & (information > 1e-9)
+        return ratio(sums(score), information), np.where(enough, ratio(noise, information**2), np.inf)

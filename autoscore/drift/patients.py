@@ -1,7 +1,8 @@
 """Changes in who comes: period by period, and in one table against a card's development data."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,75 +11,61 @@ from autoscore.card.cells import Mask, level_key
 from autoscore.card.errors import Finding
 from autoscore.card.expressions import HighestItem
 from autoscore.card.items import LevelItem
-from autoscore.card.origin import Development, ItemSummary
+from autoscore.card.origin import ItemSummary
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.outcomes import Observed
-from autoscore.drift.alerts import (
-    Alert,
-    Departure,
-    Reference,
-    Signal,
-    from_to,
-    mean_from_to,
-    z_limit,
-)
+from autoscore.drift.alerts import Alert, Departure, Reference, Signal, cohens_h, find_alerts
 from autoscore.drift.recording import MOST_LEVELS, Recording
-from autoscore.drift.stream import ItemValues, Stream, level_counts
+from autoscore.drift.stream import ItemValues, Stream, stored_summaries
 from autoscore.evaluate.concerns import TOLERATED
 
 # A shift that is certain, and at least this part of the size that alerts, is still worth a line.
 _WORTH_A_LINE = 1 / 3
+# The customary line for a standardised difference. It must also be three standard errors.
+_NOTABLE = 0.1
 
 
 def check_patients(stream: Stream, recording: Recording) -> tuple[list[Alert], list[Alert]]:
     """Return an alert per period and shifted variable, and likewise the shifts too small for one."""
-    signals: list[Signal] = []
-    for variable, summary in zip(stream.variables, stream.summaries, strict=True):
-        counted = stream.judged & variable.recorded
-        for name in {variable.name, *variable.item.inputs}.intersection(recording.distorted):
-            counted = counted & ~recording.distorted[name]
-        signals += _signals(stream, variable, summary, counted)
     total = _total_signal(stream)
-    limit = z_limit([signal.shift for signal in [*signals, total]])
-    alerts = _clearest(signals, limit, 1)
+    signals = [each for variable in stream.variables for each in _signals(stream, variable, recording)]
+    alerts, smaller = (
+        _clearest(find_alerts("patients", signals, size, [total])) for size in (1, _WORTH_A_LINE)
+    )
     # The total speaks only for small shifts that add up, when no variable explains it.
     explained = {alert.period for alert in [*alerts, *recording.alerts]}
-    alerts += [alert for alert in total.alerts(limit) if alert.period not in explained]
-    raised = {alert[:2] for alert in [*alerts, *recording.alerts]}
-    return alerts, [alert for alert in _clearest(signals, limit, _WORTH_A_LINE) if alert[:2] not in raised]
+    alerts += [
+        each for each in find_alerts("patients", [total], beside=signals) if each.period not in explained
+    ]
+    raised = {(alert.period, alert.variable) for alert in [*alerts, *recording.alerts]}
+    return alerts, [alert for alert in smaller if (alert.period, alert.variable) not in raised]
 
 
-def _clearest(signals: list[Signal], limit: float, least_size: float) -> list[Alert]:
+def _clearest(alerts: Iterator[Alert]) -> list[Alert]:
     """Keep one alert per period and variable: the mean if it moved, or else the band that moved most."""
-    alerts = [alert for signal in signals for alert in signal.alerts(limit, least_size)]
-    alerts.sort(
-        key=lambda alert: (alert.signal == "mean", -alert.periods_pooled, round(abs(alert.z), 6), alert.z)
-    )
-    return list({alert[:2]: alert for alert in alerts}.values())
+
+    def clarity(alert: Alert) -> tuple[float, ...]:
+        return alert.signal == "mean", -alert.periods_pooled, round(abs(alert.z), 6), alert.z
+
+    return list({(alert.period, alert.variable): alert for alert in sorted(alerts, key=clarity)}.values())
 
 
-def _signals(stream: Stream, variable: ItemValues, summary: ItemSummary, counted: Mask) -> Iterator[Signal]:
-    item, visits = variable.item, sum(summary.patients[:-1])
-    if not visits:
+def _signals(stream: Stream, variable: ItemValues, recording: Recording) -> Iterator[Signal]:
+    item, summary = variable.item, stream.references[variable]
+    if not (visits := sum(summary.patients[:-1])):
         return
+    counted = stream.judged & variable.recorded
+    for name in {variable.name, *item.inputs}.intersection(recording.distorted):
+        counted &= ~recording.distorted[name]
     if variable.values is not None and summary.mean is not None:
-        reference = Reference(summary.mean, visits, summary.sd or 0)
-        shift = stream.windows.mean(variable.values, counted, reference)
-        unit = item.unit if item.unit in ("", "%") else f" {item.unit}"
-        yield Signal(
-            variable.name,
-            "patients",
-            "mean",
-            shift,
-            lambda seen: f"{item.title}: the mean {mean_from_to(seen)}{unit}.",
+        shift = stream.windows.mean(
+            variable.values, counted, Reference(summary.mean, visits, summary.sd or 0)
         )
-    for signal, text, hit, count in _groups(variable, summary):
-
-        def sentence(seen: Departure, text: str = text) -> str:
-            return f"{item.title}: the share {text} {from_to(seen)}."
-
+        unit = item.unit if item.unit in ("", "%") else f" {item.unit}"
+        yield variable.signal("mean", shift, "{title}: the mean {0.mean_moved}{unit}.", unit=unit)
+    for name, group, hit, count in _groups(variable, summary):
         shift = stream.windows.share(hit, counted, Reference(min(count / visits, 1), visits))
-        yield Signal(variable.name, "patients", signal, shift, sentence)
+        yield variable.signal(name, shift, "{title}: the share {group} {0.share_moved}.", group=group)
 
 
 def _groups(variable: ItemValues, summary: ItemSummary) -> Iterator[tuple[str, str, Mask, int]]:
@@ -89,19 +76,13 @@ def _groups(variable: ItemValues, summary: ItemSummary) -> Iterator[tuple[str, s
         yield "band", quoted, variable.bands == band, summary.patients[band]
     if isinstance(item, LevelItem):
         alone = {level_key(group[0]) for group in item.groups if len(group) == 1}
-        common = dict(level_counts(summary).most_common(MOST_LEVELS))
-        for code, level in enumerate(variable.levels):
-            if (key := level_key(level)) in common and key not in alone:
-                yield (
-                    "level",
-                    f"with {item.level_text(level)!r}",
-                    np.asarray(variable.codes) == code,
-                    common[key],
-                )
+        for level, count in Counter(summary.levels).most_common(MOST_LEVELS):
+            if level_key(level) not in alone and (hit := variable.has_level(level)).any():
+                yield "level", f"with {item.level_text(level)!r}", hit, count
 
 
 def _total_signal(stream: Stream) -> Signal:
-    prediction = stream.mended[0]
+    prediction = stream.mended.prediction
     if stream.development and stream.development.totals:
         weights = np.array(stream.development.totals, np.float64)
         card = stream.watched.card
@@ -112,15 +93,16 @@ def _total_signal(stream: Stream) -> Signal:
     visits = max(weights.sum(), 1)
     mean = float(weights @ scores / visits)
     reference = Reference(mean, visits, float(np.sqrt(weights @ (scores - mean) ** 2 / visits)))
-    name = "total" if prediction.kind == "scorecard" else "score"
-    shift = stream.windows.mean(prediction.score, stream.judged, reference)
-    return Signal(name, "patients", "mean", shift, lambda seen: f"The mean {name} {mean_from_to(seen)}.")
+    name, shift = stream.score_name, stream.windows.mean(prediction.score, stream.judged, reference)
+    return Signal(name, "mean", shift, lambda seen: f"The mean {name} {seen.mean_moved}.")
 
 
-# The customary line for a standardised difference. It must also be three standard errors.
-_NOTABLE = 0.1
-
-Line = dict[str, Any]
+class _Comparison(NamedTuple):
+    measure: str
+    development: float
+    here: float
+    difference: float = np.nan
+    error: float = np.nan
 
 
 def population_table(card: Scorecard, variables: Sequence[ItemValues], observed: Observed) -> pd.DataFrame:
@@ -128,67 +110,64 @@ def population_table(card: Scorecard, variables: Sequence[ItemValues], observed:
 
     `difference` is standardised; for shares it is Cohen's h. Bands are shares of the recorded values.
     """
-    development, everyone = card.development, np.ones(len(observed), bool)
-    lines = list(_outcome_lines(development, observed))
+    outcome, stored, lines = observed.outcome, stored_summaries(card), []
+    # Events in all of follow-up depend on its length, which the card does not store.
+    if not observed.censored:
+        before = (card.development.events, card.development.patients) if card.development else (0, 0)
+        measure = outcome.risk_headings[-1] if outcome.grades else "event rate"
+        lines.append(
+            (
+                outcome.variable,
+                outcome.title,
+                *_shares(measure, (observed.event.sum(), len(observed)), before),
+            )
+        )
     n_outcomes = len(lines)
-    for variable in variables[: len(card.items)]:
-        lines += _item_lines(variable, variable.summary(everyone), variable.development)
-    table = pd.DataFrame(lines)
+    for each in variables[: len(card.items)]:
+        lines += [(each.name, each.item.heading, *line) for line in _compared(each, stored.get(each.name))]
+    table = pd.DataFrame(lines, columns=["variable", "label", *_Comparison._fields])
     size, ratio = table["difference"].abs(), table["here"] / table["development"]
     # A rare outcome can double without reaching the customary line.
     large = (size >= _NOTABLE) | ((table.index < n_outcomes) & ~ratio.between(*TOLERATED))
     return table.assign(notable=large & (size >= 3 * table["error"])).drop(columns="error")
 
 
-def _outcome_lines(development: Development | None, observed: Observed) -> Iterator[Line]:
-    outcome = observed.outcome
-    # Events in all of follow-up depend on its length, which the card does not store.
-    if not observed.censored:
-        names = {"variable": outcome.variable, "label": outcome.title}
-        before = (development.events, development.patients) if development else None
-        measure = outcome.risk_headings[-1] if outcome.grades else "event rate"
-        yield names | _share(measure, (int(observed.event.sum()), len(observed)), before)
-
-
-def _item_lines(variable: ItemValues, now: ItemSummary, before: ItemSummary | None) -> Iterator[Line]:
-    item = variable.item
-    names, recorded = {"variable": item.variable, "label": item.heading}, sum(now.patients[:-1])
+def _compared(variable: ItemValues, before: ItemSummary | None) -> Iterator[_Comparison]:
+    now = variable.summary(np.ones(len(variable.bands), bool))
+    # The last count of a summary is of the gaps.
+    *here, gaps_here = now.patients
+    *then, gaps_then = before.patients if before else [0] * len(now.patients)
     if now.mean is not None:
-        line = {
-            "measure": "mean",
-            "development": np.nan,
-            "here": now.mean,
-            "difference": np.nan,
-            "error": np.nan,
-        }
         if before and before.mean is not None and (spread := np.hypot(now.sd or 0, before.sd or 0) / 2**0.5):
-            line["development"], line["difference"] = before.mean, (now.mean - before.mean) / spread
-            line["error"] = np.sqrt(1 / recorded + 1 / max(sum(before.patients[:-1]), 1))
-        yield names | line
-    for at, band in enumerate(item.bands):
-        then = (before.patients[at], sum(before.patients[:-1])) if before else None
-        yield names | _share(band.text, (now.patients[at], recorded), then)
-    gaps = (before.patients[-1], sum(before.patients)) if before else None
+            difference = (now.mean - before.mean) / spread
+            yield _Comparison("mean", before.mean, now.mean, difference, _error(sum(here), sum(then)))
+        else:
+            yield _Comparison("mean", np.nan, now.mean)
+    for at, band in enumerate(variable.item.bands):
+        yield _shares(band.text, (here[at], sum(here)), (then[at], sum(then)))
     measure = "not recorded, or refused" if variable.refused.any() else "not recorded"
-    yield names | _share(measure, (now.patients[-1], sum(now.patients)), gaps)
+    yield _shares(measure, (gaps_here, gaps_here + sum(here)), (gaps_then, gaps_then + sum(then)))
 
 
-def _share(measure: str, now: tuple[int, int], before: tuple[int, int] | None) -> Line:
-    here, then = (pair[0] / pair[1] if pair and pair[1] else np.nan for pair in (now, before))
-    error = np.sqrt(1 / max(now[1], 1) + 1 / max(before[1], 1)) if before else np.nan
-    difference = 2 * (np.arcsin(np.sqrt(here)) - np.arcsin(np.sqrt(then)))
-    return {"measure": measure, "development": then, "here": here, "difference": difference, "error": error}
+def _shares(measure: str, now: tuple[int, int], before: tuple[int, int]) -> _Comparison:
+    """Compare two counts, each with the number that it is out of."""
+    here, then = (count / visits if visits else np.nan for count, visits in (now, before))
+    return _Comparison(measure, then, here, cohens_h(here, then), _error(now[1], before[1]))
+
+
+def _error(visits: int, other_visits: int) -> float:
+    return float(np.sqrt(1 / max(visits, 1) + 1 / max(other_visits, 1)))
 
 
 def population_findings(table: pd.DataFrame) -> Iterator[Finding]:
     """Name each variable that differs, by its mean or else by the share that differs most."""
     notable = table[table["notable"]]
     # Of a flag's two bands, the one that grew is named.
-    size = notable["difference"].abs() + 1e-9 * notable["difference"] + 1e9 * (notable["measure"] == "mean")
+    size = (notable["difference"] + 1e-9).abs().mask(notable["measure"] == "mean", np.inf)
     changes = []
     for line in notable.loc[size.groupby(notable["variable"], sort=False).idxmax()].to_dict("records"):
         reading, measure = Departure(line["here"], line["development"], line["difference"]), line["measure"]
-        change = mean_from_to(reading) if measure == "mean" else from_to(reading)
+        change = reading.mean_moved if measure == "mean" else reading.share_moved
         changes.append(f"{line['label']} ({measure}) {change}")
         if measure == "mean" and _looks_rescaled(reading):
             message = (

@@ -97,10 +97,8 @@ def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
         why = "too few visits have both a score and an outcome" if events else "there are no outcomes"
         verdict["outcomes"] = Answer("outcomes", None, f"How patients fare cannot be told, as {why}")
     elif not fared.alerts and _spoilt(stream, recording).any():
-        steady = verdict["outcomes"]
-        verdict["outcomes"] = steady._replace(
-            heading=f"{steady.heading}, in the {calendar.unit}s that can be judged"
-        )
+        heading = f"{_STEADY['outcomes']}, in the {calendar.unit}s that can be judged"
+        verdict["outcomes"] = Answer("outcomes", False, heading)
     too_few = stream.windows.sums(stream.judged)[-1] < FEWEST_TESTED
     untested = float(too_few[calendar.period][stream.judged].mean())
     if untested > 0.9 and not alerts:
@@ -113,6 +111,7 @@ def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
             f"than {FEWEST_TESTED}. Give more visits, or choose longer periods with `by`."
         )
         findings.append(Finding("untested", "", message, concern=True))
+    periods = _periods(stream).join(_outcomes(stream, events)) if events else _periods(stream)
     return Drift(
         stream.watched.title,
         calendar.unit,
@@ -121,7 +120,12 @@ def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
         table.assign(period=[calendar.labels[alert.period] for alert in alerts]),
         tuple(_lines(smaller, calendar)),
         tuple(findings),
-        _tables(stream, events),
+        {
+            "periods": periods,
+            **_attribution(stream),
+            "variables": _variables(stream),
+            "bands": _bands(stream),
+        },
     )
 
 
@@ -149,11 +153,8 @@ def _line(change: list[Alert], calendar: Calendar) -> str:
     when = calendar.span(first, last)
     if len(change) <= last - first:
         when = f"{len(change)} {calendar.unit}s between {calendar.labels[first]} and {calendar.labels[last]}"
-    figures = f"; figures for {calendar.labels[shown.period]}" if first < last else ""
-    if shown.periods_pooled > 1:
-        figures = (
-            f"; figures for the {shown.periods_pooled} {calendar.unit}s to {calendar.labels[shown.period]}"
-        )
+    pooled = f"the {shown.periods_pooled} {calendar.unit}s to " if shown.periods_pooled > 1 else ""
+    figures = f"; figures for {pooled}{calendar.labels[shown.period]}" if pooled or first < last else ""
     return f"{shown.detail.removesuffix('.')} (in {when}{figures})."
 
 
@@ -210,18 +211,6 @@ def _outcome_notes(
         yield Finding("unfollowed_shift", fared.unfollowed[0], message, concern=True)
 
 
-def _tables(stream: Stream, events: VisitOutcomes | None) -> dict[str, pd.DataFrame]:
-    periods = _periods(stream)
-    if events:
-        periods = pd.concat([periods, _outcomes(stream, events)], axis=1)
-    return {
-        "periods": periods,
-        **_attribution(stream),
-        "variables": _variables(stream),
-        "bands": _bands(stream),
-    }
-
-
 def _periods(stream: Stream) -> pd.DataFrame:
     calendar, score, card = stream.calendar, stream.prediction.score, stream.watched.card
     columns: dict[str, Any] = {
@@ -231,11 +220,11 @@ def _periods(stream: Stream) -> pd.DataFrame:
         "mean_score": calendar.means(score),
     }
     if card.threshold or card.danger_signs:
-        danger = card.tally(stream.table).danger
-        reached = score >= (card.threshold.total if card.threshold else np.inf)
-        columns["alert_rate"] = calendar.means(danger | reached, danger | ~np.isnan(score))
-        if card.danger_signs:
-            columns["danger_sign_rate"] = calendar.means(danger)
+        alerting = stream.prediction.alerting().score
+        reached = alerting >= (card.threshold.total if card.threshold else np.inf)
+        columns["alert_rate"] = calendar.means(reached, ~np.isnan(alerting))
+    if stream.prediction.danger is not None:
+        columns["danger_sign_rate"] = calendar.means(stream.prediction.danger)
     return pd.DataFrame(columns)
 
 
@@ -298,7 +287,7 @@ def _attribution(stream: Stream) -> dict[str, pd.DataFrame]:
 
 def _variables(stream: Stream) -> pd.DataFrame:
     calendar, parts = stream.calendar, []
-    for variable, summary in zip(stream.variables, stream.summaries, strict=True):
+    for variable, summary in stream.references.items():
         if variable.column is None:
             continue
         columns = {
@@ -319,14 +308,15 @@ def _variables(stream: Stream) -> pd.DataFrame:
 def _bands(stream: Stream) -> pd.DataFrame:
     """Give each band's share of the recorded values."""
     calendar, parts = stream.calendar, []
-    for variable, summary in zip(stream.items, stream.summaries, strict=False):
+    for variable in stream.items:
+        visits = stream.references[variable].patients
         for at, band in enumerate(variable.item.bands):
             columns = {
                 "period": calendar.labels,
                 "variable": variable.name,
                 "band": band.text,
                 "share": calendar.means(variable.bands == at, variable.recorded),
-                "reference_share": summary.patients[at] / max(sum(summary.patients[:-1]), 1),
+                "reference_share": visits[at] / max(sum(visits[:-1]), 1),
             }
             parts.append(pd.DataFrame(columns))
     return pd.concat(parts, ignore_index=True)

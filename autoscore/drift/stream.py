@@ -1,9 +1,8 @@
 """A stream of visits as one card or model sees it."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from autoscore.card.origin import PERCENTILES, Development, ItemSummary
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.mapping import OtherUnit, level_codes, other_unit
 from autoscore.data.privacy import can_show, patients_by_group
-from autoscore.drift.alerts import Calendar, Windows
+from autoscore.drift.alerts import Calendar, Shift, Signal, Windows
 from autoscore.evaluate.prediction import Prediction, card_prediction
 from autoscore.evaluate.ranks import Codes
 
@@ -34,7 +33,6 @@ class ItemValues:
     item: Item
     as_recorded: Bands
     bands: Bands
-    development: ItemSummary | None
     column: Input | None = None
     values: Floats | None = None
     other_unit: OtherUnit | None = None
@@ -54,6 +52,15 @@ class ItemValues:
     def refused(self) -> Mask:
         return self.as_recorded > self.item.n_bands
 
+    def has_level(self, level: str) -> Mask:
+        same = [level_key(each) == level_key(level) for each in self.levels]
+        return np.array([*same, False])[self.codes]
+
+    def signal(self, name: str, shift: Shift, wording: str, level: str = "", **words: str) -> Signal:
+        """`wording` is a format string, which takes the `Departure`, this `title`, the `level` and `words`."""
+        sentence = partial(wording.format, title=self.item.title, level=level, **words)
+        return Signal(self.name, name, shift, sentence, level)
+
     def summary(self, rows: Mask) -> ItemSummary:
         """Describe some rows as a card describes its development data, but without events."""
         counts = np.bincount(np.minimum(self.bands[rows], self.item.n_bands), minlength=self.item.n_bands + 1)
@@ -71,25 +78,19 @@ class ItemValues:
 
 def read_variables(card: Scorecard, table: pd.DataFrame, patients: Codes | None) -> list[ItemValues]:
     """Return the card's items in order, and then the other inputs that a mapped table has."""
-    summaries = {each.variable: each for each in card.development.items} if card.development else {}
     own_items = {item.variable: item for item in card.items if isinstance(item, ColumnItem)}
-    inputs = {}
-    for name, wanted in card.all_inputs.items():
-        if name in own_items:
-            inputs[name] = _read(card, own_items[name], table[name], patients, summaries.get(name))
-        elif name in table:
-            inputs[name] = _read(card, _one_band(wanted), table[name], patients, None)
-    expressions = {}
+    inputs = {
+        name: _read(card, own_items.get(name) or _one_band(wanted), table[name], patients)
+        for name, wanted in card.all_inputs.items()
+        if name in table
+    }
+    items = [inputs.get(name) for name in card.item_names]
     if len(own_items) < len(card.items):
-        as_recorded = card.tally(table).bands
-        bands = card.tally(in_proper_units(table, inputs.values())).bands
-        expressions = {
-            item.variable: ItemValues(item, as_recorded[at], bands[at], summaries.get(item.variable))
-            for at, item in enumerate(card.items)
-            if item.variable not in own_items
-        }
-    items = [expressions.get(name) or inputs[name] for name in card.item_names]
-    return [*items, *(each for name, each in inputs.items() if name not in own_items)]
+        recorded, mended = card.tally(table), card.tally(in_proper_units(table, inputs.values()))
+        for at, item in enumerate(card.items):
+            if item.variable not in own_items:
+                items[at] = ItemValues(item, recorded.bands[at], mended.bands[at])
+    return [*filter(None, items), *(each for name, each in inputs.items() if name not in own_items)]
 
 
 def _one_band(wanted: Input) -> ColumnItem:
@@ -100,42 +101,29 @@ def _one_band(wanted: Input) -> ColumnItem:
     return LevelItem(**fields, groups=(wanted.levels,), points=(0,), other=0 if wanted.other else None)
 
 
-def _read(
-    card: Scorecard,
-    item: ColumnItem,
-    cells: "pd.Series[Any]",
-    patients: Codes | None,
-    development: ItemSummary | None,
-) -> ItemValues:
+def _read(card: Scorecard, item: ColumnItem, cells: "pd.Series[Any]", patients: Codes | None) -> ItemValues:
     column = card.all_inputs[item.variable]
     if isinstance(item, LevelItem):
         codes, levels = level_codes(item.input, cells)
         bands = item.locate_levels(levels)[codes]
         nameable = can_show(patients_by_group(codes, len(levels), patients))
-        return ItemValues(
-            item, bands, bands, development, column, codes=codes, levels=levels, nameable=nameable
-        )
+        return ItemValues(item, bands, bands, column, codes=codes, levels=levels, nameable=nameable)
     values = read_numbers(cells)
     as_recorded = bands = item.locate_numbers(values)
     if other := other_unit(card, item.input, values):
         values = np.where(other.rows, other.converted, values)
         bands = item.locate_numbers(values)
     values = np.where(bands < item.n_bands, values, np.nan)
-    return ItemValues(item, as_recorded, bands, development, column, values, other)
+    return ItemValues(item, as_recorded, bands, column, values, other)
 
 
 def in_proper_units(table: pd.DataFrame, variables: Iterable[ItemValues]) -> pd.DataFrame:
     """Return the table as it would be had every value come in the card's unit."""
-    mended = table.copy(deep=False)
-    for variable in variables:
-        if variable.other_unit:
-            mended[variable.name] = variable.values
-    return mended
+    return table.assign(**{each.name: each.values for each in variables if each.other_unit})
 
 
-def level_counts(summary: ItemSummary) -> Counter[str]:
-    """Return a summary's patients per level, keyed as levels are compared."""
-    return Counter({level_key(level): count for level, count in summary.levels.items()})
+def stored_summaries(card: Scorecard) -> dict[str, ItemSummary]:
+    return {each.variable: each for each in card.development.items} if card.development else {}
 
 
 class Watched(NamedTuple):
@@ -168,8 +156,8 @@ class Stream:
     watched: Watched
     table: pd.DataFrame
     calendar: Calendar
-    patients: Codes | None = None
-    baseline: int = 0
+    patients: Codes | None
+    baseline: int
 
     @cached_property
     def variables(self) -> list[ItemValues]:
@@ -200,18 +188,19 @@ class Stream:
         return self.calendar.period >= self.baseline
 
     @cached_property
-    def summaries(self) -> Sequence[ItemSummary]:
-        """The reference of each variable. A card does not summarise the inputs of its signs and expressions."""
-        return [
-            variable.development
-            if self.development and variable.development
-            else variable.summary(self.early)
-            for variable in self.variables
-        ]
+    def references(self) -> dict[ItemValues, ItemSummary]:
+        """Each variable's reference. A card does not summarise the inputs of its signs and expressions."""
+        stored = stored_summaries(self.watched.card) if self.development else {}
+        of_items = {item: stored.get(item.name) for item in self.items}
+        return {each: of_items.get(each) or each.summary(self.early) for each in self.variables}
 
     @cached_property
     def windows(self) -> Windows:
         return Windows(self.calendar, self.patients, None if self.development else self.early)
+
+    @property
+    def score_name(self) -> str:
+        return "total" if self.prediction.kind == "scorecard" else "score"
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -220,20 +209,18 @@ class Stream:
 
     @cached_property
     def attributions(self) -> Floats:
-        return self._attribute(self.table)
+        """An item's exact attribution is its points minus their mean in the reference. SHAP values are centred."""
+        means = []
+        for each in self.items:
+            visits = self.references[each].patients
+            means.append(
+                np.dot([*each.item.band_points, each.item.missing or 0], visits) / max(sum(visits), 1)
+            )
+        return self.watched.attribute(self.table) - np.array(means, np.float64)
 
     @cached_property
-    def mended(self) -> tuple[Prediction, Floats]:
-        """The prediction and attributions had every value come in its proper unit."""
+    def mended(self) -> "Stream":
+        """The same visits, had every value come in its proper unit."""
         if not any(variable.other_unit for variable in self.variables):
-            return self.prediction, self.attributions
-        table = in_proper_units(self.table, self.variables)
-        return self.watched.predict(table), self._attribute(table)
-
-    def _attribute(self, table: pd.DataFrame) -> Floats:
-        """An item's exact attribution is its points minus their mean in the reference. SHAP values are centred."""
-        means = [
-            np.dot([*item.band_points, item.missing or 0], summary.patients) / max(sum(summary.patients), 1)
-            for item, summary in zip(self.watched.card.items, self.summaries, strict=False)
-        ]
-        return self.watched.attribute(table) - np.array(means, np.float64)
+            return self
+        return replace(self, table=in_proper_units(self.table, self.variables))

@@ -1,6 +1,6 @@
 """Figures of a stream of visits, period by period."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil
 from typing import Any
 
@@ -20,6 +20,7 @@ from autoscore.report.plots.style import (
     COLOURS,
     GREY,
     INK,
+    MARKERS,
     ORANGE,
     label_room,
     new_figure,
@@ -30,6 +31,7 @@ from autoscore.report.plots.style import (
 MOST_PANELS = 9
 _MEASURES = {name: METRIC_LABELS[name] for name in MAIN_METRIC.values()}
 _KIND_STYLE = {"recording": (INK, "X"), "patients": (BLUE, "o"), "outcomes": (ORANGE, "s")}
+_DASHED = (0, (3, 2))
 # A panel, and the room to its left and above and below it, in inches.
 _WIDTH, _HEIGHT, _LEFT, _ABOVE, _BELOW = 2.65, 1.35, 0.62, 0.32, 0.36
 
@@ -38,20 +40,16 @@ _WIDTH, _HEIGHT, _LEFT, _ABOVE, _BELOW = 2.65, 1.35, 0.62, 0.32, 0.36
 def drift_figures(drift: Drift, headings: Mapping[str, str]) -> dict[str, Figure]:
     """Draw what there is to draw. `headings` gives the printed name of each variable."""
     figures = {"alerts": _timeline(drift, headings)} if len(drift.alerts) else {}
-    shown = _most_telling(drift)
+    # The variables that get a panel are those with alerts, and then those that weigh most.
+    weight = drift.tables["attribution"].groupby("variable", sort=False)["share"].mean().fillna(0)
+    weight += weight.index.isin(drift.alerts["variable"])
+    shown = weight.index[weight.rank(ascending=False, method="first") <= MOST_PANELS]
     return figures | {
         "performance": _performance(drift),
         "variables": _variables(drift, {name: headings[name] for name in shown}),
         "recording": _recording(drift, headings),
         "attribution": _attribution(drift, headings),
     }
-
-
-def _most_telling(drift: Drift) -> list[str]:
-    """Return the variables that get a panel: those with alerts, and then those that weigh most."""
-    weight = drift.tables["attribution"].groupby("variable", sort=False)["share"].mean().fillna(0)
-    weight += weight.index.isin(drift.alerts["variable"])
-    return list(weight.index[weight.rank(ascending=False, method="first") <= MOST_PANELS])
 
 
 def _panels(drift: Drift, titles: Sequence[str], columns: int = 3) -> tuple[Figure, list[Axes]]:
@@ -92,7 +90,7 @@ def _as_shares(ax: Axes) -> None:
 
 def _reference(ax: Axes, level: float, colour: str = GREY) -> None:
     if np.isfinite(level):
-        ax.axhline(level, color=colour, linestyle=(0, (3, 2)), linewidth=0.9)
+        ax.axhline(level, color=colour, linestyle=_DASHED, linewidth=0.9)
 
 
 def _shade(ax: Axes, drift: Drift, alerts: pd.DataFrame) -> None:
@@ -113,7 +111,7 @@ def _legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
 
 
 def _timeline(drift: Drift, headings: Mapping[str, str]) -> Figure:
-    alerts, positions = drift.alerts, pd.Index(drift.tables["periods"]["period"])
+    alerts, periods = drift.alerts, drift.tables["periods"]["period"].tolist()
     names = alerts["variable"].unique().tolist()[: 3 * MOST_PANELS]
     labels = [plain(headings.get(name, name), 30, 1) for name in names]
     left = label_room(labels)
@@ -124,14 +122,7 @@ def _timeline(drift: Drift, headings: Mapping[str, str]) -> Figure:
             colour, marker = _KIND_STYLE[kind]
             shared = own["variable"].isin(alerts.loc[alerts["kind"] != kind, "variable"]).to_numpy()
             rows = own["variable"].map(names.index) + shared * 0.25 * (at - 1)
-            ax.plot(
-                positions.get_indexer(pd.Index(own["period"])),
-                rows,
-                marker,
-                color=colour,
-                markersize=6,
-                label=words,
-            )
+            ax.plot(own["period"].map(periods.index), rows, marker, color=colour, markersize=6, label=words)
     ax.set_yticks(range(len(names)), labels)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(axis="y")
@@ -162,19 +153,17 @@ def _performance(drift: Drift) -> Figure:
             if periods[name].min() >= 0:
                 ax.set_ylim(0, ax.get_ylim()[1] * 1.15)
         else:
-            _rate(ax, periods[name], periods.get("expected_rate") if name == "event_rate" else None)
+            lines = [_line(ax, periods[name])]
+            if name == "event_rate" and "expected_rate" in periods:
+                lines.append(
+                    _line(ax, periods["expected_rate"], GREY, linestyle=_DASHED, linewidth=1, markersize=1.5)
+                )
+            _as_shares(ax)
+            if len(lines) > 1:
+                _legend(ax, lines, ["observed", "expected"])
         if name in ("event_rate", "observed_expected"):
             _shade(ax, drift, drift.alerts[drift.alerts["signal"] == "odds"])
     return figure
-
-
-def _rate(ax: Axes, observed: "pd.Series[float]", expected: "pd.Series[float] | None") -> None:
-    lines = [_line(ax, observed)]
-    if expected is not None:
-        lines.append(_line(ax, expected, GREY, linestyle=(0, (3, 2)), linewidth=1, markersize=1.5))
-    _as_shares(ax)
-    if expected is not None:
-        _legend(ax, lines, ["observed", "expected"])
 
 
 def _volume(ax: Axes, periods: pd.DataFrame) -> None:
@@ -202,20 +191,12 @@ def _with_interval(ax: Axes, periods: pd.DataFrame, name: str) -> None:
         ax.set_ylim(max(min(low, 0.75), 0), min(max(high, 1.25), max(4, periods[name].max() * 1.1)))
 
 
-def _by_variable(table: pd.DataFrame, names: Sequence[str]) -> Iterator[pd.DataFrame]:
-    return (table[table["variable"] == name] for name in names)
-
-
 def _variables(drift: Drift, headings: Mapping[str, str]) -> Figure:
     figure, axes = _panels(drift, list(headings.values()))
-    alerts = drift.alerts[
-        (drift.alerts["kind"] != "outcomes") & ~drift.alerts["signal"].isin(["missing", "refused", "unit"])
-    ]
-    tables = (
-        _by_variable(table, list(headings))
-        for table in (drift.tables["variables"], drift.tables["bands"], alerts)
-    )
-    for ax, own, bands, flagged in zip(axes, *tables, strict=True):
+    alerts = drift.alerts.query("kind != 'outcomes' and signal not in ('missing', 'refused', 'unit')")
+    tables = drift.tables["variables"], drift.tables["bands"], alerts
+    for ax, name in zip(axes, headings, strict=True):
+        own, bands, flagged = (table[table["variable"] == name] for table in tables)
         if own["mean"].notna().any():
             _line(ax, own["mean"])
             usual, spread = own[["reference_mean", "reference_sd"]].iloc[0]
@@ -235,24 +216,18 @@ def _level_bands(ax: Axes, bands: pd.DataFrame) -> None:
     if len(groups) == 2:
         groups = [min(groups, key=lambda group: group["reference_share"].iloc[0])]
     groups.sort(key=lambda group: -np.nan_to_num((group["share"] - group["reference_share"]).abs().mean()))
-    lines = []
-    for group, colour, marker in zip(groups[:4], COLOURS, "os^D", strict=False):
-        lines.append(_line(ax, group["share"], colour, marker=marker))
+    for group, colour in zip(groups[:4], COLOURS, strict=False):
         _reference(ax, group["reference_share"].iloc[0], colour)
-    _as_shares(ax)
-    _legend(ax, lines, [_cut(group["band"].iloc[0]) for group in groups[:4]])
+    _share_lines(ax, [(group["band"].iloc[0], group["share"]) for group in groups[:4]], letters=18)
 
 
-def _cut(text: str, most: int = 18) -> str:
-    return plain(text if len(text) <= most else text[: most - 1].rstrip() + "…")
-
-
-def _lines_by_variable(ax: Axes, series: Mapping[str, "pd.Series[float]"]) -> None:
-    styles = zip(series.values(), COLOURS, "os^Dv<", strict=False)
-    lines = [_line(ax, values, colour, marker=marker) for values, colour, marker in styles]
+def _share_lines(ax: Axes, series: Sequence[tuple[str, "pd.Series[float]"]], letters: int = 34) -> None:
+    """Draw shares, with a legend of their labels, which are cut to so many `letters`."""
+    lines = [_line(ax, shares, COLOURS[at], marker=MARKERS[at]) for at, (_, shares) in enumerate(series)]
     _as_shares(ax)
     if lines:
-        _legend(ax, lines, [_cut(label, 34) for label in series])
+        cut = [label if len(label) <= letters else label[: letters - 1].rstrip() + "…" for label, _ in series]
+        _legend(ax, lines, list(map(plain, cut)))
     else:
         ax.text(0.5, 0.5, "none", transform=ax.transAxes, ha="center", color=GREY)
         ax.set_yticks([])
@@ -264,18 +239,17 @@ def _recording(drift: Drift, headings: Mapping[str, str]) -> Figure:
     figure, axes = _panels(drift, ["Not recorded", "Refused, or in another unit"], columns=2)
     signals = (["missing"], ["refused", "unit"])
     for ax, column, own in zip(axes, ("not_recorded", "refused"), signals, strict=True):
-        highest = table.groupby("variable", sort=False)[column].max()
-        names = list(highest[highest > 0].nlargest(4).index)
-        parts = zip(names, _by_variable(table, names), strict=True)
-        _lines_by_variable(ax, {headings[name]: part[column] for name, part in parts})
+        shares = table.groupby("variable", sort=False)[column]
+        highest = shares.max().nlargest(4)
+        _share_lines(ax, [(headings[name], shares.get_group(name)) for name in highest.index[highest > 0]])
         _shade(ax, drift, drift.alerts[drift.alerts["signal"].isin(own)])
     return figure
 
 
 def _attribution(drift: Drift, headings: Mapping[str, str]) -> Figure:
-    table, changes = drift.tables["attribution"], drift.tables.get("attribution_change")
-    if changes is None:
-        sides = {"Largest shares": list(table.groupby("variable")["share"].mean().nlargest(6).index)}
+    shares = drift.tables["attribution"].groupby("variable")["share"]
+    if (changes := drift.tables.get("attribution_change")) is None:
+        sides = {"Largest shares": list(shares.mean().nlargest(6).index)}
     else:
         rose = changes["change"] >= 0
         sides = {
@@ -284,6 +258,5 @@ def _attribution(drift: Drift, headings: Mapping[str, str]) -> Figure:
         }
     figure, axes = _panels(drift, list(sides), columns=2)
     for ax, names in zip(axes, sides.values(), strict=True):
-        parts = zip(names, _by_variable(table, names), strict=True)
-        _lines_by_variable(ax, {headings[name]: part["share"] for name, part in parts})
+        _share_lines(ax, [(headings[name], shares.get_group(name)) for name in names])
     return figure
