@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -10,15 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.errors import Finding, InputError, listing
-from autoscore.cohort.database import Database, listed, quoted
 from autoscore.cohort.dictionary import COLUMNS, declarations
-from autoscore.cohort.events import add_treatments, link_events
-from autoscore.cohort.extract import Extract, Moment, Variable, joined, select
-from autoscore.cohort.history import add_comorbidity, add_past_use
-from autoscore.cohort.layout import Layout
+from autoscore.cohort.extract import Extract, Moment, Variable, listed, quoted
 from autoscore.cohort.measurements import link_measurements
-from autoscore.cohort.outcomes import derive_outcomes, observation_sets
+from autoscore.cohort.outcomes import add_outcomes, observation_sets
 from autoscore.cohort.presentation import add_ed_times, add_identity, add_presentation
+from autoscore.cohort.records import add_comorbidity, add_past_use, add_treatments, link_events
 from autoscore.cohort.stage import Sequences, StageRows, add_summaries, observation_sequences
 from autoscore.cohort.visits import link_visits
 from autoscore.data.files.writing import inert
@@ -39,28 +37,19 @@ class Cohort:
     Tables may also be of "all" (every visit and variable) or "observations" (one row per set of vital signs).
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        layout: Layout,
-        *,
-        outcomes: Iterable[str],
-        progress: Callable[[str], None],
-        triage_only: bool = False,
-    ) -> None:
-        self.layout = layout
-        self._extract = Extract(folder, layout, Database(), triage_only)
-        self._sets: tuple[list[Variable], str] | None = None
+    def __init__(self, extract: Extract, outcomes: Iterable[str], progress: Callable[[str], None]) -> None:
+        self.layout, self._extract = extract.layout, extract
         try:
-            with self._extract.database.in_any_order():
-                self._link(progress)
-            self._outcomes = derive_outcomes(self._extract, outcomes)
+            self._link(progress)
+            add_outcomes(extract, outcomes)
         except BaseException:
             self.close()
             raise
 
     def _link(self, progress: Callable[[str], None]) -> None:
         extract = self._extract
+        # Until rows are drawn, tables may be made in whatever order is quickest.
+        extract.run("SET preserve_insertion_order = false")
         progress("Linking visits, patients and admissions")
         link_visits(extract)
         add_identity(extract)
@@ -75,6 +64,7 @@ class Cohort:
         add_comorbidity(extract)
         add_ed_times(extract)
         add_treatments(extract)
+        extract.run("RESET preserve_insertion_order")
         if extract.unnamed:
             extract.note("absent", "", f"The layout names no table for: {'; '.join(extract.unnamed)}.")
 
@@ -86,7 +76,7 @@ class Cohort:
 
     def close(self) -> None:
         """Free the memory and temporary files. No table can be drawn afterwards."""
-        self._extract.database.close()
+        self._extract.close()
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -125,7 +115,7 @@ class Cohort:
         stage : str
             "triage", "ed", "ward", "all" or "observations".
         """
-        return self._frame(self._query(stage)).copy()
+        return self._frame(self._variables(stage), stage).copy()
 
     def write(self, path: Path, stage: str = "triage") -> int:
         """Write `table(stage)` to a file, and return its number of rows.
@@ -137,10 +127,12 @@ class Cohort:
         stage : str
             "triage", "ed", "ward", "all" or "observations".
         """
-        database, query = self._extract.database, self._query(stage)
+        variables = self._variables(stage)
         if path.suffix.lower() == ".parquet":
-            return database.copy(query, path.absolute(), "parquet")
-        return database.copy(self._without_formulas(query, stage), path.absolute(), "csv")
+            return self._extract.copy(self._query(variables, stage), path.absolute(), "parquet")
+        return self._extract.copy(
+            self._query(self._without_formulas(variables, stage), stage), path.absolute(), "csv"
+        )
 
     def stage(self, stage: str) -> StageRows:
         """Return what is needed to build and test a card at one stage.
@@ -152,23 +144,20 @@ class Cohort:
         """
         self._check(stage, STAGES)
         variables, vitals = self._variables(stage), self._latest_vitals(stage)
-        table = self._frame(select(self._extract, [*variables, *vitals], stage))
-        predictors = [each.name for each in variables if each.role == "predictor"]
-        outcomes = [each.name for each in variables if each.role == "outcome"]
-        others = [
-            each.name for each in variables if each.name not in {*predictors, *outcomes} - {"triage_level"}
-        ]
+        table = self._frame([*variables, *vitals], stage)
 
-        def columns(names: Iterable[str]) -> pd.DataFrame:
-            chosen = {name.removeprefix(_LATEST): table[name] for name in names}
-            return pd.DataFrame(chosen, table.index, copy=False)
+        def columns(chosen: Iterable[Variable]) -> pd.DataFrame:
+            cells = {each.name.removeprefix(_LATEST): table[each.name] for each in chosen}
+            return pd.DataFrame(cells, table.index, copy=False)
 
         return StageRows(
             stage,
-            visits=columns(others),
-            predictors=columns(predictors),
-            vitals=columns(each.name for each in vitals),
-            outcomes=columns(outcomes),
+            visits=columns(
+                v for v in variables if v.role not in ("predictor", "outcome") or v.name == "triage_level"
+            ),
+            predictors=columns(v for v in variables if v.role == "predictor"),
+            vitals=columns(vitals),
+            outcomes=columns(v for v in variables if v.role == "outcome"),
             declared=declarations(self.variables(stage).itertuples()),
         )
 
@@ -197,13 +186,8 @@ class Cohort:
             "triage", "ed", "ward", "all" or "observations".
         """
         outcomes = [each for each in self._variables(stage) if each.role == "outcome"]
-        if stage == "observations":
-            rows, cells = f"({self._query(stage)})", [quoted(each.name) for each in outcomes]
-        else:
-            parts = (part for each in outcomes for part in each.parts)
-            rows, cells = joined(self._extract, parts, stage), [each.sql for each in outcomes]
-        sums = "".join(f", count_if(({cell}) = 1), count({cell})" for cell in cells)
-        found = self._extract.database.rows(f"SELECT count(*) {sums} FROM {rows}")[0]
+        sums = "".join(f", count_if(({each.sql}) = 1), count({each.sql})" for each in outcomes)
+        found = self._extract.rows(f"SELECT count(*) {sums} FROM {self._rows(outcomes, stage)}")[0]
         names, events = [each.name for each in outcomes], [int(n or 0) for n in found[1::2]]
         return pd.DataFrame({"outcome": names, "events": events, "known": found[2::2]})
 
@@ -217,34 +201,31 @@ class Cohort:
                 f"The stage {stage!r} needs {_NEEDS[stage]}, which these tables or their layout lack."
             )
 
+    @cached_property
     def _observations(self) -> tuple[list[Variable], str]:
-        self._check("observations", ["observations"])
-        self._sets = self._sets or observation_sets(self._extract, self._measured)
-        return self._sets
+        return observation_sets(self._extract, self._measured)
 
     def _variables(self, stage: str) -> list[Variable]:
         self._check(stage, (*STAGES, "all", "observations"))
         if stage == "observations":
-            return self._observations()[0]
-        known = [v for moment in STAGES for v in self._extract.variables.values() if v.known == moment]
-        if stage == "all":
-            known = [each if each.known == "triage" else replace(each, role="later") for each in known]
-        else:
-            known = [each for each in known if STAGES.index(each.known) <= STAGES.index(stage)]
-        moment = "triage" if stage == "all" else stage
-        return known + [
-            replace(
-                each.variable,
-                sql=f"CASE WHEN ({each.settled.format(moment=moment)}) IS NOT true THEN {each.variable.sql} END",
-            )
-            for name, each in self._outcomes.items()
-            if (stage, name) != ("ward", "outcome_admitted")
+            return self._observations[0]
+        moments = STAGES if stage == "all" else STAGES[: STAGES.index(stage) + 1]
+        return [
+            replace(each, role="later") if stage == "all" and moment in ("ed", "ward") else each
+            for moment in (*moments, "outcome")
+            for each in self._extract.variables.values()
+            if each.known == moment and (stage, each.name) != ("ward", "outcome_admitted")
         ]
 
-    def _query(self, stage: str) -> str:
+    def _rows(self, variables: list[Variable], stage: str) -> str:
         if stage == "observations":
-            return self._observations()[1]
-        return select(self._extract, self._variables(stage), stage)
+            return self._observations[1]
+        return self._extract.joined((part for each in variables for part in each.parts), stage)
+
+    def _query(self, variables: list[Variable], stage: str) -> str:
+        columns = ", ".join(f"{each.sql} AS {quoted(each.name)}" for each in variables)
+        order = "arrival, visit_id, taken" if stage == "observations" else "arrival, visit_id"
+        return f"SELECT {columns} FROM (FROM {self._rows(variables, stage)} ORDER BY {order})"
 
     def _latest_vitals(self, stage: str) -> list[Variable]:
         """Return age, and for each vital sign its last value on the ward, in the ED or at triage."""
@@ -262,9 +243,9 @@ class Cohort:
                 latest.append(Variable(_LATEST + vital, vital, found[0].known, sql, parts))
         return latest
 
-    def _frame(self, query: str) -> pd.DataFrame:
+    def _frame(self, variables: list[Variable], stage: str) -> pd.DataFrame:
         """Fetch rows, with NaN for gaps in whole numbers too."""
-        table = self._extract.database.frame(query)
+        table = self._extract.run(self._query(variables, stage)).df()
         columns = {
             name: column.to_numpy(float, na_value=np.nan)
             if isinstance(column.array, pd.arrays.IntegerArray)
@@ -273,17 +254,17 @@ class Cohort:
         }
         return pd.DataFrame(columns, copy=False)
 
-    def _without_formulas(self, query: str, stage: str) -> str:
+    def _without_formulas(self, variables: list[Variable], stage: str) -> list[Variable]:
         """Put an apostrophe before text that a spreadsheet would run."""
-        database = self._extract.database
-        texts = {name for name, kind, *_ in database.rows(f"DESCRIBE {query}") if kind == "VARCHAR"}
-        changes = []
-        for each in (each for each in self._variables(stage) if each.name in texts and not each.vital):
-            cells = f"SELECT {each.sql} AS text FROM {joined(self._extract, each.parts)}"
-            signed = f"SELECT DISTINCT text FROM ({cells}) WHERE regexp_matches(text, '^\\s*[=@+-]')"
-            if risky := [text for text in database.column(signed) if inert(text) != text]:
-                name = quoted(each.name)
-                changes.append(
-                    f"if(list_contains({listed(risky)}, {name}), '''' || {name}, {name}) AS {name}"
-                )
-        return f"SELECT * REPLACE ({', '.join(changes)}) FROM ({query})" if changes else query
+        types = self._extract.rows(f"DESCRIBE {self._query(variables, stage)}")
+        texts = {name for name, kind, *_ in types if kind == "VARCHAR"}
+        return [self._inert(each) if each.name in texts and not each.vital else each for each in variables]
+
+    def _inert(self, variable: Variable) -> Variable:
+        sql, rows = variable.sql, self._extract.joined(variable.parts)
+        signed = self._extract.column(
+            f"SELECT DISTINCT {sql} FROM {rows} WHERE regexp_matches({sql}, '^\\s*[=@+-]')"
+        )
+        if risky := [text for text in signed if inert(text) != text]:
+            return replace(variable, sql=f"if(list_contains({listed(risky)}, {sql}), '''' || {sql}, {sql})")
+        return variable

@@ -270,7 +270,7 @@ class Layout(Frozen):
 
 def column_of(table: Table | None, field: str) -> str | None:
     """Return the column that a layout gives for a field, if it has the table at all."""
-    return getattr(table, field) if table else None
+    return getattr(table, field, None)
 
 
 def shipped_layout(name: str) -> Path:

@@ -1,37 +1,39 @@
-"""Reading a table's cells as identifiers, text, numbers and times, and linking its rows by their identifiers.
+"""Loading a file's cells as identifiers, text, numbers and times.
 
 DuckDB reads the plainest spellings itself. Every other distinct cell goes through the rules that all of
 autoscore follows, so a file means here what it means to `build` and `score`.
 """
 
+import glob
+import gzip
 import re
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from typing import Literal
+import shutil
+import zlib
+from io import TextIOWrapper
+from pathlib import Path
+from typing import IO, Literal, NamedTuple, cast
 
+import duckdb
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import NOT_RECORDED, Floats, number_text, numbers_in, read_numbers
-from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import (
-    DAY,
-    END_OF_DAY,
-    HOUR,
-    UNPARSED,
-    Database,
-    OpenedFile,
-    find_file,
-    in_memory,
-    listed,
-    literal,
-    streamed,
+from autoscore.card.cells import (
+    NOT_RECORDED,
+    Floats,
+    cell_text,
+    distinct_cells,
+    number_text,
+    numbers_in,
+    read_numbers,
 )
-from autoscore.cohort.extract import Extract
-from autoscore.cohort.layout import LinkedFile, Table
-from autoscore.data.columns import meaning_among
+from autoscore.card.errors import InputError, listing
+from autoscore.card.names import find_columns
+from autoscore.cohort.extract import DAY, END_OF_DAY, HOUR, Extract, FlowStep, listed, literal
+from autoscore.cohort.layout import Table
 from autoscore.data.dates import read_dates
+from autoscore.data.files.delimited import TextStart
 from autoscore.data.files.grid import CellGrid, typed_columns
+from autoscore.data.files.reading import inspect_text, read_table
 
 # A "name" is left as written, for Python to interpret; a "code" keeps a final .0. A bare date stands for the
 # end of its day, when all of it is known, except in a "start" column.
@@ -43,13 +45,16 @@ _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE")
 _FIRST_SECOND, _LAST_SECOND = (int(pd.Timestamp(year).timestamp()) for year in ("1800", "2261"))
 _MOST_HOURS = 10**7
 _CLOCK = literal("([0-9]) +((?:[01]?[0-9]|2[0-3]):[0-5][0-9](?::[0-5][0-9])?)$")
-
-# For each link: the table that knows the identifier, its column there, and the number that replaces it.
-_LINKS = {
-    "visit": ("visits", "visit_id", "visit"),
-    "patient": ("people", "patient_id", "rowid"),
-    "admission": ("stays", "admission_id", "rowid"),
-}
+_UNPARSED = (
+    duckdb.InvalidInputException,
+    duckdb.IOException,
+    UnicodeError,
+    EOFError,
+    gzip.BadGzipFile,
+    zlib.error,
+)
+_ENDINGS = (".csv", ".csv.gz", ".parquet", ".tsv", ".txt", ".xlsx")
+_UTC_TIME = re.compile(rb":\d\d(\.\d+)? ?(Z|UTC|\+00(:?00)?)\b")
 
 
 def load(
@@ -59,26 +64,22 @@ def load(
 
     `lacking` is what is lost without the file; if it is not given, the file is required.
     """
-    path = find_file(extract.folder, table.file) if table else None
-    if table is None or path is None:
+    path = _find_file(extract.folder, table.file) if table else None
+    if path is None:
         _absent(extract, table, lacking)
-        empty = ", ".join(
-            f"NULL::{_TYPES.get(cell, 'VARCHAR')} AS {field}" for field, (_, cell) in fields.items()
-        )
-        extract.database.create(name, f"SELECT {empty} WHERE false")
+        extract.create(name, f"SELECT {', '.join(_empty(field, fields) for field in fields)} WHERE false")
         return False
     file = path.relative_to(extract.folder).as_posix() if path.is_relative_to(extract.folder) else path.name
     wanted = list(dict.fromkeys(column for column, _ in fields.values() if column))
-    rows, source = None, None
-    # Whatever DuckDB cannot parse goes to our own reader, which mends it or says what is wrong.
-    with suppress(*UNPARSED):
-        if source := streamed(extract.database, path, wanted):
-            rows = _read(extract, name, source, fields, query)
-    if rows is None or source is None:
-        source = in_memory(extract.database, path, wanted)
+    try:
+        source = _streamed(extract, path, wanted) or _in_memory(extract, path, wanted)
         rows = _read(extract, name, source, fields, query)
-    extract.begin(file, rows)
-    if source.in_utc:
+    except _UNPARSED:
+        # Our own reader mends what DuckDB cannot parse, or says what is wrong.
+        source = _in_memory(extract, path, wanted)
+        rows = _read(extract, name, source, fields, query)
+    extract.flow.append(FlowStep(file, "Rows read", 0, rows))
+    if _in_utc(path, source):
         message = f"{file} has times in UTC. Unless the hospital keeps UTC, export them in local time."
         extract.note("dates", file, message, concern=True)
     for field, (column, cell) in fields.items():
@@ -94,7 +95,7 @@ def load(
 
 def can_wait(extract: Extract, table: Table) -> bool:
     """Say whether a table for the later stages may go unread. An absent one is still reported."""
-    return extract.triage_only and find_file(extract.folder, table.file) is not None
+    return extract.triage_only and _find_file(extract.folder, table.file) is not None
 
 
 def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
@@ -111,12 +112,107 @@ def _absent(extract: Extract, table: Table | None, lacking: str) -> None:
         extract.unnamed.append(lacking)
 
 
-def _read(extract: Extract, name: str, source: OpenedFile, fields: Fields, query: str) -> int:
+def _find_file(folder: Path, name: str) -> Path | None:
+    """Return the file that a layout names, whatever its case and, if the name has none, its ending."""
+    try:
+        wanted = folder / name
+        if wanted.is_file():
+            return wanted
+        spellings = {(wanted.name + ending).lower() for ending in ("", *_ENDINGS)}
+        found = sorted(
+            path for path in wanted.parent.iterdir() if path.name.lower() in spellings and path.is_file()
+        )
+    except PermissionError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+    except (OSError, ValueError):
+        return None
+    if len(found) > 1:
+        raise InputError(f"{name!r} could be {listing(path.name for path in found)}. Move all but one away.")
+    return found[0] if found else None
+
+
+class _Source(NamedTuple):
+    """A file as SQL, and for each wanted column its name and type there."""
+
+    sql: str
+    columns: dict[str, tuple[str, str]]
+    delimiter: str = ","
+
+
+def _streamed(extract: Extract, path: Path, wanted: list[str]) -> _Source | None:
+    """Open Parquet or text so that DuckDB streams it, however large; None for any other kind of file."""
+    if path.suffix.lower() == ".parquet":
+        reader, delimiter = f"read_parquet({_place(path)})", ","
+        headers, types, *_ = zip(*extract.rows(f"DESCRIBE FROM {reader}"), strict=True)
+    elif _is_text(path):
+        start, body = inspect_text(path), path
+        headers, types, delimiter = tuple(start.header), ("VARCHAR",) * len(start.header), start.delimiter
+        if start.encoding not in ("ascii", "utf_8") or (start.skip, start.header_lines) != (0, 1):
+            body = _body(path, start, Path(extract.scratch, "body.csv"))
+        names = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(headers)))
+        # Were empty cells its nulls, DuckDB would overlook a surplus one, though the row's values have shifted.
+        reader = f"""read_csv({_place(body)}, auto_detect = false, header = {body == path}, nullstr = 'NULL',
+            delim = {literal(delimiter)}, quote = '"', escape = '"', columns = {{{names}}})"""
+    else:
+        return None
+    positions = find_columns(headers, wanted, path.name)
+    columns = {name: (f"c{at}", types[at]) for name, at in zip(wanted, positions, strict=True)}
+    return _Source(
+        f"{reader} AS file({', '.join(f'c{at}' for at in range(len(headers)))})", columns, delimiter
+    )
+
+
+def _in_memory(extract: Extract, path: Path, wanted: list[str]) -> _Source:
+    """Open any file that autoscore reads: a workbook, or text with stray lines."""
+    table, cells = read_table(path, text_columns=wanted), {}
+    for at, position in enumerate(find_columns(table.columns, wanted, path.name)):
+        codes, distinct = distinct_cells(table.iloc[:, position])
+        cells[f"c{at}"] = np.array([*map(cell_text, distinct), None], object)[codes]
+    extract.register("whole_file", pd.DataFrame(cells, dtype=object))
+    columns = {name: (f"c{at}", "VARCHAR") for at, name in enumerate(wanted)}
+    delimiter = inspect_text(path).delimiter if _is_text(path) else ","
+    return _Source("(SELECT COLUMNS(*)::VARCHAR FROM whole_file)", columns, delimiter)
+
+
+def _is_text(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".txt"))
+
+
+def _opened(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def _place(path: Path) -> str:
+    return f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
+
+
+def _body(path: Path, start: TextStart, copy: Path) -> Path:
+    """Copy the rows below the header to a temporary file in UTF-8, which is all that DuckDB reads."""
+    with TextIOWrapper(_opened(path), start.encoding) as source, copy.open("w", encoding="utf-8") as target:
+        for _ in range(start.skip + start.header_lines):
+            source.readline()
+        shutil.copyfileobj(source, target)
+    return copy
+
+
+def _in_utc(path: Path, source: _Source) -> bool:
+    """Clock times are taken as written, which misleads if only some tables are in UTC."""
+    if not _is_text(path):
+        return any("TIME ZONE" in kind for _, kind in source.columns.values())
+    with _opened(path) as file:
+        return bool(_UTC_TIME.search(file.read(2**16)))
+
+
+def _empty(field: str, fields: Fields) -> str:
+    return f"NULL::{_TYPES.get(fields[field][1], 'VARCHAR')} AS {field}"
+
+
+def _read(extract: Extract, name: str, source: _Source, fields: Fields, query: str) -> int:
     """Make the table, with each number or time that is in doubt left as text in a column odd_<field>."""
     first, second = ["*"], []
     for field, (column, cell) in fields.items():
         if not column:
-            second.append(f"NULL::{_TYPES.get(cell, 'VARCHAR')} AS {field}")
+            second.append(_empty(field, fields))
             continue
         raw, kind = source.columns[column]
         if cell not in _TYPES:
@@ -131,7 +227,7 @@ def _read(extract: Extract, name: str, source: OpenedFile, fields: Fields, query
             f"read_{field} AS {field}, if({sound}, NULL, nullif({raw}::VARCHAR, '')) AS odd_{field}"
         )
     cells = f"SELECT {', '.join(second)} FROM (SELECT {', '.join(first)} FROM {source.sql})"
-    return extract.database.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}")
+    return extract.create(name, f"WITH cells AS ({cells}) {query or 'FROM cells'}")
 
 
 def _text(raw: str, kind: str, cell: Cell) -> str:
@@ -167,31 +263,31 @@ def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> tuple[str, str]:
 
 
 def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str, delimiter: str) -> None:
-    database, odd = extract.database, f"odd_{field}"
+    odd = f"odd_{field}"
     dated = cell != "number" and extract.layout.times != "hours"
     # Dates repeat far more than moments do, so a plain time of day is set aside, and added afterwards.
     spelling = f"regexp_replace({odd}, {_CLOCK}, '\\1')" if dated else odd
     clock = f"coalesce(epoch(nullif(regexp_extract({odd}, {_CLOCK}, 2), '')::TIME), 0)" if dated else "0"
     if dated and cell == "time":
         clock += f" + if(reading % {DAY} = 0 AND NOT contains({odd}, ':'), {END_OF_DAY}, 0)"
-    found = database.rows(
+    found = extract.rows(
         f"SELECT {spelling}, count(*) FROM {name} WHERE {odd} IS NOT NULL GROUP BY 1 ORDER BY 1"
     )
     if not found:
-        database.run(f"ALTER TABLE {name} DROP {odd}")
+        extract.run(f"ALTER TABLE {name} DROP {odd}")
         return
     texts, counts = map(list, zip(*found, strict=True))
     if cell == "number":
-        usual = database.column(
+        usual = extract.column(
             f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL AND {odd} IS NULL ORDER BY 1 LIMIT 5000"
         )
         values = _numbers([*texts, *map(number_text, usual)], delimiter)[: len(texts)]
     else:
         values = _seconds(extract, texts, place)
-    database.register(
+    extract.register(
         "readings", pd.DataFrame({"spelling": pd.Series(texts, dtype=object), "reading": values})
     )
-    database.create(
+    extract.create(
         name,
         f"""SELECT {name}.* EXCLUDE ({odd})
                 REPLACE (if({odd} IS NULL, {field}, (reading + {clock})::{_TYPES[cell]}) AS {field})
@@ -231,125 +327,13 @@ def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:
 
 def _note_bare_dates(extract: Extract, name: str, field: str, cell: Cell, what: str) -> None:
     """Take a column that holds nothing but midnights for one of dates."""
-    database = extract.database
-    timed = database.rows(f"SELECT 1 FROM {name} WHERE {field} % {DAY} NOT IN (0, {END_OF_DAY}) LIMIT 1")
-    if timed or not database.value(f"SELECT count({field}) FROM {name}"):
+    timed = extract.rows(f"SELECT 1 FROM {name} WHERE {field} % {DAY} NOT IN (0, {END_OF_DAY}) LIMIT 1")
+    if timed or not extract.value(f"SELECT count({field}) FROM {name}"):
         return
-    extract.holds.add(f"undated:{field}")
+    extract.undated.add(field)
     if cell == "time":
-        database.run(f"UPDATE {name} SET {field} = {field} + {END_OF_DAY} WHERE {field} % {DAY} = 0")
+        extract.run(f"UPDATE {name} SET {field} = {field} + {END_OF_DAY} WHERE {field} % {DAY} = 0")
         message = f"{what}, so each counts from the end of its day."
         extract.note("dates", what, message, concern=field == "departure")
     elif field == "arrival":
         extract.note("dates", what, f"{what}, so each visit counts from midnight.", concern=True)
-
-
-def is_one_of(database: Database, rows: str, column: str, values: Iterable[str]) -> str:
-    """Return SQL for whether a cell is among the values that a layout lists."""
-    listed_as = meaning_among(dict.fromkeys(values, "listed"))
-    return translated(database, rows, column, lambda text: bool(listed_as(text)), "BOOLEAN")
-
-
-def translated(
-    database: Database, rows: str, column: str, meaning: Callable[[str], object], kind: str
-) -> str:
-    """Return SQL that gives each distinct text in a column its `meaning`, of which there are few."""
-    spellings: dict[object, list[str]] = {}
-    for text in database.column(
-        f"SELECT DISTINCT {column} FROM {rows} WHERE {column} IS NOT NULL ORDER BY 1"
-    ):
-        spellings.setdefault(meaning(text), []).append(literal(text))
-    cases = "".join(
-        f" WHEN {column} IN ({', '.join(texts)}) THEN {literal(str(value))}::{kind}"
-        for value, texts in spellings.items()
-        if value is not None
-    )
-    return f"CASE{cases} END" if cases else f"NULL::{kind}"
-
-
-def one_row_each(
-    extract: Extract, table: str, key: str, *, among: str = "", keep_earliest: bool = False
-) -> None:
-    """Leave one row for each key. Rows that share a key and disagree all go, since none can be trusted."""
-    database, file, what = extract.database, extract.flow[-1].table, key.removesuffix("_id")
-    blank = database.value(f"DELETE FROM {table} WHERE {key} IS NULL")
-    extract.remove(f"No {what} identifier", blank, concern_from=0.01)
-    database.create("repeated", f"SELECT {key} FROM {table} GROUP BY {key} HAVING count(*) > 1")
-    versions = database.create("versions", f"SELECT DISTINCT * FROM {table} WHERE {key} IN (FROM repeated)")
-    extract.remove(
-        "Repeated row", database.value(f"DELETE FROM {table} WHERE {key} IN (FROM repeated)") - versions
-    )
-    rank = f"count(*) OVER (PARTITION BY {key})"
-    if keep_earliest:
-        rank = f"row_number() OVER (PARTITION BY {key} ORDER BY earliest)"
-    clashes = versions - database.value(f"INSERT INTO {table} FROM versions QUALIFY {rank} = 1")
-    if clashes > max(10, extract.flow[-1].remaining / 2):
-        example = database.column(
-            f"SELECT {key} FROM versions GROUP BY 1 HAVING count(*) > 1 ORDER BY 1 LIMIT 3"
-        )
-        raise InputError(
-            f"{file} should have one row for each {what}, but {clashes:,} rows share theirs with a different row, "
-            f"such as {listing(example)}. Check `{what}` in the layout."
-        )
-    extract.remove(f"Same {what} as a row that says otherwise", clashes, concern_from=0)
-    if among:
-        orphans = database.value(f"DELETE FROM {table} WHERE {key} NOT IN (SELECT {key} FROM {among})")
-        _count_orphans(extract, orphans, by_visit=what == "visit")
-    database.drop("repeated", "versions")
-
-
-def _count_orphans(extract: Extract, orphans: int, *, by_visit: bool) -> None:
-    """Tables of patients and admissions often cover the whole hospital, so their orphans are less surprising."""
-    concern_from = 0.05 if by_visit else 0.9
-    last = extract.flow[-1]
-    if orphans == last.remaining > 10:
-        raise InputError(
-            f"No row of {last.table} belongs to a known visit, patient or admission. Check the layout, and that "
-            "identifiers are spelt the same in each file: a spreadsheet drops leading zeros."
-        )
-    extract.remove("No such visit, patient or admission", orphans, concern_from=concern_from)
-
-
-def load_linked(extract: Extract, name: str, table: LinkedFile, fields: Fields, lacking: str) -> bool:
-    """Load records with the numbers of their `visit`, `patient` and `admission`. Orphans go, and are counted."""
-    links = [link for link in _LINKS if getattr(table, link)]
-    identifiers: Fields = {f"{link}_text": (getattr(table, link), "text") for link in links}
-    numbers = [
-        f"{known}.{number}::INTEGER AS {link}" if link in links else f"NULL::INTEGER AS {link}"
-        for link, (known, _, number) in _LINKS.items()
-    ]
-    joins = [f"LEFT JOIN {_LINKS[link][0]} ON {link}_text = {'.'.join(_LINKS[link][:2])}" for link in links]
-    query = f"SELECT {', '.join(numbers)}, cells.* EXCLUDE ({', '.join(identifiers)}) FROM cells {' '.join(joins)}"
-    if not load(extract, name, table, {**identifiers, **fields}, lacking=lacking, query=query):
-        return False
-    orphans = extract.database.value(f"DELETE FROM {name} WHERE coalesce({', '.join(links)}) IS NULL")
-    _count_orphans(extract, orphans, by_visit=links == ["visit"])
-    return True
-
-
-def during_visits(name: str, table: LinkedFile, columns: str, more: str = "") -> str:
-    """Return a query that gives each record of `name` to its visit, `v`, and selects `columns` and `more`.
-
-    `{earliest}` in `columns` is the first moment at which the record may be used. A record that is found only
-    through an admission betrays that there was one, so it must wait until after that decision.
-    """
-    routes = {
-        "visit": "JOIN visits v ON v.visit = r.visit",
-        "patient": """ASOF JOIN visits v ON v.patient = r.patient AND r.time >= v.arrival
-            WHERE r.visit IS NULL
-            AND r.time <= coalesce(v.left_hospital, CASE WHEN v.ongoing THEN r.time END, v.ward, v.departed, r.time)""",
-        "admission": "JOIN visits v ON v.stay = r.admission WHERE r.visit IS NULL AND r.patient IS NULL",
-    }
-    return " UNION ALL ".join(
-        f"SELECT {columns.format(earliest='coalesce(v.ed, v.triage) + 1' if link == 'admission' else 'NULL')} "
-        f", {more} FROM {name} r {route}"
-        for link, route in routes.items()
-        if getattr(table, link)
-    )
-
-
-def with_owners(name: str) -> str:
-    """Return a query for the records of `name`, each with its patient, and its admission if it has one."""
-    return f"""SELECT r.* REPLACE (coalesce(v.patient, r.patient, s.patient) AS patient,
-                                   coalesce(r.admission, v.stay) AS admission)
-               FROM {name} r LEFT JOIN visits v ON v.visit = r.visit LEFT JOIN stays s ON s.rowid = r.admission"""

@@ -6,14 +6,15 @@ Values are held as whole ten-thousandths, so that means do not depend on the ord
 
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from autoscore.card.cells import NOT_RECORDED, level_key, number_text
+from autoscore.card.cells import NOT_RECORDED, level_key, match_levels, number_text
 from autoscore.card.errors import InputError, listing
 from autoscore.card.units import catalogue, convert, unit_key
-from autoscore.cohort.database import MINUTE, Database, listed, literal
-from autoscore.cohort.extract import Extract, Moment, Variable, sentence
+from autoscore.cohort.extract import MINUTE, Extract, FlowStep, listed, literal, sentence
 from autoscore.cohort.layout import Layout, MeasurementFile, MeasureSource
-from autoscore.cohort.loading import Fields, can_wait, during_visits, load_linked, translated
+from autoscore.cohort.linking import during_visits, load_linked
+from autoscore.cohort.loading import Fields, can_wait
 from autoscore.data.columns import meaning_among
 from autoscore.data.vitals import candidates
 
@@ -66,29 +67,17 @@ class ChartedMeasure:
     def _order(self) -> list[str]:
         return list(dict.fromkeys(self.levels.values()))
 
-    def variable(
-        self, name: str, label: str, known: Moment, sql: str, parts: tuple[str, ...] = ()
-    ) -> Variable:
-        """Return a column of this measure's values."""
-        ranged = not self.levels and self.accepted != (-LARGEST, LARGEST)
-        return Variable(
-            name,
-            label,
-            known,
-            sql,
-            parts,
-            self.unit,
-            vital=self.vital,
-            measurement=self.measurement,
-            accepted=self.accepted if ranged else None,
-        )
+    @property
+    def description(self) -> dict[str, Any]:
+        """What a `Variable` that holds these values says of them."""
+        accepted = None if self.levels or self.accepted == (-LARGEST, LARGEST) else self.accepted
+        return {"unit": self.unit, "vital": self.vital, "measurement": self.measurement, "accepted": accepted}
 
     def read_level(self, text: str) -> float | None:
         """Return a level's position: None for a gap, and infinity if it is not one of the levels."""
-        if level_key(text) in NOT_RECORDED:
-            return None
-        level = meaning_among(self.levels)(text)
-        return self._order.index(level) if level else math.inf
+        if level := meaning_among(self.levels)(text):
+            return self._order.index(level)
+        return None if math.isnan(match_levels([text], [])[0]) else math.inf
 
     def accepts(self, value: str) -> str:
         return f"({value}) BETWEEN {self.accepted[0]!r} AND {self.accepted[1]!r}"
@@ -156,7 +145,7 @@ def _standard(name: str, source: MeasureSource) -> ChartedMeasure:
 
 def link_measurements(extract: Extract) -> list[ChartedMeasure]:
     """Make `vitals` and `results`, and return what they hold."""
-    database, described = extract.database, charted_measures(extract.layout)
+    described = charted_measures(extract.layout)
     loaded: dict[str, list[str]] = {"vitals": [], "results": []}
     found: set[str] = set()
     if not extract.layout.measurements:
@@ -167,6 +156,7 @@ def link_measurements(extract: Extract) -> list[ChartedMeasure]:
         if (not needed and can_wait(extract, table)) or not _load(extract, table, wanted):
             continue
         _place(extract, table, wanted, f"source_{position}")
+        _delete_repeats(extract, table, wanted, f"source_{position}")
         found |= set(table.measures)
         for family, sources in loaded.items():
             if columns := [each.column for each in wanted if each.family == family]:
@@ -176,7 +166,7 @@ def link_measurements(extract: Extract) -> list[ChartedMeasure]:
                 )
     for family, sources in loaded.items():
         if sources:
-            database.run(f"CREATE VIEW {family} AS {' UNION ALL BY NAME '.join(sources)}")
+            extract.run(f"CREATE VIEW {family} AS {' UNION ALL BY NAME '.join(sources)}")
     if loaded["vitals"] and extract.layout.times != "hours":
         _check_triage(extract)
     return [_with_precision(extract, each) for name, each in described.items() if name in found]
@@ -184,7 +174,7 @@ def link_measurements(extract: Extract) -> list[ChartedMeasure]:
 
 def _check_triage(extract: Extract) -> None:
     """Point out vital signs that are mostly stamped just too late to count at triage."""
-    soon, in_time = extract.database.rows(
+    soon, in_time = extract.rows(
         f"""SELECT count(*), count(CASE WHEN known <= triage THEN 1 END)
             FROM vitals JOIN (FROM visits ORDER BY arrival DESC, visit_id LIMIT 10000) USING (visit)
             WHERE known <= triage + {_JUST_AFTER}"""
@@ -199,14 +189,11 @@ def _check_triage(extract: Extract) -> None:
 
 def _with_precision(extract: Extract, measure: ChartedMeasure) -> ChartedMeasure:
     fractions = f"SELECT 1 FROM {measure.family} WHERE {measure.column} % {SCALE} != 0 LIMIT 1"
-    return replace(measure, whole=not extract.database.rows(fractions))
+    return replace(measure, whole=not extract.rows(fractions))
 
 
 def _load(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure]) -> bool:
-    fields: Fields = {
-        "time": (table.time, "time"),
-        "available": (table.available, "time"),
-    }
+    fields: Fields = {"time": (table.time, "time"), "available": (table.available, "time")}
     if table.name:
         fields |= {
             "name": (table.name, "name"),
@@ -218,59 +205,58 @@ def _load(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure]
     else:
         for each in wanted:
             fields[each.column] = (table.measures[each.name].name[0], "name" if each.levels else "number")
-    return load_linked(extract, "raw", table, fields, f"its values of {listing(table.measures)}")
+    return load_linked(extract, table, fields, f"its values of {listing(table.measures)}")
 
 
 def _place(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure], name: str) -> None:
     """Give each row of `raw` to its visit, in standard units and without impossible values."""
-    database = extract.database
     values = _long_values(extract, table, wanted) if table.name else _wide_values(extract, table, wanted)
     if table.time:
-        extract.remove("No time", database.value("DELETE FROM raw WHERE time IS NULL"), concern_from=0.2)
+        extract.delete("No time", "raw", "time IS NULL", concern_from=0.2)
     if table.available:
-        untimed = database.value("DELETE FROM raw WHERE available IS NULL")
-        extract.remove("No time at which it became available", untimed, concern_from=0.2)
+        extract.delete("No time at which it became available", "raw", "available IS NULL", concern_from=0.2)
     _count_impossible(extract, wanted, values)
-    taken = "r.time" if table.time else "v.triage"
+    taken = "time" if table.time else "triage"
     cleaned = [
         f"if({each.accepts(values[each.name])}, ({values[each.name]}) * {SCALE}, NULL)::{each.held_as} AS {each.column}"
         for each in wanted
     ]
-    times = f"{taken} AS taken, greatest({taken}, r.available, {{earliest}}) AS known, v.arrival, v.triage"
-    placed = during_visits("raw", table, f"v.visit, {times}", ", ".join(cleaned))
-    placed = f"FROM ({placed}) WHERE taken >= arrival"
+    placed = f"""FROM (
+        SELECT visit, {taken} AS taken, greatest({taken}, available, earliest) AS known, arrival, triage,
+            {", ".join(cleaned)}
+        FROM ({during_visits("raw", table)}) r) WHERE taken >= arrival"""
     soon = f"known <= triage + {_JUST_AFTER}"
-    late = database.value(f"SELECT count(*) {placed} AND NOT {soon}") if extract.triage_only else 0
-    kept = database.create(
+    late = extract.value(f"SELECT count(*) {placed} AND NOT {soon}") if extract.triage_only else 0
+    kept = extract.create(
         name, f"SELECT * EXCLUDE (arrival, triage) {placed} {f'AND {soon}' if extract.triage_only else ''}"
     )
-    database.drop("raw")
+    extract.drop("raw")
     # One admission may follow two visits, and then its rows go to both.
-    outside = max(extract.flow[-1].remaining - late - kept, 0)
-    extract.remove("Not during a visit", outside, concern_from=None if table.patient else 0.2)
+    outside = max(extract.remaining - late - kept, 0)
+    extract.removed("Not during a visit", outside, concern_from=None if table.patient else 0.2)
     if extract.triage_only:
-        extract.remove("Well after triage, so not needed", late)
+        extract.removed("Well after triage, so not needed", late)
+
+
+def _delete_repeats(
+    extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure], name: str
+) -> None:
     measures = [each.column for each in wanted]
-    extract.remove("Repeated row", _delete_repeats(database, name, measures))
+    # Only the rows that share a hash are compared in full, which is far quicker than DISTINCT.
+    row = ", ".join(["visit", "taken", "known", *measures])
+    shared = f"SELECT hash({row}) FROM {name} GROUP BY 1 HAVING count(*) > 1"
+    repeats = f"""SELECT rowid FROM {name} WHERE hash({row}) IN ({shared})
+                  QUALIFY row_number() OVER (PARTITION BY {row}) > 1"""
+    extract.delete("Repeated row", name, f"rowid IN ({repeats})")
     if table.at_triage:
         most = f"greatest({', '.join(f'count({column})' for column in measures)})"
         twice = f"SELECT visit FROM {name} GROUP BY visit HAVING {most} > 1"
-        clashes = database.value(f"DELETE FROM {name} WHERE visit IN ({twice})")
-        extract.remove("Same visit as a row that says otherwise", clashes, concern_from=0)
-
-
-def _delete_repeats(database: Database, table: str, measures: list[str]) -> int:
-    """Compare in full only the rows that share a hash, which is far quicker than DISTINCT."""
-    row = ", ".join(["visit", "taken", "known", *measures])
-    shared = f"SELECT hash({row}) FROM {table} GROUP BY 1 HAVING count(*) > 1"
-    repeats = f"""SELECT rowid FROM {table} WHERE hash({row}) IN ({shared})
-                  QUALIFY row_number() OVER (PARTITION BY {row}) > 1"""
-    return int(database.value(f"DELETE FROM {table} WHERE rowid IN ({repeats})"))
+        extract.delete("Same visit as a row that says otherwise", name, f"visit IN ({twice})", concern_from=0)
 
 
 def _wide_values(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure]) -> dict[str, str]:
     return {
-        each.name: _levels(extract, each, each.column)
+        each.name: extract.translated("raw", each.column, each.read_level, "DOUBLE")
         if each.levels
         else each.converted(f"r.{each.column}", table.measures[each.name].unit)
         for each in wanted
@@ -278,37 +264,29 @@ def _wide_values(extract: Extract, table: MeasurementFile, wanted: list[ChartedM
 
 
 def _long_values(extract: Extract, table: MeasurementFile, wanted: list[ChartedMeasure]) -> dict[str, str]:
-    database = extract.database
     measure_of = meaning_among({name: key for key, each in table.measures.items() for name in each.name})
-    spellings: dict[str, dict[str, list[str | None]]] = {each.name: {} for each in wanted}
-    for name, unit in database.rows(
-        "SELECT DISTINCT name, unit FROM raw WHERE name IS NOT NULL ORDER BY ALL"
-    ):
+    spellings: dict[str, list[tuple[str, str | None]]] = {each.name: [] for each in wanted}
+    for name, unit in extract.rows("SELECT DISTINCT name, unit FROM raw WHERE name IS NOT NULL ORDER BY ALL"):
         if key := measure_of(name):
-            spellings[key].setdefault(name, []).append(unit)
-    used = ", ".join([literal(name) for each in spellings.values() for name in each] or ["''"])
-    extract.remove(
-        "Not a measure in the layout", database.value(f"DELETE FROM raw WHERE (name IN ({used})) IS NOT true")
-    )
+            spellings[key].append((name, unit))
+    used = ", ".join([literal(name) for each in spellings.values() for name, _ in each] or ["''"])
+    extract.delete("Not a measure in the layout", "raw", f"(name IN ({used})) IS NOT true")
     values = {}
     for each in wanted:
         stated = table.measures[each.name]
         if not spellings[each.name]:
-            message = f"No row of {extract.flow[-1].table} is named {listing(stated.name)}, so it gives no {each.name}."
+            message = f"No row of {extract.file} is named {listing(stated.name)}, so it gives no {each.name}."
             extract.note("unmatched", each.name, message, concern=True)
-        units = {level_key(unit) for units in spellings[each.name].values() for unit in units} - {
-            *NOT_RECORDED
-        }
+        units = {level_key(unit) for _, unit in spellings[each.name]}.difference(NOT_RECORDED)
         if len(units) > 1 and not each.unit and not each.vital:
             raise InputError(
-                f"{extract.flow[-1].table} gives {each.name} in {listing(sorted(units))}. "
+                f"{extract.file} gives {each.name} in {listing(sorted(units))}. "
                 "Give the `unit` to keep in the layout."
             )
         cases = "".join(
             f" WHEN r.name = {literal(name)} AND r.unit {'IS NULL' if unit is None else f'= {literal(unit)}'} "
             f"THEN {_in_unit(extract, each, stated.unit if level_key(unit) in NOT_RECORDED else str(unit), name)}"
-            for name, units in spellings[each.name].items()
-            for unit in units
+            for name, unit in spellings[each.name]
         )
         values[each.name] = f"CASE{cases} END" if cases else "NULL::DOUBLE"
     return values
@@ -316,16 +294,14 @@ def _long_values(extract: Extract, table: MeasurementFile, wanted: list[ChartedM
 
 def _in_unit(extract: Extract, measure: ChartedMeasure, unit: str, name: str) -> str:
     if measure.levels:
-        return _levels(extract, measure, "word", f"(FROM raw WHERE name = {literal(name)})")
+        return extract.translated(
+            f"(FROM raw WHERE name = {literal(name)})", "word", measure.read_level, "DOUBLE"
+        )
     try:
         return measure.converted("r.value", unit)
     except InputError as error:
         extract.note("unit", measure.name, f"{error} Those values count as not recorded.", concern=True)
         return "NULL::DOUBLE"
-
-
-def _levels(extract: Extract, measure: ChartedMeasure, column: str, rows: str = "raw") -> str:
-    return translated(extract.database, rows, column, measure.read_level, "DOUBLE")
 
 
 def _count_impossible(extract: Extract, wanted: list[ChartedMeasure], values: dict[str, str]) -> None:
@@ -334,7 +310,7 @@ def _count_impossible(extract: Extract, wanted: list[ChartedMeasure], values: di
         f"count({values[each.name]}), count(CASE WHEN {each.accepts(values[each.name])} THEN 1 END)"
         for each in wanted
     )
-    found, file = extract.database.rows(f"SELECT {counts} FROM raw r")[0], extract.flow[-1].table
+    found, file = extract.rows(f"SELECT {counts} FROM raw r")[0], extract.file
     for each, given, good in zip(wanted, found[::2], found[1::2], strict=True):
         bad = f"{file}: {given - good:,} of {given:,} values of {each.name} are unreadable or not {each.possible}"
         if given >= 10 and good < given / 2:
@@ -343,4 +319,5 @@ def _count_impossible(extract: Extract, wanted: list[ChartedMeasure], values: di
             extract.note(
                 "impossible", each.name, f"{bad}, and count as not recorded.", concern=good < 0.9 * given
             )
-            extract.emptied(f"Impossible or unreadable {each.name}", given - good)
+            step = f"Impossible or unreadable {each.name}"
+            extract.flow.append(FlowStep(file, step, 0, extract.remaining, values_emptied=given - good))

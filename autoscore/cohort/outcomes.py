@@ -8,8 +8,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import DAY, END_OF_DAY, HOUR, NEVER, first_true, literal, quoted, timestamp
-from autoscore.cohort.extract import Extract, Variable, joined
+from autoscore.cohort.extract import (
+    DAY,
+    END_OF_DAY,
+    HOUR,
+    NEVER,
+    Extract,
+    Removal,
+    Variable,
+    first_removal,
+    literal,
+    timestamp,
+)
 from autoscore.cohort.measurements import ChartedMeasure
 from autoscore.cohort.stage import packed, unpacked
 
@@ -35,16 +45,8 @@ class Event:
 
     @property
     def before(self) -> str:
-        """SQL for whether it came before `{moment}`. The dead are not scored, even at that very moment."""
-        return f"{self.time} {'<=' if self.fatal else '<'} {{moment}}"
-
-
-@dataclass(frozen=True)
-class OutcomeColumn:
-    """An outcome's column, and SQL for whether it was already settled at `{moment}`."""
-
-    variable: Variable
-    settled: str
+        """SQL for whether it came before `moment`. The dead are not scored, even at that very moment."""
+        return f"{self.time} {'<=' if self.fatal else '<'} moment"
 
 
 def known_events(extract: Extract) -> dict[str, Event]:
@@ -60,7 +62,7 @@ def known_events(extract: Extract) -> dict[str, Event]:
         time = "CASE WHEN died_in_hospital THEN death END"
         watched = f"if(death = {NEVER}, departed, watched)"
         events["inpatient_death"] = Event("death in hospital", time, watched, fatal=True)
-    for kind in sorted(name.removeprefix("event:") for name in holds if name.startswith("event:")):
+    for kind in sorted(extract.events):
         label = "ICU transfer" if kind == "icu" else kind.replace("_", " ")
         events[kind] = Event(label, f"first_{kind}", "watched", (f"first_{kind}",))
     return events
@@ -69,13 +71,13 @@ def known_events(extract: Extract) -> dict[str, Event]:
 def any_of(names: Iterable[str], events: dict[str, Event], wanted_for: str) -> list[Event]:
     """Return the named events, or refuse those that the extract cannot show."""
     if absent := [name for name in names if name not in events]:
+        way_out = (
+            f"They show {listing(events)}."
+            if events
+            else "Add [moves], [deaths] or [[events]] to the layout."
+        )
         raise InputError(
-            f"{wanted_for} needs the event {listing(absent)}, which these tables do not show. "
-            + (
-                f"They show {listing(events)}."
-                if events
-                else "Add [moves], [deaths] or [[events]] to the layout."
-            )
+            f"{wanted_for} needs the event {listing(absent)}, which these tables do not show. {way_out}"
         )
     return [events[name] for name in names]
 
@@ -100,42 +102,46 @@ def either(events: list[Event]) -> str:
     return words[0].upper() + words[1:]
 
 
-def derive_outcomes(extract: Extract, more: Iterable[str] = ()) -> dict[str, OutcomeColumn]:
-    """Return the usual outcomes that the extract can show, and those asked for, by their columns' names."""
+def add_outcomes(extract: Extract, more: Iterable[str]) -> None:
+    """Add the usual outcomes that the extract can show, and those asked for."""
     events = known_events(extract)
-    outcomes = []
     if "disposition" in extract.holds:
         decided = "CASE disposition WHEN 'admitted' THEN 1 WHEN 'discharged' THEN 0 END::TINYINT"
-        outcomes.append(_outcome("admitted", "Admission", decided, "ed < {moment}"))
+        _add(extract, "admitted", "Admission", decided, settled="ed < moment")
     for name, event in events.items():
         if name not in ("death", "surgery"):
-            outcomes.append(
-                _outcome(name, either([event]), happens_by([event], str(NEVER)), event.before, event.parts)
+            _add(
+                extract,
+                name,
+                either([event]),
+                happens_by([event], str(NEVER)),
+                *event.parts,
+                settled=event.before,
             )
     if "admissions" in extract.holds:
         stayed = "CASE WHEN ongoing THEN followed ELSE ended END - began"
         long = f"CASE WHEN {stayed} >= {LONG_STAY} THEN 1 WHEN watched = {NEVER} THEN 0 END::TINYINT"
-        outcomes.append(_outcome("long_stay", "Hospital stay of 21 days or more", long, "false"))
+        _add(extract, "long_stay", "Hospital stay of 21 days or more", long)
     asked = [name.removeprefix(PREFIX) for name in more]
-    made = {outcome.variable.name.removeprefix(PREFIX) for outcome in outcomes}
     for name in dict.fromkeys([*USUAL, *extract.layout.outcomes, *asked]):
-        if name in made:
+        if PREFIX + name in extract.variables:
             continue
         try:
-            outcomes.append(_within(extract, name, events))
+            _add_within(extract, name, events)
         except InputError as error:
             if name in asked:
                 raise
             if name not in USUAL:
                 extract.note("absent", name, str(error), concern=True)
-    return {outcome.variable.name: outcome for outcome in outcomes}
 
 
-def _outcome(name: str, label: str, sql: str, settled: str, parts: tuple[str, ...] = ()) -> OutcomeColumn:
-    return OutcomeColumn(Variable(PREFIX + name, label, "outcome", sql, parts, role="outcome"), settled)
+def _add(extract: Extract, name: str, label: str, sql: str, *parts: str, settled: str = "false") -> None:
+    """Add an outcome, which is blank where it was already `settled` at the stage's `moment`."""
+    sql = f"CASE WHEN ({settled}) IS NOT true THEN {sql} END"
+    extract.add(PREFIX + name, label, "outcome", sql, *parts, role="outcome")
 
 
-def _within(extract: Extract, name: str, known: dict[str, Event]) -> OutcomeColumn:
+def _add_within(extract: Extract, name: str, known: dict[str, Event]) -> None:
     """Read a name such as icu_or_death_24h."""
     match = _WITHIN.fullmatch(name)
     if not match:
@@ -145,16 +151,17 @@ def _within(extract: Extract, name: str, known: dict[str, Event]) -> OutcomeColu
     kinds, count, unit = match[1], int(match[2]), "hour" if match[3] == "h" else "day"
     span, words = count * (HOUR if unit == "hour" else DAY), f"within {count} {unit}{'s' * (count > 1)}"
     if kinds in ("revisit", "readmission"):
-        return _return_within(extract, name, kinds, span, words)
+        _add_return(extract, name, kinds, span, words)
+        return
     events = any_of(kinds.split("_or_"), known, f"The outcome {name!r}")
     deadline = f"arrival + {span}"
-    settled = " OR ".join([*(event.before for event in events), f"{deadline} <= {{moment}}"])
+    settled = " OR ".join([*(event.before for event in events), f"{deadline} <= moment"])
     parts = tuple(part for event in events for part in event.parts)
     value = happens_by(events, deadline, by_calendar=unit == "day")
-    return _outcome(name, f"{either(events)} {words}", value, settled, parts)
+    _add(extract, name, f"{either(events)} {words}", value, *parts, settled=settled)
 
 
-def _return_within(extract: Extract, name: str, kind: str, span: int, words: str) -> OutcomeColumn:
+def _add_return(extract: Extract, name: str, kind: str, span: int, words: str) -> None:
     """Count from leaving hospital alive. Patients who did not, and for readmission the unadmitted, have no value."""
     if kind == "readmission":
         label, among, table, began = "Readmission", "admitted", "stays", "began"
@@ -166,18 +173,18 @@ def _return_within(extract: Extract, name: str, kind: str, span: int, words: str
     if not possible or extract.layout.times == "hours":
         raise InputError(f"The outcome {name!r} needs dates, and {needs}.")
     # Where only dates are given, a return on the day of leaving counts.
-    slack = DAY if f"undated:{began}" in extract.holds else 0
+    slack = DAY if began in extract.undated else 0
     extract.parts[kind] = f"""
         SELECT v.visit, min(r.{began}) AS next_{kind} FROM visits v JOIN {table} r
         ON r.patient = v.patient AND r.{began} > v.{began} AND r.{began} + {slack} > v.left_hospital
         GROUP BY v.visit"""
     value = happens_by([Event(label, f"next_{kind}", "followed")], f"left_hospital + {span}")
     sql = f"CASE WHEN {among} AND NOT died_in_hospital THEN {value} END"
-    return _outcome(name, f"{label} {words} of leaving", sql, "false", (kind,))
+    _add(extract, name, f"{label} {words} of leaving", sql, kind)
 
 
 def observation_sets(extract: Extract, measured: list[ChartedMeasure]) -> tuple[list[Variable], str]:
-    """Make the table `sets`; return its variables, and the query for them."""
+    """Make the table `sets`; return its variables, and SQL for the rows that they read."""
     settings = extract.layout.observations
     vitals = [each for each in measured if each.family == "vitals"]
     if not vitals:
@@ -185,13 +192,14 @@ def observation_sets(extract: Extract, measured: list[ChartedMeasure]) -> tuple[
     events = any_of(settings.events, known_events(extract), "[observations]")
     # Where nothing says that the stay ended, follow-up stops at its last observation.
     events = [replace(event, watched=f"coalesce({event.watched}, latest)") for event in events]
-    extract.database.create("sets", _sets(vitals, round(settings.carry_hours * HOUR)))
+    extract.create("sets", _sets(vitals, round(settings.carry_hours * HOUR)))
     rows = _usable_sets(extract, vitals, events)
     variables = [extract.variables[name] for name in _FROM_THE_VISIT if name in extract.variables]
     variables.insert(2, _timing(extract))
     for each in vitals:
-        value = each.shown(each.column)
-        variables.append(each.variable(each.name, each.label, "observation", value))
+        variables.append(
+            Variable(each.name, each.label, "observation", each.shown(each.column), **each.description)
+        )
     for hours in sorted(set(settings.hours)):
         name = f"{PREFIX}{'_or_'.join(settings.events)}_{hours}h"
         value = happens_by(events, f"taken + {hours * HOUR}")
@@ -199,39 +207,35 @@ def observation_sets(extract: Extract, measured: list[ChartedMeasure]) -> tuple[
             Variable(name, f"{either(events)} within {hours} hours", "outcome", value, role="outcome")
         )
     _note_unknown(extract, variables, rows)
-    columns = ", ".join(f"{each.sql} AS {quoted(each.name)}" for each in variables)
-    return variables, f"SELECT {columns} {rows} ORDER BY arrival, visit_id, taken"
+    return variables, rows
 
 
 def _usable_sets(extract: Extract, vitals: list[ChartedMeasure], events: list[Event]) -> str:
-    """Count the sets that each rule drops, and return a FROM clause for the rest."""
-    settings = extract.layout.observations
-    kinds = ", ".join(map(literal, settings.events))
-    stays = f"""SELECT * FROM {joined(extract, [part for event in events for part in event.parts])}
+    """Count the sets that each rule drops, and return SQL for the rest."""
+    most = extract.layout.observations.most_missing
+    kinds = ", ".join(map(literal, extract.layout.observations.events))
+    stays = f"""SELECT * FROM {extract.joined([part for event in events for part in event.parts])}
         JOIN (SELECT visit, min(taken) AS opening, max(taken) AS latest FROM sets GROUP BY visit) USING (visit)
         LEFT JOIN (SELECT visit, min(flagged) AS flagged FROM visit_events WHERE kind IN ({kinds}) GROUP BY visit)
         USING (visit)"""
     routine = [each.column for each in vitals if each.vital in _ROUTINE]
     gaps = " + ".join(f"({column} IS NULL)::INTEGER" for column in routine) or "0"
-    rules = {
-        "Visit not in the cohort": "removed IS NOT NULL",
-        "Flagged from the first observation, so the event's time is unknown": "flagged <= opening",
-        "At or after the event": f"taken >= least({', '.join(event.time for event in events)})",
-        "After leaving hospital": "taken > left_hospital",
-        f"More than {settings.most_missing} routine vital signs missing": f"{gaps} > {settings.most_missing}",
-    }
-    reason, rows = first_true(rules.values()), f"FROM sets JOIN ({stays}) USING (visit)"
-    counts = dict(extract.database.rows(f"SELECT {reason}, count(*) {rows} GROUP BY 1"))
-    extract.begin("Observation sets", sum(counts.values()), "Sets")
-    for position, step in enumerate(rules):
-        extract.remove(step, counts.get(position, 0), concern_from=0.5)
-    return f"{rows} WHERE {reason} IS NULL"
+    removals = [
+        Removal("Visit not in the cohort", "removed IS NOT NULL"),
+        Removal("Flagged from the first observation, so the event's time is unknown", "flagged <= opening"),
+        Removal("At or after the event", f"taken >= least({', '.join(event.time for event in events)})"),
+        Removal("After leaving hospital", "taken > left_hospital"),
+        Removal(f"More than {most} routine vital signs missing", f"{gaps} > {most}"),
+    ]
+    mark, rows = first_removal(removals), f"FROM sets JOIN ({stays}) USING (visit)"
+    extract.count_removals("Observation sets", "Sets", f"SELECT {mark} {rows}", removals)
+    return f"({rows} WHERE {mark} IS NULL)"
 
 
 def _note_unknown(extract: Extract, variables: list[Variable], rows: str) -> None:
     outcomes = [each for each in variables if each.role == "outcome"]
     shares = ", ".join(f"avg(({each.sql} IS NULL)::INTEGER)" for each in outcomes)
-    found = zip(outcomes, extract.database.rows(f"SELECT {shares} {rows}")[0], strict=True)
+    found = zip(outcomes, extract.rows(f"SELECT {shares} FROM {rows}")[0], strict=True)
     if short := [f"{each.name} in {share:.0%}" for each, share in found if share and share > 0.1]:
         message = (
             f"Follow-up is too short to know {', '.join(short)} of the sets. Those with an event are still known, "

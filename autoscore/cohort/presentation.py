@@ -1,52 +1,62 @@
 """Who the patient is, how they arrived, and how their time in the department went."""
 
-from dataclasses import replace
+import re
+from collections.abc import Iterable
 
 from autoscore.card.units import catalogue, score_data
-from autoscore.cohort.database import DAY, HOUR, LONGEST_ED_STAY, MINUTE, mentions, spaced, timestamp
-from autoscore.cohort.extract import Extract, Variable, sentence
+from autoscore.cohort.extract import (
+    DAY,
+    HOUR,
+    LONGEST_ED_STAY,
+    MINUTE,
+    Extract,
+    literal,
+    sentence,
+    timestamp,
+)
 
 # A complaint is named once it has been seen this often, and in this share of all visits, on earlier days.
 COMMON_COUNT, COMMON_SHARE = 3, 0.005
+_PUNCTUATION = r"[\s!-+\-/:<-@\[-`{-~]+"
+_NEGATIONS = "no|not|nil|non|denies|denied|without"
 
 
 def add_identity(extract: Extract) -> None:
     """Add the columns by which rows are found and split."""
     table = extract.layout.visits
-    extract.add(Variable("visit_id", f"Visit ({table.visit})", "triage", "visit_id", role="identifier"))
-    extract.add(Variable("patient_id", f"Patient ({table.patient})", "triage", "patient_id", role="patient"))
+    extract.add("visit_id", f"Visit ({table.visit})", "triage", "visit_id", role="identifier")
+    extract.add("patient_id", f"Patient ({table.patient})", "triage", "patient_id", role="patient")
     arrival = timestamp("arrival")
     if extract.layout.times == "dates":
-        extract.add(Variable("arrival", "Arrival", "triage", arrival, role="date"))
+        extract.add("arrival", "Arrival", "triage", arrival, role="date")
     elif extract.layout.times == "shifted dates":
-        extract.add(Variable("arrival", "Arrival, shifted", "triage", arrival, role="shifted date"))
+        extract.add("arrival", "Arrival, shifted", "triage", arrival, role="shifted date")
         message = (
             "Each patient's dates are shifted, so split by patient or by period, never by date. "
             "ED load and weekend were left out."
         )
         extract.note("shifted", "arrival", message)
-    if "column:period" in extract.holds:
-        extract.add(Variable("period", "Period", "triage", "period", role="period"))
+    if "period" in extract.details:
+        extract.add("period", "Period", "triage", "period", role="period")
 
 
 def add_presentation(extract: Extract) -> None:
     """Add what the visit's own record says at triage."""
-    if "column:age" in extract.holds:
-        age = Variable("age", "Age", "triage", "floor(age)::INTEGER", unit="years", vital="age")
-        extract.add(replace(age, measurement="age", accepted=catalogue()["age"].scales[0].accepted))
-    others = sorted(
-        name.removeprefix("column:") for name in extract.holds if name.startswith("column:other_")
-    )
+    if "age" in extract.details:
+        accepted = catalogue()["age"].scales[0].accepted
+        known = {"unit": "years", "vital": "age", "measurement": "age", "accepted": accepted}
+        extract.add("age", "Age", "triage", "floor(age)::INTEGER", **known)
+    others = sorted(name for name in extract.details if name.startswith("other_"))
     for column in ("sex", "ethnicity", "arrival_mode", "triage_level", *others):
-        if f"column:{column}" in extract.holds:
+        if column in extract.details:
             name = column.removeprefix("other_")
-            extract.add(Variable(name, sentence(name), "triage", column))
-    if extract.layout.times != "hours" and "undated:arrival" not in extract.holds:
+            extract.add(name, sentence(name), "triage", column)
+    if extract.layout.times != "hours" and "arrival" not in extract.undated:
         _add_clock(extract)
     if extract.layout.visits.triage:
         wait = f"CASE WHEN triaged = stated_triage THEN (triaged - arrival) // {MINUTE} END::INTEGER"
-        extract.add(Variable("triage_wait", "Wait for triage", "triage", wait, unit="minutes"))
-    if "column:complaint" in extract.holds:
+        extract.add("triage_wait", "Wait for triage", "triage", wait, unit="minutes")
+    if "complaint" in extract.details:
         _add_complaints(extract)
 
 
@@ -56,26 +66,24 @@ def add_ed_times(extract: Extract) -> None:
     if table.seen:
         since = "coalesce(triaged, arrival)"
         wait = f"CASE WHEN seen BETWEEN {since} AND ed THEN (seen - {since}) // {MINUTE} END::INTEGER"
-        extract.add(Variable("ed_wait", "Wait from triage to being seen", "ed", wait, unit="minutes"))
+        extract.add("ed_wait", "Wait from triage to being seen", "ed", wait, unit="minutes")
     # Without a time of decision, the clock would stop by a different rule for the admitted, and betray them.
     if table.decision:
         elapsed = f"CASE WHEN decided = ed THEN (ed - arrival) // {MINUTE} END::INTEGER"
-        extract.add(
-            Variable("ed_minutes", "Time from arrival to the decision", "ed", elapsed, unit="minutes")
-        )
+        extract.add("ed_minutes", "Time from arrival to the decision", "ed", elapsed, unit="minutes")
     if "admissions" in extract.holds and table.departure:
         boarding = f"CASE WHEN departed <= ward THEN (departed - ed) // {MINUTE} END::INTEGER"
-        extract.add(Variable("ward_boarding", "Boarding time in the ED", "ward", boarding, unit="minutes"))
+        extract.add("ward_boarding", "Boarding time in the ED", "ward", boarding, unit="minutes")
 
 
 def _add_clock(extract: Extract) -> None:
     hour = f"((arrival % {DAY} + {DAY}) % {DAY} // {HOUR})::TINYINT"
-    extract.add(Variable("arrival_hour", "Hour of arrival", "triage", hour))
-    extract.add(Variable("night", "Arrived between midnight and 08:00", "triage", f"({hour} < 8)::TINYINT"))
+    extract.add("arrival_hour", "Hour of arrival", "triage", hour)
+    extract.add("night", "Arrived between midnight and 08:00", "triage", f"({hour} < 8)::TINYINT")
     if extract.layout.times != "dates":
         return
     weekend = f"(isodow({timestamp('arrival')}) > 5)::TINYINT"
-    extract.add(Variable("weekend", "Arrived at the weekend", "triage", weekend))
+    extract.add("weekend", "Arrived at the weekend", "triage", weekend)
     if not extract.layout.visits.departure:
         return
     extract.parts["load"] = f"""
@@ -87,7 +95,7 @@ def _add_clock(extract: Extract) -> None:
         totals AS (SELECT time, sum(change) OVER (ORDER BY time ROWS UNBOUNDED PRECEDING) AS total FROM changes)
         SELECT visit, (total - (gone > arrival)::INTEGER)::INTEGER AS others
         FROM present JOIN totals ON time = arrival"""
-    extract.add(Variable("department_load", "Other patients in the ED", "triage", "others", ("load",)))
+    extract.add("department_load", "Other patients in the ED", "triage", "others", "load")
 
 
 def _add_complaints(extract: Extract) -> None:
@@ -114,7 +122,30 @@ def _add_complaints(extract: Extract) -> None:
             if(same >= greatest({COMMON_COUNT}, {COMMON_SHARE} * so_far), texts.chief, 'other') AS common
         FROM visits JOIN texts USING (complaint)
         JOIN standing ON standing.chief = texts.chief AND day = arrival // {DAY}"""
-    extract.add(Variable("complaint", "Presenting complaint", "triage", "common", ("complaints",)))
+    extract.add("complaint", "Presenting complaint", "triage", "common", "complaints")
     for name in keywords:
         label = f"Complaint mentions {name.replace('_', ' ')}"
-        extract.add(Variable(f"complaint_{name}", label, "triage", f"mentions_{name}", ("complaints",)))
+        extract.add(f"complaint_{name}", label, "triage", f"mentions_{name}", "complaints")
+
+
+def spaced(text: str) -> str:
+    """Return SQL for text in lower case, with a space on each side of every word and of every comma or stop."""
+    clauses = f"regexp_replace(lower({text}), '[,;.]', ' , ', 'g')"
+    return f"regexp_replace(' ' || {clauses} || ' ', {literal(_PUNCTUATION)}, ' ', 'g')"
+
+
+def mentions(words: str, keywords: Iterable[str]) -> str:
+    """Return SQL for whether `spaced` words hold a keyword that is not denied, as in "no fever or chest pain"."""
+    wanted = "|".join(filter(None, map(_pattern, keywords))) or r"[^\s\S]"
+    denied = literal(f" (?:{_NEGATIONS})(?: any| [a-z]+ n?or)?(?:{wanted})")
+    return f"regexp_matches(regexp_replace({words}, {denied}, ' ', 'g'), {literal(wanted)})"
+
+
+def _pattern(keyword: str) -> str:
+    """Match whole words, or with a final * any ending. Scripts written without spaces have no word edges."""
+    words = re.sub(_PUNCTUATION, " ", re.sub("[,;.]", " , ", keyword.lower())).strip()
+    if not words:
+        return ""
+    before = " " if words[0] < "\u0e00" else ""
+    after = " " if words[-1] < "\u0e00" and not keyword.endswith("*") else ""
+    return before + words + after

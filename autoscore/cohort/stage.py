@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autoscore.cohort.database import HOUR
-from autoscore.cohort.extract import Extract, Moment, Variable, joined
+from autoscore.cohort.extract import HOUR, Extract, Moment
 from autoscore.cohort.measurements import LARGEST, SCALE, ChartedMeasure
 from autoscore.data.columns import Declared
 
@@ -88,22 +87,22 @@ def observation_sequences(
     extract: Extract, vitals: list[ChartedMeasure], stage: str, steps: int, rows: NDArray[np.intp] | None
 ) -> Sequences:
     """Gather the vital signs known by a stage's moment, for the given positions among its rows."""
-    database, names = extract.database, (*(each.name for each in vitals), "hours_before")
-    ranked = f"""SELECT visit, {stage} AS moment, row_number() OVER (ORDER BY arrival, visit_id) - 1 AS position
-                 FROM {joined(extract, (), stage)}"""
+    names = (*(each.name for each in vitals), "hours_before")
+    ranked = f"""SELECT visit, moment, row_number() OVER (ORDER BY arrival, visit_id) - 1 AS position
+                 FROM {extract.joined((), stage)}"""
     if rows is None:
-        rows = np.arange(database.value(f"SELECT count(*) FROM {joined(extract, (), stage)}"))
+        rows = np.arange(extract.value(f"SELECT count(*) FROM {extract.joined((), stage)}"))
     values = np.full((len(rows), steps, len(names)), np.nan, np.float32)
     if not vitals:
         return Sequences(names, values, np.zeros(len(rows), np.int64))
-    database.register("asked", pd.DataFrame({"position": rows, "place": np.arange(len(rows))}))
+    extract.register("asked", pd.DataFrame({"position": rows, "place": np.arange(len(rows))}))
     measures = ", ".join(f"coalesce(max({each.column}) / {SCALE}, 'nan')::FLOAT" for each in vitals)
-    sets = database.frame(
+    sets = extract.run(
         f"""SELECT place, row_number() OVER (PARTITION BY place ORDER BY taken DESC) AS back,
                 {measures}, ((moment - taken) / {HOUR})::FLOAT
             FROM vitals JOIN ({ranked}) USING (visit) JOIN asked USING (position)
             WHERE known <= moment GROUP BY place, moment, taken QUALIFY back <= {steps}"""
-    )
+    ).df()
     place = sets["place"].to_numpy()
     lengths = np.bincount(place, minlength=len(rows))
     values[place, lengths[place] - sets["back"].to_numpy()] = sets.iloc[:, 2:].to_numpy(np.float32)
@@ -142,11 +141,11 @@ def _summarise(extract: Extract, family: str, members: list[ChartedMeasure], sta
             if summary == "count":
                 count = f"CASE WHEN {stage} IS NOT NULL THEN coalesce({column}, 0) END"
                 label = f"{each.label}, times measured {PLACES[stage]}"
-                extract.add(Variable(name, label, stage, count, (part,), measurement="none"))
+                extract.add(name, label, stage, count, part, measurement="none")
             else:
-                extract.add(each.variable(name, label, stage, column, (part,)))
+                extract.add(name, label, stage, column, part, **each.description)
     # A view, since these are the widest parts and each result reads them only once.
-    extract.database.run(
+    extract.run(
         f"""CREATE VIEW part_{part} AS SELECT visit, {", ".join(columns)}
             FROM {family} JOIN visits USING (visit) WHERE {_PERIODS[stage]} GROUP BY visit"""
     )

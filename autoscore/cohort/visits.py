@@ -6,22 +6,23 @@ Visits that cleaning removes stay in the table, marked `removed`, since they are
 from datetime import date, timedelta
 
 from autoscore.card.errors import InputError, listing
-from autoscore.cohort.database import DAY, END_OF_DAY, HOUR, MINUTE, NEVER, first_true, timestamp
-from autoscore.cohort.extract import Extract
+from autoscore.cohort.extract import (
+    DAY,
+    END_OF_DAY,
+    HOUR,
+    MINUTE,
+    NEVER,
+    Extract,
+    Removal,
+    first_removal,
+    timestamp,
+)
 from autoscore.cohort.layout import PatientDetails, column_of
-from autoscore.cohort.loading import Cell, Fields, is_one_of, load, one_row_each, translated
+from autoscore.cohort.loading import Cell, Fields, load
 from autoscore.data.columns import meaning_among
 
 OLDEST = 120
 _EPOCH = date(1970, 1, 1)
-
-_REMOVALS = {
-    "Departure before arrival": "departure < arrival",
-    "Arrival after the patient's death": "death < arrival",
-    "Younger than {minimum_age}": "age < {minimum_age}",
-    "Left before a decision": "disposition = 'left'",
-    "Disposition not recorded, or not in the layout": "disposition = 'unknown'",
-}
 
 _DETAILS: dict[str, Cell] = {
     "birth_date": "start",
@@ -37,24 +38,41 @@ _DETAILS: dict[str, Cell] = {
 
 def link_visits(extract: Extract) -> None:
     """Make `visits`, and the tables `people` and `stays` by which other records are linked."""
-    details_of = load_registers(extract)
-    _join(extract, details_of)
-    extract.database.drop("raw_visits", "raw_triage", "raw_patients", "raw_stays", "raw_deaths")
-    _count_removals(extract)
+    # The details of the patient that each table holds, under its alias in the join.
+    details_of = {"v": _load_visits(extract)}
+    extract.create("people", "SELECT DISTINCT patient_id FROM raw_visits")
+    details_of["t"] = _load_details(extract, "raw_triage", extract.layout.triage, "visit", "raw_visits")
+    details_of["p"] = _load_details(extract, "raw_patients", extract.layout.patients, "patient", "people")
+    _load_stays(extract)
+    _load_deaths(extract)
+    youngest = extract.layout.minimum_age
+    removals = [
+        Removal("Departure before arrival", "departure < arrival", concern_from=0.01),
+        Removal("Arrival after the patient's death", "death < arrival", concern_from=0.01),
+        Removal(f"Younger than {youngest}", f"age < {youngest}"),
+        Removal("Left before a decision", "disposition = 'left'"),
+        Removal("Disposition not recorded, or not in the layout", "disposition = 'unknown'"),
+    ]
+    _join(extract, details_of, removals)
+    extract.drop("raw_visits", "raw_triage", "raw_patients", "raw_stays", "raw_deaths")
+    extract.count_removals("Cohort", "Visits", "SELECT removed FROM visits", removals)
+    if not extract.remaining:
+        steps = "; ".join(
+            f"{step.step.lower()}: {step.removed:,}" for step in extract.flow[-5:] if step.removed
+        )
+        raise InputError(f"Cleaning left no visits ({steps}). Check the layout against the tables.")
+    _note_doubts(extract)
 
 
 def _disposition(extract: Extract) -> str:
-    table, database = extract.layout.visits, extract.database
-    if not table.disposition:
-        if not (table.admission or "admissions" in extract.holds):
-            return "'unstated'"
-        extract.holds.add("disposition")
-        return (
-            "CASE WHEN coalesce(v.admission_id, s.admission_id) IS NULL THEN 'discharged' ELSE 'admitted' END"
-        )
+    table = extract.layout.visits
+    if not (table.disposition or table.admission or "admissions" in extract.holds):
+        return "'unstated'"
     extract.holds.add("disposition")
+    if not table.disposition:
+        return "if(coalesce(v.admission_id, s.admission_id) IS NULL, 'discharged', 'admitted')"
     meaning = meaning_among({value: kind for kind, values in table.dispositions.items() for value in values})
-    found = database.column(
+    found = extract.column(
         "SELECT DISTINCT disposition FROM raw_visits WHERE disposition IS NOT NULL ORDER BY 1"
     )
     if unlisted := [text for text in found if not meaning(text)]:
@@ -63,7 +81,7 @@ def _disposition(extract: Extract) -> str:
             "out. List each under admitted, discharged, transferred, died or left."
         )
         extract.note("unmatched", "disposition", message, concern=True)
-    translation = translated(database, "raw_visits", "disposition", meaning, "VARCHAR")
+    translation = extract.translated("raw_visits", "disposition", meaning, "VARCHAR")
     return f"coalesce({translation}, 'unknown')"
 
 
@@ -87,14 +105,14 @@ def _follow_up(extract: Extract) -> str:
     if layout.times != "dates" or layout.follow_up_days is not None:
         latest = "max(greatest(arrival, departure, last_discharge)) OVER (PARTITION BY patient)"
         return f"{latest} + {(layout.follow_up_days or 0) * DAY}"
-    last = extract.database.value("SELECT max(arrival) FROM raw_visits")
+    last = extract.value("SELECT max(arrival) FROM raw_visits")
     day = _EPOCH + timedelta(seconds=last)
     message = f"Follow-up is taken to end with the last arrival, on {day}. If not, set `follow_up_ends`."
     extract.note("follow_up", "follow_up_ends", message)
     return str(last)
 
 
-def _join(extract: Extract, details_of: dict[str, list[str]]) -> None:
+def _join(extract: Extract, details_of: dict[str, list[str]], removals: list[Removal]) -> None:
     layout = extract.layout
     names = dict.fromkeys(name for each in details_of.values() for name in each)
     details = "".join(
@@ -102,13 +120,12 @@ def _join(extract: Extract, details_of: dict[str, list[str]]) -> None:
         for name in names
         if name not in ("age", "birth_date")
     )
-    extract.holds |= {f"column:{'age' if name == 'birth_date' else name}" for name in names}
+    extract.details = {"age" if name == "birth_date" else name for name in names}
     link = "admission_id" if layout.visits.admission else "visit_id"
     stays = "SELECT rowid::INTEGER AS stay, * FROM stays"
     if link == "visit_id":  # A visit's admission is its first.
         stays += " QUALIFY row_number() OVER (PARTITION BY visit_id ORDER BY began, admission_id) = 1"
-    removals = [rule.format(minimum_age=layout.minimum_age) for rule in _REMOVALS.values()]
-    extract.database.create(
+    extract.create(
         "visits",
         f"""WITH linked AS (
             SELECT v.rowid::INTEGER AS visit, v.visit_id, v.patient_id, people.rowid::INTEGER AS patient, s.stay,
@@ -147,25 +164,12 @@ def _join(extract: Extract, details_of: dict[str, list[str]]) -> None:
                 END AS watched
             FROM linked
         )
-        SELECT * EXCLUDE (died, registered, earliest, last_discharge, departure), {first_true(removals)} AS removed
+        SELECT * EXCLUDE (died, registered, earliest, last_discharge, departure), {first_removal(removals)} AS removed
         FROM timed""",
     )
 
 
-def _count_removals(extract: Extract) -> None:
-    database, layout = extract.database, extract.layout
-    counts = dict(database.rows("SELECT removed, count(*) FROM visits GROUP BY removed"))
-    extract.begin("Cohort", sum(counts.values()), "Visits")
-    for position, step in enumerate(_REMOVALS):
-        share = 0.01 if position < 2 else 0.5
-        extract.remove(
-            step.format(minimum_age=layout.minimum_age), counts.get(position, 0), concern_from=share
-        )
-    if None not in counts:
-        steps = "; ".join(
-            f"{step.step.lower()}: {step.removed:,}" for step in extract.flow[-5:] if step.removed
-        )
-        raise InputError(f"Cleaning left no visits ({steps}). Check the layout against the tables.")
+def _note_doubts(extract: Extract) -> None:
     doubts = {
         "have an impossible age, which counts as not recorded": "age IS NULL AND stated_age IS NOT NULL",
         "have no age, and were kept as adults": "stated_age IS NULL",
@@ -178,23 +182,10 @@ def _count_removals(extract: Extract) -> None:
             "admitted AND began IS NULL"
         )
     for doubt, rule in doubts.items():
-        if count := database.value(f"SELECT count(*) FROM visits WHERE removed IS NULL AND ({rule})"):
+        if count := extract.value(f"SELECT count(*) FROM visits WHERE removed IS NULL AND ({rule})"):
             extract.note(
-                "doubtful", "visits", f"{count:,} visits {doubt}.", concern=count > 0.05 * counts[None]
+                "doubtful", "visits", f"{count:,} visits {doubt}.", concern=count > 0.05 * extract.remaining
             )
-
-
-def load_registers(extract: Extract) -> dict[str, list[str]]:
-    """Make `raw_visits`, `raw_triage`, `raw_patients`, `people`, `stays` and `deaths`.
-
-    Return the details of the patient that each of the first three holds, under its initial.
-    """
-    details_of = {"v": _load_visits(extract)}
-    extract.database.create("people", "SELECT DISTINCT patient_id FROM raw_visits")
-    details_of |= {"t": _load_triage(extract), "p": _load_patients(extract)}
-    _load_stays(extract)
-    _load_deaths(extract)
-    return details_of
 
 
 def _details(table: PatientDetails) -> Fields:
@@ -203,7 +194,7 @@ def _details(table: PatientDetails) -> Fields:
 
 
 def _load_visits(extract: Extract) -> list[str]:
-    table, database = extract.layout.visits, extract.database
+    table = extract.layout.visits
     fields: Fields = {
         "visit_id": (table.visit, "text"),
         "patient_id": (table.patient, "text"),
@@ -215,45 +206,32 @@ def _load_visits(extract: Extract) -> list[str]:
     fields |= {name: (getattr(table, name), "start") for name in ("triage", "seen", "decision")}
     load(extract, "raw_visits", table, fields | _details(table))
     if not table.arrival:
-        database.run("UPDATE raw_visits SET arrival = 0")
-    one_row_each(extract, "raw_visits", "visit_id")
+        extract.run("UPDATE raw_visits SET arrival = 0")
+    _one_row_each(extract, "raw_visits", "visit_id")
     for step, name in (("No patient", "patient_id"), ("No arrival time", "arrival")):
-        extract.remove(
-            step, database.value(f"DELETE FROM raw_visits WHERE {name} IS NULL"), concern_from=0.01
-        )
-    if not extract.flow[-1].remaining:
-        raise InputError(
-            f"{extract.flow[-1].table} has no visit with an identifier, a patient and an arrival."
-        )
+        extract.delete(step, "raw_visits", f"{name} IS NULL", concern_from=0.01)
+    if not extract.remaining:
+        raise InputError(f"{extract.file} has no visit with an identifier, a patient and an arrival.")
     return list(_details(table))
 
 
-def _load_triage(extract: Extract) -> list[str]:
-    table = extract.layout.triage
-    fields = _details(table) if table else {}
-    key: Fields = {"visit_id": (column_of(table, "visit"), "text")}
-    if not load(extract, "raw_triage", table, key | fields, lacking=listing(fields) if table else ""):
-        return []
-    one_row_each(extract, "raw_triage", "visit_id", among="raw_visits")
-    return list(fields)
-
-
-def _load_patients(extract: Extract) -> list[str]:
-    table = extract.layout.patients
-    fields = _details(table) if table else {}
-    more: Fields = {
-        "patient_id": (column_of(table, "patient"), "text"),
+def _load_details(
+    extract: Extract, name: str, table: PatientDetails | None, link: str, among: str
+) -> list[str]:
+    details = _details(table) if table else {}
+    fields: Fields = {
+        f"{link}_id": (column_of(table, link), "text"),
         "age_year": (column_of(table, "age_year"), "number"),
     }
-    if not load(extract, "raw_patients", table, more | fields, lacking=listing(fields) if table else ""):
+    if not load(extract, name, table, fields | details, lacking=listing(details) if table else ""):
         return []
-    one_row_each(extract, "raw_patients", "patient_id", among="people")
-    return list(fields)
+    _one_row_each(extract, name, f"{link}_id", among=among)
+    return list(details)
 
 
 def _load_stays(extract: Extract) -> None:
     """Make `stays`: the admissions on file, and those known only from a visit."""
-    table, database = extract.layout.admissions, extract.database
+    table = extract.layout.admissions
     fields: Fields = {
         "admission_id": (column_of(table, "admission"), "text"),
         "patient_id": (column_of(table, "patient"), "text"),
@@ -267,19 +245,19 @@ def _load_stays(extract: Extract) -> None:
     died = "NULL::BOOLEAN"
     if load(extract, "raw_stays", table, fields, lacking=lacking) and table:
         extract.holds.add("admissions")
-        one_row_each(extract, "raw_stays", "admission_id")
-        orphans = "DELETE FROM raw_stays WHERE NOT coalesce(patient_id IN (FROM people), false)"
-        extract.remove("No such patient among the visits", database.value(orphans), concern_from=0.9)
-        died = is_one_of(database, "raw_stays", "status", table.died)
+        _one_row_each(extract, "raw_stays", "admission_id")
+        orphan = "NOT coalesce(patient_id IN (FROM people), false)"
+        extract.delete("No such patient among the visits", "raw_stays", orphan, concern_from=0.9)
+        died = extract.is_one_of("raw_stays", "status", table.died)
         # The discharge of a patient who died is often stamped at midnight.
-        database.run(f"UPDATE raw_stays SET ended = death WHERE {died} AND death IS NOT NULL")
-        if backwards := database.value("SELECT count(*) FROM raw_stays WHERE ended < began"):
+        extract.run(f"UPDATE raw_stays SET ended = death WHERE {died} AND death IS NOT NULL")
+        if backwards := extract.value("SELECT count(*) FROM raw_stays WHERE ended < began"):
             message = f"{backwards:,} admissions end before they begin, so their end counts as unknown."
             extract.note("backwards", "admissions", message)
-        if table.status and not database.value(f"SELECT bool_or({died}) FROM raw_stays"):
+        if table.status and not extract.value(f"SELECT bool_or({died}) FROM raw_stays"):
             message = f"No admission has the status {listing(table.died)}. Check `died` in the layout."
             extract.note("unmatched", "admissions", message, concern=True)
-    database.create(
+    extract.create(
         "stays",
         f"""SELECT admission_id, people.rowid::INTEGER AS patient, visit_id, began, {died} AS died,
                 CASE WHEN ended >= began THEN ended END AS ended,
@@ -294,19 +272,19 @@ def _load_stays(extract: Extract) -> None:
 
 def _load_deaths(extract: Extract) -> None:
     """Make `deaths`. A time of death in hospital is preferred to the register's, which may be only a date."""
-    table, database = extract.layout.deaths, extract.database
+    table = extract.layout.deaths
     fields: Fields = {
         "patient_id": (column_of(table, "patient"), "text"),
         "earliest": (column_of(table, "time"), "start"),
     }
     if load(extract, "raw_deaths", table, fields, lacking="deaths within a number of days"):
         extract.holds.add("deaths")
-        extract.remove("No date of death", database.value("DELETE FROM raw_deaths WHERE earliest IS NULL"))
-        one_row_each(extract, "raw_deaths", "patient_id", among="people", keep_earliest=True)
+        extract.delete("No date of death", "raw_deaths", "earliest IS NULL")
+        _one_row_each(extract, "raw_deaths", "patient_id", among="people", keep_earliest=True)
     # Registers mix dates with times, and often write a date as its midnight.
     undated = "false" if extract.layout.times == "hours" else f"earliest % {DAY} = 0"
-    in_ed = is_one_of(database, "raw_visits", "disposition", extract.layout.visits.died)
-    database.create(
+    in_ed = extract.is_one_of("raw_visits", "disposition", extract.layout.visits.died)
+    extract.create(
         "deaths",
         f"""WITH register AS (
                 SELECT people.rowid AS patient, earliest, earliest + if({undated}, {END_OF_DAY}, 0) AS latest
@@ -320,3 +298,32 @@ def _load_deaths(extract: Extract) -> None:
             FROM register FULL JOIN (SELECT patient, min(ended) AS ended FROM witnessed GROUP BY patient)
             USING (patient)""",
     )
+
+
+def _one_row_each(
+    extract: Extract, table: str, key: str, *, among: str = "", keep_earliest: bool = False
+) -> None:
+    """Leave one row for each key. Rows that share a key and disagree all go, since none can be trusted."""
+    what = key.removesuffix("_id")
+    extract.delete(f"No {what} identifier", table, f"{key} IS NULL", concern_from=0.01)
+    extract.create("repeated", f"SELECT {key} FROM {table} GROUP BY {key} HAVING count(*) > 1")
+    versions = extract.create("versions", f"SELECT DISTINCT * FROM {table} WHERE {key} IN (FROM repeated)")
+    extract.removed(
+        "Repeated row", extract.value(f"DELETE FROM {table} WHERE {key} IN (FROM repeated)") - versions
+    )
+    rank = f"count(*) OVER (PARTITION BY {key})"
+    if keep_earliest:
+        rank = f"row_number() OVER (PARTITION BY {key} ORDER BY earliest)"
+    clashes = versions - extract.value(f"INSERT INTO {table} FROM versions QUALIFY {rank} = 1")
+    if clashes > max(10, extract.remaining / 2):
+        example = extract.column(
+            f"SELECT {key} FROM versions GROUP BY 1 HAVING count(*) > 1 ORDER BY 1 LIMIT 3"
+        )
+        raise InputError(
+            f"{extract.file} should have one row for each {what}, but {clashes:,} rows share theirs with a "
+            f"different row, such as {listing(example)}. Check `{what}` in the layout."
+        )
+    extract.removed(f"Same {what} as a row that says otherwise", clashes, concern_from=0)
+    if among:
+        extract.delete_orphans(table, f"{key} NOT IN (SELECT {key} FROM {among})", by_visit=what == "visit")
+    extract.drop("repeated", "versions")

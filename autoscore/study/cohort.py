@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.errors import Finding, InputError
-from autoscore.cohort.dictionary import Dictionary
+from autoscore.cohort.dictionary import Dictionary, beside
 from autoscore.cohort.simulate.visits import draw_visits, triage_table
 from autoscore.data.columns import Declared
+from autoscore.data.files.writing import write_csv
 from autoscore.data.splits import Positions, patient_codes
 from autoscore.study.outputs import StrPath, output_file, output_folder
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
@@ -105,18 +106,14 @@ def build_cohort(
         Its `table()` has one row per visit.
     """
     from autoscore.cohort.cohort import Cohort
+    from autoscore.cohort.extract import Extract
     from autoscore.cohort.layout import load_layout
 
     if not Path(folder).is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the hospital's tables.")
     asked = [outcomes] if isinstance(outcomes, str) else outcomes
-    return Cohort(
-        Path(folder),
-        load_layout(layout),
-        outcomes=asked,
-        progress=announcer(progress, StudyStage.READ),
-        triage_only=triage_only,
-    )
+    extract = Extract(Path(folder), load_layout(layout), triage_only)
+    return Cohort(extract, asked, announcer(progress, StudyStage.READ))
 
 
 def write_cohort(
@@ -129,9 +126,6 @@ def write_cohort(
     progress: Progress = silent,
 ) -> WrittenCohort:
     """Write one stage's table to `out`, with its variable dictionary and flow table beside it."""
-    from autoscore.cohort.dictionary import beside
-    from autoscore.data.files.writing import write_csv
-
     if Path(out).suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"`out` must name a .csv or .parquet file, not {str(out)!r}.")
     if outcomes and stage == "observations":
@@ -141,11 +135,7 @@ def write_cohort(
     with (
         output_file(out, "cohort") as path,
         build_cohort(
-            folder,
-            layout,
-            outcomes=outcomes,
-            triage_only=stage == "triage",
-            progress=progress,
+            folder, layout, outcomes=outcomes, triage_only=stage == "triage", progress=progress
         ) as cohort,
     ):
         announcer(progress, StudyStage.READ)("Deriving the variables")

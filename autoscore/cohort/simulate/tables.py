@@ -1,6 +1,7 @@
 """The simulated visits as a hospital's systems would export them, faults included."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from autoscore.cohort.database import Database
+from autoscore.cohort.extract import Database
 from autoscore.cohort.simulate.visits import (
     ARRIVAL_MODES,
     CLOSES,
@@ -50,7 +51,7 @@ def write_hospital(
 ) -> dict[str, int]:
     """Write the raw tables into an existing folder, and return each file's number of rows."""
     sizes = {}
-    with Database() as database:
+    with closing(Database()) as database:
         for name, table in raw_tables(n_visits, seed):
             database.register("simulated", table)
             sizes[f"{name}.{kind}"] = database.copy(
