@@ -239,6 +239,8 @@ class Layout(Frozen):
     name: Text = ""
     times: Literal["dates", "shifted dates", "hours"] = "dates"
     day_first: bool | None = None
+    encoding: Name | None = None
+    decimal: Literal[".", ","] | None = None
     follow_up_ends: date | None = None
     follow_up_days: Annotated[int, Field(ge=0, le=40_000)] | None = None
     minimum_age: Annotated[int, Field(ge=0, le=120)] = 18

@@ -32,7 +32,7 @@ from autoscore.cohort.extract import DAY, END_OF_DAY, HOUR, Extract, FlowStep, l
 from autoscore.cohort.layout import Table
 from autoscore.data.dates import read_dates
 from autoscore.data.files.delimited import TextStart
-from autoscore.data.files.grid import CellGrid, typed_columns
+from autoscore.data.files.numbers import NumberFormat, read_written
 from autoscore.data.files.reading import inspect_text, read_table
 
 # A "name" is left as written, for Python to interpret; a "code" keeps a final .0. A bare date stands for the
@@ -145,9 +145,9 @@ def _streamed(extract: Extract, path: Path, wanted: list[str]) -> _Source | None
         reader, delimiter = f"read_parquet({_place(path)})", ","
         headers, types, *_ = zip(*extract.rows(f"DESCRIBE FROM {reader}"), strict=True)
     elif _is_text(path):
-        start, body = inspect_text(path), path
+        start, body = inspect_text(path, extract.layout.encoding), path
         headers, types, delimiter = tuple(start.header), ("VARCHAR",) * len(start.header), start.delimiter
-        if start.encoding not in ("ascii", "utf_8") or (start.skip, start.header_lines) != (0, 1):
+        if start.encoding not in ("ascii", "utf-8") or (start.skip, start.header_lines) != (0, 1):
             body = _body(path, start, Path(extract.scratch, "body.csv"))
         names = ", ".join(f"c{at}: 'VARCHAR'" for at in range(len(headers)))
         # Were empty cells its nulls, DuckDB would overlook a surplus one, though the row's values have shifted.
@@ -164,13 +164,13 @@ def _streamed(extract: Extract, path: Path, wanted: list[str]) -> _Source | None
 
 def _in_memory(extract: Extract, path: Path, wanted: list[str]) -> _Source:
     """Open any file that autoscore reads: a workbook, or text with stray lines."""
-    table, cells = read_table(path, text_columns=wanted), {}
+    table, cells = read_table(path, encoding=extract.layout.encoding, text_columns=wanted), {}
     for at, position in enumerate(find_columns(table.columns, wanted, path.name)):
         codes, distinct = distinct_cells(table.iloc[:, position])
         cells[f"c{at}"] = np.array([*map(cell_text, distinct), None], object)[codes]
     extract.register("whole_file", pd.DataFrame(cells, dtype=object))
     columns = {name: (f"c{at}", "VARCHAR") for at, name in enumerate(wanted)}
-    delimiter = inspect_text(path).delimiter if _is_text(path) else ","
+    delimiter = inspect_text(path, extract.layout.encoding).delimiter if _is_text(path) else ","
     return _Source("(SELECT COLUMNS(*)::VARCHAR FROM whole_file)", columns, delimiter)
 
 
@@ -220,7 +220,7 @@ def _read(extract: Extract, name: str, source: _Source, fields: Fields, query: s
             continue
         reading, sound = _quick(raw, kind, cell, extract.layout.times == "hours")
         sound = sound.format(value=f"read_{field}")
-        if cell == "number" and source.delimiter != ",":
+        if cell == "number" and (source.delimiter != "," or extract.layout.decimal == ","):
             sound += f" AND {raw} NOT LIKE '%.___'"
         first.append(f"{reading} AS read_{field}")
         second.append(
@@ -278,10 +278,7 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
         return
     texts, counts = map(list, zip(*found, strict=True))
     if cell == "number":
-        usual = extract.column(
-            f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL AND {odd} IS NULL ORDER BY 1 LIMIT 5000"
-        )
-        values = _numbers([*texts, *map(number_text, usual)], delimiter)[: len(texts)]
+        values = _numbers(extract, name, field, texts, place, delimiter)
     else:
         values = _seconds(extract, texts, place)
     extract.register(
@@ -297,10 +294,19 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
         extract.note("dates", place, f"{place}: read {read:,} dates in other spellings than year-month-day.")
 
 
-def _numbers(texts: list[str], delimiter: str) -> Floats:
-    """Read a column's cells together, since 1,234 and 1.234 are settled by the cells around them."""
-    grid = CellGrid.of_rows(["row", "cell"], [["0", text] for text in texts], delimiter)
-    return read_numbers(typed_columns(grid, [1])[0])
+def _numbers(extract: Extract, name: str, field: str, texts: list[str], place: str, delimiter: str) -> Floats:
+    """Read odd cells among some usual ones, since 1,234 and 1.234 are settled by the cells around them."""
+    usual = extract.column(
+        f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL AND odd_{field} IS NULL ORDER BY 1 LIMIT 5000"
+    )
+    cells = pd.Series([*texts, *map(number_text, usual)], dtype=object, name="")
+    try:
+        return read_numbers(read_written(cells, NumberFormat(delimiter, extract.layout.decimal)))[
+            : len(texts)
+        ]
+    except InputError as error:
+        problem = str(error).removeprefix("In '', ").replace("`decimal`", "decimal in the layout")
+        raise InputError(f"{place}: {problem}") from None
 
 
 def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import rel_entr
 
 from autoscore.card.cells import Floats, Mask
+from autoscore.card.errors import InputError
 from autoscore.data.privacy import can_show
 from autoscore.evaluate.names import date_precision
 from autoscore.evaluate.ranks import Codes, ratio
@@ -27,6 +28,7 @@ KINDS: dict[Kind, str] = {
     "outcomes": "The same patients now fare differently",
 }
 
+MOST_PERIODS = 4000
 _FEWEST_EARLY = 500
 _LONGEST_SPAN_IN_DAYS: dict[Unit, int] = {"day": 35, "week": 550, "month": 2200}
 WIDTHS = (1, 2, 4, 8)
@@ -102,6 +104,8 @@ def calendar_of(dates: NDArray[np.datetime64], unit: Unit | None = None) -> Cale
     period = np.searchsorted(held, numbers)
     if (days == starts[period]).all():
         covered = np.ones(len(held))  # The dates only name their periods, as bare years do.
+    if len(held) > MOST_PERIODS:
+        raise InputError(f"That is {len(held):,} {unit}s; the limit is {MOST_PERIODS:,}. Change `by`.")
     labels = starts if unit == "week" else starts.astype(dtype)
     return Calendar(unit, tuple(map(str, labels)), period, covered)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,17 @@ from autoscore.card.items import LevelItem, NumericItem
 from autoscore.card.origin import ItemSummary
 from autoscore.card.units import convert
 from autoscore.data.privacy import FEWEST_PATIENTS, can_show
-from autoscore.drift.alerts import WIDTHS, Alert, Departure, Reference, Shift, Signal, find_alerts, share_text
+from autoscore.drift.alerts import (
+    WIDTHS,
+    Alert,
+    Departure,
+    Reference,
+    Shift,
+    Signal,
+    Windows,
+    find_alerts,
+    share_text,
+)
 from autoscore.drift.stream import ItemValues, Stream
 from autoscore.evaluate.ranks import Codes
 
@@ -58,7 +69,21 @@ def check_recording(stream: Stream) -> Recording:
         misscored |= variable.bands > variable.item.n_bands
         misscored |= unlisted & visits_of(alert.period for alert in own)
         misscored |= visits_of(alert.period for alert in own if alert.signal == "scale")
+    alerts += find_alerts("recording", list(_scope_signal(stream)), beside=signals)
     return Recording(alerts, distorted, misscored)
+
+
+def _scope_signal(stream: Stream) -> Iterator[Signal]:
+    """Test the share of visits that get no total, as when a fault gives adults an age of 0."""
+    if (scope := stream.watched.card.scope) and len(stream.outside):
+        period = np.append(stream.calendar.period, stream.outside)
+        outside, early = np.arange(len(period)) >= len(stream.table), period < stream.n_early
+        windows = Windows(replace(stream.calendar, period=period), None)
+        shift = windows.share(outside, ~early, Reference(outside[early].mean(), early.sum()))
+        subject = f"The share of visits that the card is not for (it is for: {scope.words})"
+        yield Signal(
+            ", ".join(scope.variables), "scope", shift, lambda seen: f"{subject} {seen.share_moved}."
+        )
 
 
 def _foremost(alerts: list[Alert]) -> list[Alert]:

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.cells import Mask
+from autoscore.card.conditions import variables_of
 from autoscore.card.errors import Finding, listing
 from autoscore.data.privacy import can_show
-from autoscore.drift.alerts import FEWEST_TESTED, KINDS, WIDTHS, Alert, Calendar, Kind
+from autoscore.drift.alerts import FEWEST_TESTED, KINDS, WIDTHS, Alert, Calendar, Kind, share_text
 from autoscore.drift.outcomes import OutcomeCheck, VisitOutcomes, check_outcomes, rows_by_period
 from autoscore.drift.patients import check_patients
 from autoscore.drift.recording import Recording, check_recording
@@ -85,7 +86,7 @@ class Drift:
     __repr__ = __str__
 
 
-def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
+def review(stream: Stream, events: VisitOutcomes | None, noticed: Sequence[Finding]) -> Drift:
     """Check the recording first, so that a fault in it is not taken for a change in patients or outcomes."""
     calendar = stream.calendar
     recording = check_recording(stream)
@@ -104,7 +105,9 @@ def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
     if untested > 0.9 and not alerts:
         verdict = {"patients": Answer("patients", None, "Nothing can be told, as there are too few visits")}
     table = pd.DataFrame(alerts, columns=Alert._fields).drop(columns="level")
-    findings = [*_volume(stream), *(_outcome_notes(stream, events, recording, fared) if events else ())]
+    findings = [*_unscored(stream), *_volume(stream)]
+    if events:
+        findings += _outcome_notes(stream, events, recording, fared)
     if untested > 0.25:
         message = (
             f"{untested:.0%} of the visits were not tested, as {WIDTHS[-1]} {calendar.unit}s together held fewer "
@@ -119,7 +122,7 @@ def review(stream: Stream, events: VisitOutcomes | None) -> Drift:
         tuple(sorted(verdict.values(), key=lambda each: not each.changed)),
         table.assign(period=[calendar.labels[alert.period] for alert in alerts]),
         tuple(_lines(smaller, calendar)),
-        tuple(findings),
+        (*findings, *noticed),
         {
             "periods": periods,
             **_attribution(stream),
@@ -167,6 +170,26 @@ def _reference_text(stream: Stream) -> str:
     if stream.development:
         return f"the card's development data ({stream.development.patients:,} visits)"
     return f"{stream.calendar.span(0, stream.n_early - 1)} ({stream.early.sum():,} visits)"
+
+
+def _unscored(stream: Stream) -> Iterator[Finding]:
+    prediction = stream.prediction
+    if prediction.refused is not None:
+        yield Finding("refused", "", f"{prediction.note} At the bedside, such visits get no total.")
+    if (absent := np.isnan(prediction.score)).any():
+        message = (
+            f"{absent.sum():,} of {len(absent):,} visits have no total, as an item without points for "
+            '"not recorded" has no value. The rates leave them out.'
+        )
+        yield Finding("unscored", "", message, bool(absent.mean() > 0.2))
+    in_signs = variables_of(stream.watched.card.danger_signs)
+    for each in stream.variables:
+        if each.column and each.name in in_signs and (unchecked := 1 - each.recorded.mean()) > 0.5:
+            message = (
+                f"{each.name!r} has no usable value in {share_text(unchecked)} of visits, so the danger signs "
+                "that read it were not checked there."
+            )
+            yield Finding("unchecked_signs", each.name, message, concern=True)
 
 
 def _volume(stream: Stream) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from autoscore.card.bands import Bands
 from autoscore.card.cells import Floats, Mask, level_key, read_numbers
-from autoscore.card.inputs import Input, NumberInput
+from autoscore.card.inputs import Input, LevelFields, NumberFields, NumberInput
 from autoscore.card.items import ColumnItem, Item, LevelItem, NumericItem
 from autoscore.card.origin import PERCENTILES, Development, ItemSummary
 from autoscore.card.scorecard import Scorecard
@@ -25,9 +25,9 @@ from autoscore.evaluate.ranks import Codes
 class ItemValues:
     """Each visit's band on an item, and the values of its `column` unless it has an expression.
 
-    In `bands` and `values`, numbers that came in another unit are converted back. `values` are NaN, and
-    `codes` -1, where nothing usable was recorded. `codes` index `levels`, of which only the `nameable` have
-    enough patients to be printed.
+    In `bands` and `values`, numbers that came in another unit are converted back, and a limit such as <0.01
+    counts as the number that it names. `values` are NaN, and `codes` -1, where nothing usable was recorded.
+    `codes` index `levels`, of which only the `nameable` have enough patients to be printed.
     """
 
     item: Item
@@ -95,9 +95,9 @@ def read_variables(card: Scorecard, table: pd.DataFrame, patients: Codes | None)
 
 def _one_band(wanted: Input) -> ColumnItem:
     """Return an item without points, so that an input with no item of its own is watched like the others."""
-    fields = wanted.model_dump(include={"variable", "label", "unit", "decimals", "accepted", "level_labels"})
     if isinstance(wanted, NumberInput):
-        return NumericItem(**fields, measurement=wanted.measurement, cuts=(), points=(0,))
+        return NumericItem(**wanted.model_dump(include={*NumberFields.model_fields}), cuts=(), points=(0,))
+    fields = wanted.model_dump(include={*LevelFields.model_fields})
     return LevelItem(**fields, groups=(wanted.levels,), points=(0,), other=0 if wanted.other else None)
 
 
@@ -108,11 +108,11 @@ def _read(card: Scorecard, item: ColumnItem, cells: "pd.Series[Any]", patients: 
         bands = item.locate_levels(levels)[codes]
         nameable = can_show(patients_by_group(codes, len(levels), patients))
         return ItemValues(item, bands, bands, column, codes=codes, levels=levels, nameable=nameable)
-    values = read_numbers(cells)
-    as_recorded = bands = item.locate_numbers(values)
-    if other := other_unit(card, item.input, values):
+    values = item.input.read(cells)
+    as_recorded = bands = item.locate(cells)
+    if other := other_unit(card, item.input, read_numbers(cells)):
         values = np.where(other.rows, other.converted, values)
-        bands = item.locate_numbers(values)
+        bands = np.where(other.rows, item.locate_numbers(values), bands)
     values = np.where(bands < item.n_bands, values, np.nan)
     return ItemValues(item, as_recorded, bands, column, values, other)
 
@@ -158,6 +158,8 @@ class Stream:
     calendar: Calendar
     patients: Codes | None
     baseline: int
+    # The period of each visit that the card does not apply to. These visits are not in `table`.
+    outside: Codes
 
     @cached_property
     def variables(self) -> list[ItemValues]:

@@ -1,6 +1,6 @@
 """Watching a card, or a boosted model, over time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from autoscore.card.cells import distinct_cells, level_key
-from autoscore.card.errors import Finding, FindingKind, InputError, listing
+from autoscore.card.errors import FindingKind, InputError, listing
 from autoscore.card.items import Item
 from autoscore.card.names import find_columns
 from autoscore.card.origin import Development
@@ -41,7 +41,6 @@ from autoscore.study.in_use import (
 )
 from autoscore.study.outputs import StrPath, output_folder
 
-MOST_PERIODS = 4000
 # A model's measurements are described in bands between these.
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
@@ -63,6 +62,8 @@ def monitor(
     columns: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
     out: StrPath | None = None,
 ) -> Drift:
     """Say whether the patients, their outcomes or the recording have changed, and when.
@@ -82,7 +83,7 @@ def monitor(
     baseline : int, optional
         Compare with this many first periods. The default is the card's development data or, if it has no
         summary of those, the first sixth of the periods.
-    start, end, day_first, patient, event, follow_up, columns, units, sheet
+    start, end, day_first, patient, event, follow_up, columns, units, sheet, encoding, decimal
         How to read the table, as for `validate`.
     out : path, optional
         A folder for the report, alerts.csv, and each table and figure.
@@ -103,18 +104,24 @@ def monitor(
         columns=columns or {},
         units=units or {},
         sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
     )
     if by not in (None, *get_args(Unit)):
         raise InputError(f"`by` is {by!r}. Give one of {listing(get_args(Unit))}.")
     loaded = card.card if isinstance(card, Watched) else load_card(card)
-    scorecard, visits = for_card(loaded, dated(select_visits(data, loaded, settings)), settings)
+    everyone = dated(select_visits(data, loaded, settings))
+    scorecard, visits = for_card(loaded, everyone, settings)
     watched = card if isinstance(card, Watched) else watch_card(scorecard)
-    calendar = calendar_of(days_of(visits), by)
-    if len(calendar) > MOST_PERIODS:
+    calendar, in_scope = calendar_of(days_of(everyone), by), np.isin(everyone.positions, visits.positions)
+    calendar, outside = replace(calendar, period=calendar.period[in_scope]), calendar.period[~in_scope]
+    n_reference = _baseline(baseline, watched, calendar)
+    stream = Stream(watched, visits.table, calendar, visits.patients, n_reference, outside)
+    if not stream.early.any():
         raise InputError(
-            f"That is {len(calendar):,} {calendar.unit}s; the limit is {MOST_PERIODS:,}. Change `by`."
+            f"The card applies to none of the visits in {calendar.span(0, stream.n_early - 1)}, with which later "
+            "ones are compared. Give a later `start`."
         )
-    stream = Stream(watched, visits.table, calendar, visits.patients, _baseline(baseline, watched, calendar))
     events, findings = None, visits.findings
     if outcome and _has_values(column_in(visits.table, outcome, "outcome")):
         has_risks = stream.prediction.risk is not None
@@ -122,8 +129,7 @@ def monitor(
         events = events_of(known.observed, np.isin(visits.positions, known.positions), calendar)
         # Here a visit without an outcome is still watched.
         findings = tuple(finding for finding in known.findings if finding.kind != FindingKind.UNKNOWN_OUTCOME)
-    drift = review(stream, events)
-    drift = replace(drift, findings=(*_unscored(stream), *drift.findings, *findings))
+    drift = review(stream, events, findings)
     if out is not None:
         with output_folder(out, "monitor") as folder:
             _write(folder, drift, watched, source_text(data, settings))
@@ -149,18 +155,6 @@ def _baseline(asked: int | None, watched: Watched, calendar: Calendar) -> int:
 
 def _has_values(column: "pd.Series[Any]") -> bool:
     return any(level_key(cell) not in UNKNOWN for cell in distinct_cells(column)[1])
-
-
-def _unscored(stream: Stream) -> Iterator[Finding]:
-    prediction = stream.prediction
-    if prediction.refused is not None:
-        yield Finding("refused", "", f"{prediction.note} At the bedside, such visits get no total.")
-    if (absent := np.isnan(prediction.score)).any():
-        message = (
-            f"{absent.sum():,} of {len(absent):,} visits have no total, as an item without points for "
-            '"not recorded" has no value. The rates leave them out.'
-        )
-        yield Finding("unscored", "", message, bool(absent.mean() > 0.2))
 
 
 def _write(folder: Path, drift: Drift, watched: Watched, source: str) -> None:
@@ -197,6 +191,8 @@ def boosted_model(
     event: Any = None,
     follow_up: str | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
 ) -> Watched:
     """Fit a boosted model to development visits, for `monitor` to watch through its SHAP values.
 
@@ -214,7 +210,7 @@ def boosted_model(
         The library. Both come with the extra `ml`.
     seed : int, default 0
         Decides what is random in the fit.
-    date, start, end, day_first, patient, event, follow_up, sheet
+    date, start, end, day_first, patient, event, follow_up, sheet, encoding, decimal
         How to read the table, as for `validate`.
 
     Returns
@@ -235,6 +231,8 @@ def boosted_model(
         columns={},
         units={},
         sheet=sheet,
+        encoding=encoding,
+        decimal=decimal,
     )
     dataset = with_outcome(select_visits(data, None, settings), Outcome(), outcome, settings, has_risks=False)
     table = dataset.table.iloc[:, find_columns(dataset.table.columns, variables)].rename(columns=str)

@@ -124,3 +124,22 @@ def test_a_row_whose_cells_have_shifted_is_refused_even_if_its_last_is_empty(hos
     hospital.edit("vital_signs", "38.1,95,yes,C", "38,1,95,yes,")
     with refused():
         hospital.link()
+
+
+def test_the_layout_settles_a_decimal_mark_that_the_column_leaves_open(hospital, refused):
+    hospital.only("measurements")
+    hospital.tables["lab_results"][1:] = ['v1,2020-01-20 10:30,2020-01-20 11:30,CREA,"1,234",umol/L']
+    with refused():
+        hospital.link()
+    hospital.layout["decimal"] = "."
+    assert hospital.link().loc["v1", "ed_creatinine_first"] == 1234
+
+
+@pytest.mark.parametrize(("encoding", "stated"), [("utf-8", False), ("utf-16", False), ("cp437", True)])
+def test_text_is_decoded_as_in_any_other_table(hospital, encoding, stated):
+    hospital.only()
+    hospital.edit("visits", "ambulance", "Rettungswagen überführt")
+    hospital.layout |= {"encoding": encoding} if stated else {}
+    folder, _ = hospital.write()
+    (folder / "visits.csv").write_text((folder / "visits.csv").read_text("utf-8"), encoding)
+    assert linked(folder).loc["v1", "arrival_mode"] == "Rettungswagen überführt"

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from autoscore import boosted_model, monitor
+from autoscore import AutoScore, boosted_model, monitor, simulate_visits
 from benchmarks import drift_alerts
 from tests.study.streams import BY_HAND, OUTCOMES, fitted, in_fahrenheit, patients, stream, with_outcomes
 
@@ -178,7 +178,7 @@ def test_repeat_patients_do_not_look_like_change():
     visits = stream(per_week=40)
     repeated = visits.loc[visits.index.repeat(25)].rename_axis("stay").reset_index()
     assert watch(repeated, patient="stay").alerts.empty
-    assert not watch(repeated).alerts.empty
+    assert not watch(repeated.drop(columns="stay")).alerts.empty
 
 
 @pytest.mark.parametrize("kind", ["ordinal", "survival"])
@@ -260,3 +260,43 @@ def test_no_change_in_outcomes_is_claimed_only_where_they_were_judged(snapshot):
 def test_a_model_is_not_fitted_with_a_mapping_that_it_would_ignore():
     with pytest.raises(TypeError):
         boosted_model(stream(1), outcome="admitted", variables=["temperature"], units={"temperature": "F"})
+
+
+@pytest.fixture(scope="module")
+def default_card():
+    """Two items, so that most danger signs read a column that scores nothing."""
+    visits = simulate_visits(3000)
+    columns = ["age", "heart_rate", "resp_rate", "sbp", "temperature_c", "spo2", "acvpu"]
+    return AutoScore(n_variables=2).fit(visits[columns], visits["admitted"]).card_
+
+
+def test_visits_that_a_default_card_stops_applying_to_raise_an_alert(default_card, snapshot, refused):
+    visits = simulate_visits(4000, seed=1).query("arrival < '2020'").assign(admitted=None)
+    assert watch(visits, default_card, by="year").alerts.empty
+    unborn = (visits["arrival"] >= "2019") & (visits.index % 3 == 0)
+    drift = watch(visits.assign(age=visits["age"].mask(unborn, 0)), default_card, by="year")
+    assert named(drift) == {("age", "recording", "scope")}
+    assert str(drift) == snapshot
+    with refused():
+        watch(visits.assign(age=visits["age"].mask(visits["arrival"] < "2018", 0)), default_card, by="year")
+
+
+def test_a_danger_sign_that_can_never_be_checked_is_a_concern(default_card, snapshot):
+    drift = watch(simulate_visits(1000, seed=1).assign(acvpu=None), default_card, by="year")
+    assert [each.message for each in drift.findings if each.kind == "unchecked_signs"] == snapshot
+
+
+def test_limits_and_marks_for_unknown_are_read_as_they_were_in_development():
+    def visits(seed):
+        table = stream(8, seed)
+        troponin = np.random.default_rng(seed).lognormal(-4.5 + table["admitted"], 1).round(3)
+        cells = np.where(troponin < 0.01, "<0.01", troponin.astype(str))
+        return table.assign(troponin=np.where(table.index % 9 == 0, "?", cells))
+
+    development = visits(seed=5)
+    card = AutoScore(n_variables=2).fit(development[["sbp", "troponin"]], development["admitted"]).card_
+    drift = watch(visits(seed=6), card)
+    troponin = drift.tables["variables"].query("variable == 'troponin'")
+    assert drift.alerts.empty and not drift.smaller_shifts and not troponin["refused"].any()
+    assert troponin["mean"].mean() == pytest.approx(troponin["reference_mean"].mean(), rel=0.1)
+    assert troponin["not_recorded"].mean() == pytest.approx(1 / 9, abs=0.01)
