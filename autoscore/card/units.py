@@ -44,6 +44,7 @@ _UNITS: dict[str, dict[str, tuple[float, str]]] = {
     },
     "molar concentration": {"mmol/L": (1, "mmol"), "µmol/L": (0.001, "µmol")},
     "cell count": {"10^9/L": (1, "/nl"), "10^3/µL": (1, "k/µl thou/µl"), "/µL": (0.001, "")},
+    "body mass index": {"kg/m²": (1, "kg/m^2")},
     "flow": {"L/min": (1, "lpm")},
 }
 # What writers of units vary, and the one form of each.
@@ -99,6 +100,10 @@ class Scale(Frozen):
     loinc: str = ""
 
 
+def _by_unit(units: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{"unit": unit, **facts} for unit, facts in units.items()]
+
+
 def _by_word(levels: dict[str, list[str]]) -> dict[str, str]:
     return {word: level for level, words in levels.items() for word in words}
 
@@ -112,7 +117,7 @@ class KnownMeasurement(Frozen):
     words: _Words = ()
     vital: bool = False
     keep_unit: bool = False
-    scales: tuple[Scale, ...] = Field(default=(), alias="units")
+    scales: Annotated[tuple[Scale, ...], BeforeValidator(_by_unit)] = Field(default=(), alias="units")
     factors: dict[str, float] = {}
     levels: Annotated[dict[str, str], BeforeValidator(_by_word)] = {}
 

@@ -20,10 +20,10 @@ Rows = NDArray[Any]
 
 SAMPLE = 600
 # What files hold in place of a value that was not recorded.
-LOW_SENTINELS = (-99999, -9999, -999, -99, -88, -77, -9, -8, -7, -1)
-HIGH_SENTINELS = (999999, 99999, 9999, 9998, 999.9, 999, 998, 888, 777, 99)
+_HIGH_SENTINELS = (99, 777, 888, 998, 999, 999.9, 9998, 9999, 99999, 999999)
+SENTINELS = (-99999, -9999, -999, -99, -88, -77, -9, -8, -7, -1, *_HIGH_SENTINELS)
 # These are also taken for codes where they form a pile, or stand beside a flag.
-CODES = frozenset([0, 9, 77, 88, 97, 98, 99.9, 555, 666, 997, 8888, *LOW_SENTINELS, *HIGH_SENTINELS])
+CODES = frozenset([0, 9, 77, 88, 97, 98, 99.9, 555, 666, 997, 8888, *SENTINELS])
 FLAG_CODES = CODES - {0} | {8}
 _SCALES = 10.0 ** np.arange(5)[:, None]
 
@@ -64,7 +64,7 @@ class NumericColumn:
     cut_range: tuple[float, float] = (-math.inf, math.inf)
     # Cells that mean "not recorded" in this column alone, here and on a card.
     unknown: tuple[str, ...] = ()
-    # Numbers that were guessed to be codes. They are gaps in fitting, but a card never takes them for gaps.
+    # The numbers that are gaps in fitting. Unless they are also `unknown`, a card never takes them for gaps.
     sentinels: tuple[float, ...] = ()
 
     def take(self, rows: Rows) -> Self:

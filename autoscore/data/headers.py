@@ -7,12 +7,13 @@ from functools import cache, cached_property, lru_cache
 from itertools import takewhile
 from unicodedata import normalize
 
-from autoscore.card.units import KnownMeasurement, catalogue, known_unit, score_data, unit_key
+from autoscore.card.units import KnownMeasurement, catalogue, known_unit, score_data
 
 _BRACKETS = re.compile(r"\s*(?:\(([^()]*)\)|\[([^()\[\]]*)\])")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _WORD = re.compile(r"[^\W_]+|%")
 _TAIL = re.compile(rf"[\s,_.-]+|(?=[%°℃℉])|{_CAMEL.pattern}")
+_CONCENTRATION = re.compile(r"[^\W_]+/[dm]?l", re.I).fullmatch
 # The ends of a scale, as in "GCS (3-15)".
 _SCALE_ENDS = re.compile(r"\([013] ?[-–] ?\d+\)")
 _PERIODS = {"h": "hour", "d": "day", "y": "year"}
@@ -41,13 +42,6 @@ def _measurements() -> dict[str, list[KnownMeasurement]]:
         for name in known.names:
             by_name.setdefault(name, []).append(known)
     return by_name
-
-
-@cache
-def _laboratory_units() -> frozenset[str]:
-    return frozenset(
-        unit_key(unit) for known in catalogue().values() for unit in (known.unit, *known.factors)
-    )
 
 
 @cache
@@ -173,7 +167,7 @@ def _split_unit(name: str) -> tuple[str, str]:
             return name[: match.start()] + name[match.end() :], known_unit(inside) or inside
     for match in _TAIL.finditer(name, 1):
         text, tail = name[: match.start()], name[match.end() :]
-        unit = known_unit(tail) or (tail if "/" in tail and unit_key(tail) in _laboratory_units() else "")
+        unit = known_unit(tail) or (tail if _CONCENTRATION(tail) else "")
         if unit and unit not in _MERE_WORDS and re.search(_ONLY_AFTER.get(unit, ""), text, re.I):
             return text, unit
     return name, ""

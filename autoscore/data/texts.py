@@ -27,12 +27,13 @@ from autoscore.card.cells import (
     numbers_in,
     split_limit,
 )
+from autoscore.card.errors import listing
 from autoscore.card.inputs import MOST_LEVELS
 from autoscore.card.units import Range, catalogue
 from autoscore.data.columns import FLAG_CODES, meaning_among
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header
-from autoscore.data.privacy import can_show
+from autoscore.data.privacy import can_show, patients_by_group
 
 FLAG = (NO[0], YES[0])
 # Beside yes and no, these too say that the answer is unknown.
@@ -42,6 +43,7 @@ _NUMBER_WITH_TEXT = re.compile(
 ).fullmatch
 _LEADING_ZERO = re.compile(r"0\d+(\.\d+)?").fullmatch
 _LONGEST_LEVEL = 200
+_FEW = 40
 
 
 class TextTally:
@@ -50,23 +52,34 @@ class TextTally:
     The cells in `unknown` are gaps. If it is empty rather than None, the usual marks for unknown are levels.
     """
 
-    def __init__(self, column: "pd.Series[Any]", unknown: Sequence[str] | None = None) -> None:
+    def __init__(self, column: "pd.Series[Any]", unknown: Sequence[str] | None = None, patients: Any = None):
         self.codes, self.cells = distinct_cells(column)
         self.counts = np.bincount(self.codes + 1, minlength=len(self.cells) + 1)[1:]
-        self._guessing, self.unknown = unknown != (), tuple(unknown or ())
-        self._flag_marks: list[str] = []
-        if self._guessing and np.count_nonzero(self.counts) <= 40:
-            keys = set(level_keys([self.cells[at] for at in np.flatnonzero(self.counts)])) - {""}
-            answers = keys - _FLAG_MARKS
-            if answers <= {*YES, *NO} and set(flag_words(answers).values()) == set(FLAG):
-                self._flag_marks = sorted(keys - answers)
-                self.unknown += tuple(self._flag_marks)
+        self._patients, self._kept_marks = patients, UNKNOWN_MARKS if unknown == () else ()
+        self._flag_marks = [] if unknown == () else self._marks_beside_a_flag()
+        self.unknown = (*(unknown or ()), *self._flag_marks)
         if self.unknown:
             is_mark = meaning_among(dict.fromkeys(self.unknown, "mark"))
             self.cells = ["" if is_mark(cell) else cell for cell in self.cells]
         self.numbers = np.where(self.counts > 0, numbers_in(self.cells), np.nan)
+        if self._kept_marks and len(self.cells) <= _FEW:
+            self.numbers[[text.lower() in UNKNOWN_MARKS for text in self.texts]] = np.inf
         self.plain = np.isfinite(self.numbers)
         self.recorded = int(self.counts[~np.isnan(self.numbers)].sum())
+
+    def _marks_beside_a_flag(self) -> list[str]:
+        used = np.flatnonzero(self.counts)[:_FEW]
+        keys = set(level_keys([self.cells[at] for at in used])) - {""}
+        answers = keys - _FLAG_MARKS
+        is_flag = len(used) < _FEW and answers <= {*YES, *NO} and len(set(flag_words(answers).values())) == 2
+        return sorted(keys - answers) if is_flag else []
+
+    def examples(self, among: Mask) -> str:
+        """Quote the commonest of some cells. Long runs of digits, which may identify, are masked."""
+        patients = patients_by_group(self.codes, len(self.cells), self._patients)
+        shown = sorted(np.flatnonzero(among & can_show(patients)), key=lambda at: -patients[at])[:3]
+        texts = [re.sub(r"\d{5,}", "…", cell_text(self.cells[at]))[:16] for at in shown]
+        return f", such as {listing(texts)}" if texts else ""
 
     @cached_property
     def texts(self) -> list[str]:
@@ -79,17 +92,6 @@ class TextTally:
         wordy[wordy] = [not str(self.cells[at]).startswith("#") for at in np.flatnonzero(wordy).tolist()]
         return wordy
 
-    @cached_property
-    def _limits(self) -> dict[int, tuple[str, float]]:
-        """The side and number of each cell that is a limit. An infinite ratio has no side."""
-        found = {}
-        for at in np.flatnonzero(self.wordy).tolist():
-            side, number = split_limit(self.cells[at])
-            word = NUMBER_WORDS.get(str(self.cells[at]).strip().lower(), 0)
-            if side or abs(word) > 1:
-                found[at] = side, number if side else word
-        return found
-
     def values(self) -> tuple[Floats, Range, Mask]:
         """Return each row's number, the cut-offs that no limit spans, and the cells that were read as limits.
 
@@ -99,17 +101,19 @@ class TextTally:
         numbers = np.append(np.where(self.plain, self.numbers, np.nan), np.nan)
         exact, counts = self.numbers[self.plain], self.counts[self.plain]
         lowest, highest = -math.inf, math.inf
-        for at in sorted(self._limits, key=lambda at: -self.counts[at]):
-            side, number = self._limits[at]
+        for at in sorted(np.flatnonzero(self.wordy), key=lambda at: -self.counts[at]):
+            side, number = split_limit(self.cells[at])
+            if not side:
+                word = NUMBER_WORDS.get(str(self.cells[at]).strip().lower(), 0)
+                numbers[at] = word if abs(word) > 1 else np.nan  # An infinite ratio.
+                continue
             if side == ">" and not (exact % 1).any() and number % 1 == 0:
                 side, number = ">=", number + 1
             below = side.startswith("<")
             covered = counts[exact < number if below else exact > number].sum()
             edge = math.nextafter(number, math.inf) if side == "<=" else number
             low, high = (max(lowest, edge), highest) if below else (lowest, min(highest, edge))
-            if not side:
-                numbers[at] = number
-            elif low <= high and (can_show(self.counts[at]) or covered <= self.recorded / 10):
+            if low <= high and (can_show(self.counts[at]) or covered <= self.recorded / 10):
                 lowest, highest = low, high
                 numbers[at] = math.nextafter(number, -math.inf if below else math.inf)
         return numbers[self.codes], (lowest, highest), ~np.isnan(numbers[:-1]) & ~self.plain
@@ -170,10 +174,9 @@ class TextTally:
         spelling: dict[str, str] = {}
         for at in sorted(np.flatnonzero(self.counts), key=lambda at: (-self.counts[at], self.texts[at])):
             if key := self._keys[at]:
-                as_written = normalize("NFC", self.texts[at]).lower() == key and not (
-                    self._is_flag and key in FLAG
-                )
-                spelling.setdefault(key, normalize("NFC", self.texts[at])[:500] if as_written else key)
+                text = normalize("NFC", self.texts[at])
+                as_written = text.lower() == key and not (self._is_flag and key in FLAG)
+                spelling.setdefault(key, text[:500] if as_written else key)
         # Consciousness runs as a chart does, from alert to unresponsive.
         chart = list(catalogue()["acvpu"].levels)
         ordered = sorted(spelling, key=chart.index if set(spelling) <= set(chart) else _natural)
@@ -184,13 +187,12 @@ class TextTally:
     @cached_property
     def _keys(self) -> list[str]:
         texts = [text if count else "" for text, count in zip(self.texts, self.counts, strict=True)]
-        kept = () if self._guessing else UNKNOWN_MARKS
         keys = zip(level_keys(texts), map(str.lower, texts), strict=True)
-        return [text if text in kept else key for key, text in keys]
+        return [text if text in self._kept_marks else key for key, text in keys]
 
     @cached_property
     def _is_flag(self) -> bool:
-        return bool(np.count_nonzero(self.counts) <= 40 and flag_words(set(self._keys) - {""}))
+        return bool(np.count_nonzero(self.counts) <= _FEW and flag_words(set(self._keys) - {""}))
 
     def _is_coded(self, header: Header) -> bool:
         """Say whether the numbers are codes, such as 0389 and V45."""

@@ -1,34 +1,34 @@
 """Recognising vital signs and tests, by a usual name together with plausible values."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import NOT_RECORDED, Floats, distinct_cells, level_key, read_numbers
+from autoscore.card.cells import GAPS, Floats, distinct_cells, level_key, read_numbers
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.units import KnownMeasurement, Range, Scale, catalogue, convert
-from autoscore.data.columns import HIGH_SENTINELS, Declared, LevelColumn, meaning_among, sorted_sample
-from autoscore.data.headers import Candidate as Candidate
-from autoscore.data.headers import parse_header
+from autoscore.data.columns import SENTINELS, Declared, LevelColumn, meaning_among, sorted_sample
+from autoscore.data.headers import Candidate, parse_header
 
 MIXED = "mixed"
 # Some databases write every age over 89 as about 300.
 MASKED_AGES = (290, 320)
 
 
-@dataclass(frozen=True)
-class FoundVital:
-    """The column that holds a vital sign. Its unit is `MIXED` where many values are in a second one."""
+class FoundVital(NamedTuple):
+    """The column that holds a vital sign, and its `values` in the standard unit.
+
+    Its `unit` is `MIXED` where many values are in a second one.
+    """
 
     column: Any
     unit: str
-    accepted: Range | None = None
-    level_labels: dict[str, str] = field(default_factory=dict)
+    values: Any
 
 
 @cache
@@ -63,12 +63,8 @@ def find_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = N
 
 def standard_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = None) -> pd.DataFrame:
     """Return the table's vital signs under their keys, in standard units. Impossible values are NaN."""
-    headers = list(table.columns)
-    columns = {
-        key: _standard(table.iloc[:, headers.index(found.column)], vital_signs()[key], found)
-        for key, found in find_vitals(table, declared).items()
-    }
-    return pd.DataFrame(columns, index=table.index, copy=False)
+    found = find_vitals(table, declared)
+    return pd.DataFrame({key: vital.values for key, vital in found.items()}, index=table.index, copy=False)
 
 
 def declared_by_position(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[int, Declared]:
@@ -102,11 +98,8 @@ def measurement_named(name: str, label: str = "") -> str:
     >>> measurement_named("lab_7", "Lactate, highest in ED"), measurement_named("urea", "BUN")
     ('lactate', '')
     """
-    keys = set()
-    for text in (name, label):
-        signs = [each.sign.key for each in candidates(text) if each.sign.scales]
-        keys.add(signs[0] if signs else parse_header(text).measurement)
-    keys.discard("")
+    named = ([each.sign for each in measurements_of(text) if not each.sign.levels] for text in (name, label))
+    keys = {signs[0].key for signs in named if signs}
     return keys.pop() if len(keys) == 1 else ""
 
 
@@ -141,40 +134,33 @@ def scales_of(
         if stated is None:
             raise InputError(f"{name!r} holds {known.label.lower()}, which cannot be in {unit!r}.")
         return [stated]
-    if (unit and stated is None) or is_flag(sample, known):
-        found = []
-    elif known.vital:
-        found = _charted_scale(known, sample) if stated in (None, *known.scales) else []
-    else:
-        found = _fitting_scales([stated] if stated else known.scales, sample, settled=bool(stated))
-    return found if found or not declared else list(known.scales[: 1 if known.vital else None])
+    # Wards mix the units of a vital sign, so its values count for more than its header does.
+    scales = [stated] if stated and not known.vital else list(known.scales)
+    possible = (stated in scales or not unit) and not is_flag(sample, known)
+    found = _fitting_scales(known, scales, sample, settled=bool(unit) and not known.vital) if possible else []
+    return found if found or not declared else scales[: 1 if known.vital else None]
 
 
-def _charted_scale(sign: KnownMeasurement, sample: Floats) -> list[Scale]:
-    """Return the unit that most values are in. A vital sign's units do not overlap, and wards may mix them."""
-    top = max(scale.accepted[1] for scale in sign.scales)
-    sample = _without_codes(sample, top)
-    if sign.key == "age":
-        sample = sample[(sample < MASKED_AGES[0]) | (sample > MASKED_AGES[1])]
-    counts = [count_within(sample, scale.usual) for scale in sign.scales]
-    if not len(sample) or sum(counts) < 0.9 * len(sample):
+def _fitting_scales(
+    known: KnownMeasurement, scales: list[Scale], sample: Floats, *, settled: bool
+) -> list[Scale]:
+    top = max(scale.accepted[1] for scale in scales)
+    if len(sample) and (sample[0] <= 0 or sample[-1] > top):  # Codes, such as 0, -9 and 999, say nothing.
+        masked = (known.key == "age") & (sample >= MASKED_AGES[0]) & (sample <= MASKED_AGES[1])
+        coded = ((sample <= 0) & (sample % 1 == 0)) | ((sample > top) & np.isin(sample, SENTINELS))
+        sample = sample[~(coded | masked)]
+    usual = min(scale.usual[0] for scale in scales), max(scale.usual[1] for scale in scales)
+    if not len(sample) or count_within(sample, usual) < 0.9 * len(sample):
         return []
-    scale = sign.scales[counts.index(max(counts))]
-    middle = sample[sample.searchsorted(scale.usual[0]) + max(counts) // 2]
-    # One part of the Glasgow Coma Scale is not its total.
-    partial = sign.key == "gcs" and len(sample) > 20 and sample[-1] <= 6
-    # Ages that run on past the oldest are in months or days.
-    beyond = sign.key == "age" and len(set(sample[sample > top])) > max(2, len(sample) / 300)
-    return [scale] if scale.typical[0] <= middle <= scale.typical[1] and not (partial or beyond) else []
-
-
-def _fitting_scales(scales: Sequence[Scale], sample: Floats, *, settled: bool) -> list[Scale]:
-    sample = _without_codes(sample, max(scale.accepted[1] for scale in scales))
-    ends = min(scale.usual[0] for scale in scales), max(scale.usual[1] for scale in scales)
-    if not len(sample) or count_within(sample, ends) < 0.9 * len(sample):
+    # One part of the Glasgow Coma Scale is not its total, and ages that run on past the oldest are not in years.
+    partial = known.key == "gcs" and len(sample) > 20 and sample[-1] <= 6
+    if partial or (known.key == "age" and len(set(sample[sample > top])) > max(2, len(sample) / 300)):
         return []
     middle = sample[len(sample) // 2]
-    return [scale for scale in scales if settled or scale.typical[0] <= middle <= scale.typical[1]]
+    fitting = [scale for scale in scales if settled or scale.typical[0] <= middle <= scale.typical[1]]
+    # Many results with never a decimal are in the unit that is charted so.
+    whole = len(sample) >= 30 and np.mean(sample % 1 > 0) < 0.02
+    return [scale for scale in fitting if whole and not scale.decimals] or fitting
 
 
 def is_flag(sample: Floats, known: KnownMeasurement) -> bool:
@@ -184,22 +170,13 @@ def is_flag(sample: Floats, known: KnownMeasurement) -> bool:
     return bool(sample[0] == 0 or known.key == "spo2" or not known.vital)
 
 
-def _without_codes(sample: Floats, highest: float) -> Floats:
-    """Take out what may stand for "not recorded", such as 0, -9 and 999."""
-    if not len(sample) or (sample[0] > 0 and sample[-1] <= highest):
-        return sample
-    coded = (sample <= 0) & (sample % 1 == 0)
-    kept: Floats = sample[~(coded | ((sample > highest) & np.isin(sample, HIGH_SENTINELS)))]
-    return kept
-
-
-def second_scale(sign: KnownMeasurement, scale: Scale, sample: Floats) -> Scale | None:
+def second_unit(measurement: str, scale: Scale, sample: Floats) -> str:
     """Return another unit that over one in fifty of the values are in, as where two wards chart differently."""
-    if scale not in sign.scales:
-        return None
     strays = sample[(sample < scale.accepted[0]) | (sample > scale.accepted[1])]
-    many = max(2, len(sample) / 50)
-    return next((other for other in sign.scales if count_within(strays, other.typical) > many), None)
+    others = catalogue()[measurement].scales
+    return next(
+        (each.unit for each in others if count_within(strays, each.typical) > max(2, len(sample) / 50)), ""
+    )
 
 
 def count_within(sample: Floats, ends: Range) -> int:
@@ -210,30 +187,19 @@ def _match(
     column: "pd.Series[Any]", sign: KnownMeasurement, own: Declared, doubted: bool
 ) -> FoundVital | None:
     if sign.levels:
-        found = FoundVital(column.name, "", level_labels=own.level_labels)
-        if not doubted:
-            return found
         codes, cells = distinct_cells(column)
-        recorded = np.array([*(level_key(cell) not in NOT_RECORDED for cell in cells), False])[codes]
-        return found if pd.notna(_standard(column, sign, found)).sum() > 0.8 * recorded.sum() else None
-    sample, named = sorted_sample(read_numbers(column)), parse_header(str(column.name)).unit
-    scales = scales_of(sign, sample, own.unit or named, column.name, declared=bool(own.unit) or not doubted)
-    if not scales:
+        label_of, meaning = meaning_among(own.level_labels), meaning_among(sign.levels)
+        standard = [*(meaning(label_of(cell) or cell) or np.nan for cell in cells), np.nan]
+        levels = np.array(standard, float if sign.key == "on_oxygen" else object)[codes]
+        recorded = np.array([*(level_key(cell) not in GAPS for cell in cells), False])[codes]
+        plausible = not doubted or pd.notna(levels).sum() > 0.8 * recorded.sum()
+        return FoundVital(column.name, "", levels) if plausible else None
+    written, unit = read_numbers(column), own.unit or parse_header(str(column.name)).unit
+    sample, values = sorted_sample(written), np.full(len(column), np.nan)
+    if not (scales := scales_of(sign, sample, unit, column.name, declared=bool(own.unit) or not doubted)):
         return None
-    scale = scales[0]
-    if not (own.unit or named) and second_scale(sign, scale, sample):
-        return FoundVital(column.name, MIXED)
-    return FoundVital(column.name, scale.unit, own.accepted or scale.accepted)
-
-
-def _standard(column: "pd.Series[Any]", sign: KnownMeasurement, found: FoundVital) -> Any:
-    if sign.levels:
-        codes, cells = distinct_cells(column)
-        label_of, meaning = meaning_among(found.level_labels), meaning_among(sign.levels)
-        levels = [*(meaning(label_of(cell) or cell) or np.nan for cell in cells), np.nan]
-        return np.array(levels, float if sign.key == "on_oxygen" else object)[codes]
-    values, standard = read_numbers(column), np.full(len(column), np.nan)
-    ranges = {found.unit: found.accepted} if found.accepted else {s.unit: s.accepted for s in sign.scales}
-    for unit, (low, high) in ranges.items():
-        np.copyto(standard, convert(values, unit, sign.unit), where=(values >= low) & (values <= high))
-    return standard
+    mixed = not unit and second_unit(sign.key, scales[0], sample)
+    for scale in sign.scales if mixed else scales[:1]:
+        low, high = scale.accepted if mixed else own.accepted or scale.accepted
+        np.copyto(values, convert(written, scale.unit, sign.unit), where=(written >= low) & (written <= high))
+    return FoundVital(column.name, MIXED if mixed else scales[0].unit, values)

@@ -41,6 +41,8 @@ PULSES, TEMPERATURES, AGES = spread(85, 15), spread(37, 0.6, 1), spread(60, 12).
         ("White cell count x10^9/L", spread(9, 2, 1), "white_cells", "10^9/L"),
         ("Platelet count (/uL)", spread(250_000, 50_000, -3), "platelets", "/µL"),
         ("Urea nitrogen (mg/dL)", spread(20, 4), "bun", "mg/dL"),
+        ("BUN", spread(20, 4), "bun", "mg/dL"),
+        ("BUN", spread(20, 4, 1), "bun", ""),
         ("crp_mg_l", spread(10, 2), "crp", "mg/L"),
         ("CRP", spread(10, 2), "crp", ""),
         ("Hb", spread(8.5, 1, 1), "haemoglobin", ""),

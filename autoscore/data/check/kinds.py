@@ -1,29 +1,17 @@
 """Deciding what one column holds (numbers, levels, dates, identifiers or prose), and reading it."""
 
-import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import (
-    HUGE,
-    NO,
-    YES,
-    Floats,
-    Mask,
-    distinct_cells,
-    match_levels,
-    number_text,
-    read_number,
-    read_numbers,
-)
+from autoscore.card.cells import Floats, Mask, distinct_cells, match_levels, number_text, read_numbers
 from autoscore.card.description import description_of, read_durations
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.inputs import MOST_LEVELS
-from autoscore.card.units import Scale, catalogue, known_unit
-from autoscore.data.check import ranges
+from autoscore.card.units import Range, known_unit
+from autoscore.data.check.ranges import Numbers, cleaned
 from autoscore.data.check.roles import Direction, Role, borne_out, comparator_direction, role_of_numbers
 from autoscore.data.columns import (
     Column,
@@ -32,33 +20,14 @@ from autoscore.data.columns import (
     LevelColumn,
     NumericColumn,
     Rows,
-    glance_at,
+    meaning_among,
     stride,
 )
-from autoscore.data.headers import parse_header
-from autoscore.data.privacy import can_show, patients_by_group
+from autoscore.data.headers import Header, parse_header
 from autoscore.data.texts import FLAG, TextTally
-from autoscore.data.vitals import candidates, level_measurement, second_scale
+from autoscore.data.vitals import level_measurement
 
 _MOST_CODES = 1000
-_WAY_BACK = "If that is wrong, declare `unknown = []` for it in `columns`."
-
-
-@dataclass(eq=False)
-class ColumnReading:
-    """One input column as it was understood. `column` is None if it cannot be a predictor at all."""
-
-    name: str
-    column: Column | None = None
-    role: Role | None = None
-    findings: list[Finding] = field(default_factory=list)
-    comparator: Direction | None = None
-    # Different values, in a sample at least.
-    distinct: int = 0
-    # None unless the cells were numbers.
-    glance: Glance | None = None
-    impossible: int = 0
-    unreadable: int = 0
 
 
 def read_column(
@@ -69,26 +38,23 @@ def read_column(
     forced: bool,
     event: Mask | None = None,
     patients: Rows | None = None,
-) -> ColumnReading:
+) -> "ColumnReading":
     """Read a column. One that is `forced` in is read even if it looks like free text or identifiers."""
-    reader, kind = _Reader(name, declared, event, patients), cells.dtype.kind
+    header, kind, stated = parse_header(name), cells.dtype.kind, description_of(cells).unit
+    unit = declared.unit or known_unit(stated) or stated or header.unit
+    reading = ColumnReading(name, header, declared, unit, role="date" if kind == "M" else None)
     if kind == "c":
         raise InputError(f"Complex data not supported: {name!r} holds complex numbers.")
-    stated = description_of(cells).unit
-    reader.unit = declared.unit or known_unit(stated) or stated or reader.header.unit
-    if kind == "M":
-        reader.reading.role = "date"
-    elif kind == "m":
-        values, reader.unit = read_durations(cells, reader.unit)
-        reader.read_numbers(values)
+    if kind == "m":
+        values, reading.unit = read_durations(cells, unit)
+        reading.read_numbers(values, event)
     elif kind in "iuf":
-        reader.read_numbers(read_numbers(cells))
-    else:
-        reader.read_text(cells, forced or declared.kind is not None)
-    reading = reader.reading
+        reading.read_numbers(read_numbers(cells), event)
+    elif kind != "M":
+        reading.read_text(cells, forced or declared.kind is not None, event, patients)
     reading.role = borne_out(name, reading.column, reading.glance) or reading.role
     if isinstance(reading.column, LevelColumn):
-        reading.column, reading.distinct = reader.described(reading.column), len(reading.column.levels)
+        reading.column, reading.distinct = reading.described(reading.column), len(reading.column.levels)
     return reading
 
 
@@ -102,105 +68,50 @@ def read_like(column: Column, cells: "pd.Series[Any]") -> Column:
         values = read_durations(cells, column.unit)[0]
     else:
         values = read_numbers(cells) if cells.dtype.kind in "iuf" else TextTally(cells).values()[0]
-    return replace(column, values=ranges.cleaned(column, values))
+    return replace(column, values=cleaned(column, values))
 
 
-class _Reader:
-    """Fills in one column's `reading`."""
+@dataclass(eq=False)
+class ColumnReading:
+    """One input column as it was understood. `column` is None if it cannot be a predictor at all."""
 
-    def __init__(self, name: str, declared: Declared, event: Mask | None, patients: Rows | None) -> None:
-        self.reading, self.header, self.unit = ColumnReading(name), parse_header(name), ""
-        self.name, self.declared, self.event, self.patients = name, declared, event, patients
+    name: str
+    header: Header
+    declared: Declared
+    unit: str
+    column: Column | None = None
+    role: Role | None = None
+    findings: list[Finding] = field(default_factory=list)
+    comparator: Direction | None = None
+    distinct: int = 0  # Different values, in a sample at least.
+    glance: Glance | None = None  # None unless the cells were numbers.
+    impossible: int = 0
+    unreadable: int = 0
 
-    def note(self, kind: str, message: str, concern: bool = False, reversed_by: str = "") -> None:
-        self.reading.findings.append(
-            Finding(kind, self.name, f"{self.name!r} {message}", concern, reversed_by)
-        )
+    def note(self, kind: str, message: str, concern: bool = False, *, guessed: bool = False) -> None:
+        way_back = " If that is wrong, declare `unknown = []` for it in `columns`." if guessed else ""
+        message, setting = f"{self.name!r} {message}{way_back}", "columns" if guessed else ""
+        self.findings.append(Finding(kind, self.name, message, concern, setting))
 
-    def read_numbers(self, values: Floats, cut_range: tuple[float, float] = NumericColumn.cut_range) -> None:
-        reading, header, declared = self.reading, self.header, self.declared
-        marks = [number for number in map(read_number, declared.unknown or ()) if np.isfinite(number)]
-        values = np.where(np.isin(values, marks), np.nan, values) if marks else values
-        column = NumericColumn(self.name, values, unit=self.unit, cut_range=cut_range)
-        if not (measured := self._measure(replace(column, unknown=tuple(map(number_text, marks))))):
+    def read_numbers(self, values: Floats, event: Mask | None, cuts: Range = NumericColumn.cut_range) -> None:
+        header, declared = self.header, self.declared
+        column = NumericColumn(self.name, values, unit=self.unit, cut_range=cuts)
+        numbers = Numbers(column, declared, self.note)
+        any_left = numbers.measure(event)
+        column, glance, self.impossible = numbers.column, numbers.glance, numbers.dropped
+        if not any_left:
             return
-        column, glance = measured
-        reading.distinct, reading.glance = glance.distinct, glance
-        reading.comparator = comparator_direction(header, glance)
+        self.column, self.distinct, self.glance = column, glance.distinct, glance
+        self.comparator = comparator_direction(header, glance)
         if not (column.measurement or declared.kind):
-            reading.role = role_of_numbers(header, column.values, glance)
+            self.role = role_of_numbers(header, column.values, glance)
         levels = None
         if declared.kind == "levels" or declared.level_labels:
             levels = self._as_flag(column.values, glance) or self._as_codes(column.values)
-        elif not (declared.kind or column.measurement or reading.comparator or header.is_count):
+        elif not (declared.kind or column.measurement or self.comparator or header.is_count):
             levels = self._as_flag(column.values, glance) or self._found_codes(column.values, glance)
-        unknown = (*column.unknown, *map(number_text, column.sentinels))
-        reading.column = replace(levels, unknown=unknown) if levels else column
-
-    def _measure(self, column: NumericColumn) -> tuple[NumericColumn, Glance] | None:
-        """Find the measurement, its range and its codes, and clean the values. None if no value is left."""
-        declared, whole = self.declared, glance_at(column.values)
-        if not len(whole.sample):
-            return None
-        column, scales = ranges.recognised(column, whole, declared)
-        glance, (low, high) = whole, ranges.ends(column)
-        if glance.low < low or glance.high > high:
-            column, glance = self._without_impossible(column, scales, glance)
-        guessing = declared.unknown != () and bool(column.measurement or not declared.accepted)
-        if guessing and len(glance.sample):
-            column, glance = self._without_sentinels(column, glance)
-        if not len(glance.sample):
-            return None
-        low, high = ranges.closed_range(column, glance)
-        # A card scores an infinite ratio in its end band only if that end is open.
-        is_open = column.accepted == (None, None)
-        accepted = (
-            None if is_open and whole.low <= -HUGE else low,
-            None if is_open and whole.high >= HUGE else high,
-        )
-        return replace(column, accepted=accepted, decimals=ranges.printed_decimals(scales, glance)), glance
-
-    def _without_impossible(
-        self, column: NumericColumn, scales: list[Scale], glance: Glance
-    ) -> tuple[NumericColumn, Glance]:
-        if column.measurement == "age" and not self.declared.accepted:
-            column = ranges.with_masked_ages(column)
-            if column.accepted[1] != scales[0].accepted[1]:
-                self.note(
-                    "limits", 'has ages near 300, which are read as "90 or more", here and on the card.'
-                )
-        values, recorded = ranges.cleaned(column, column.values), ~np.isnan(column.values)
-        if len(wrong := column.values[np.isnan(values) & recorded]):
-            self.reading.impossible = len(wrong)
-            repeated = [
-                f"{end:.6g}" for end in sorted({wrong.min(), wrong.max()}) if can_show(np.sum(wrong == end))
-            ]
-            examples = f", such as {', '.join(repeated)}" if repeated else ""
-            low, high = map(number_text, ranges.ends(column))
-            message = f"has {len(wrong):,} impossible value(s){examples}; "
-            message += f"those outside {low} to {high} count as not recorded."
-            known = catalogue().get(column.measurement)
-            if second := known and len(scales) == 1 and second_scale(known, scales[0], glance.sample):
-                message += f" It seems to mix {column.unit} and {second.unit}: convert it to one unit."
-            self.note("impossible", message, bool(second) or len(wrong) > 0.05 * recorded.sum())
-        return replace(column, values=values), glance_at(values)
-
-    def _without_sentinels(self, column: NumericColumn, glance: Glance) -> tuple[NumericColumn, Glance]:
-        labelled = set(map(read_number, self.declared.level_labels))
-        codes = tuple(
-            code for code in ranges.find_sentinels(column, glance, self.event) if code not in labelled
-        )
-        if not codes:
-            return column, glance
-        coded = np.isin(column.values, codes)
-        self.reading.impossible += int(coded.sum())
-        texts = " or ".join(map(number_text, codes))
-        message = (
-            f"has {coded.sum():,} value(s) of {texts}, apart from all the others. They count as not recorded."
-        )
-        self.note("impossible", f"{message} {_WAY_BACK}", concern=True, reversed_by="columns")
-        values = np.where(coded, np.nan, column.values)
-        return replace(column, values=values, sentinels=codes), glance_at(values)
+        if levels:
+            self.column = replace(levels, unknown=tuple(map(number_text, column.sentinels)))
 
     def _as_flag(self, values: Floats, glance: Glance) -> LevelColumn | None:
         if glance.distinct > 2 or not {glance.low, glance.high} <= {0, 1}:
@@ -215,7 +126,7 @@ class _Reader:
 
     def _found_codes(self, values: Floats, glance: Glance) -> LevelColumn | None:
         pair = (glance.low, glance.high) == (1, 2) and not self.header.is_amount
-        if not (pair or self.header.is_coded) or self.reading.role or not glance.whole:
+        if not (pair or self.header.is_coded) or self.role or not glance.whole:
             return None
         if len(pd.unique(values)) > min(_MOST_CODES, max(20, len(values) / 5)):
             return None
@@ -233,88 +144,68 @@ class _Reader:
             )
         return LevelColumn(self.name, codes.astype(np.int16), levels)
 
-    def read_text(self, cells: "pd.Series[Any]", forced: bool) -> None:
-        reading, declared = self.reading, self.declared
-        # A long column whose sampled values nearly all differ need not be read whole.
+    def read_text(
+        self, cells: "pd.Series[Any]", forced: bool, event: Mask | None, patients: Rows | None
+    ) -> None:
+        kind, unknown = self.declared.kind, self.declared.unknown
         if (
-            not forced
-            and len(cells) > 20_000
-            and (sample := TextTally(cells.iloc[stride(len(cells), 2000)])).is_varied
-        ):
-            reading.role = sample.role()
-            if reading.role:
+            not forced and len(cells) > 20_000
+        ):  # If nearly all sampled values differ, the rest need no reading.
+            sample = TextTally(cells.iloc[stride(len(cells), 2000)])
+            self.role = sample.role() if sample.is_varied else None
+            if self.role:
                 return
-        tally = TextTally(cells, declared.unknown)
-        numeric = declared.kind == "numeric" or (not declared.kind and tally.is_numeric(self.header))
-        if numeric:
-            self._read_written_numbers(tally)
+        tally = TextTally(cells, unknown, patients)
+        if kind == "numeric" or (not kind and tally.is_numeric(self.header)):
+            self._read_written_numbers(tally, event)
             # A card matches levels as text, so codes written as "01" or "1.000" stay as they were written.
-            if not isinstance(reading.column, LevelColumn) or tally.is_written_briefly():
-                return
-            tally = TextTally(cells, declared.unknown if declared.unknown == () else reading.column.unknown)
-            reading.findings = [finding for finding in reading.findings if finding.reversed_by]
-            reading.unreadable = 0
-        reading.role = None if forced else tally.role()
-        if reading.role == "unreadable":
-            reading.unreadable = int(tally.counts[tally.wordy].sum())
-        if reading.role:
+            if isinstance(self.column, LevelColumn) and not tally.is_written_briefly():
+                self.findings, self.unreadable = [each for each in self.findings if each.reversed_by], 0
+                self._read_levels(TextTally(cells, self.column.unknown or unknown, patients), forced)
+        else:
+            self._read_levels(tally, forced)
+        if isinstance(self.column, LevelColumn) and (marks := tally.guessed_gaps()):
+            self.note(
+                "unknown", f"has cells that say {listing(marks)}. They count as not recorded.", guessed=True
+            )
+
+    def _read_levels(self, tally: TextTally, forced: bool) -> None:
+        self.role = None if forced else tally.role()
+        if self.role == "unreadable":
+            self.unreadable = int(tally.counts[tally.wordy].sum())
+        if self.role:
             return
         codes, levels = tally.levels()
-        reading.column = replace(self._levels(codes, levels), unknown=tally.unknown) if levels else None
-        if guessed := tally.guessed_gaps():
-            message = (
-                f"has cells that say {listing(guessed)}. They count as not recorded, here and on the card."
-            )
-            self.note("unknown_marks", f"{message} {_WAY_BACK}", concern=True, reversed_by="columns")
-        if not declared.kind and tally.is_mixed(self.header):
-            message = (
-                f"mixes numbers with text{self._examples(tally, tally.wordy)}, so each value is a level."
-            )
+        self.column = replace(self._levels(codes, levels), unknown=tally.unknown) if levels else None
+        if not self.declared.kind and tally.is_mixed(self.header):
+            message = f"mixes numbers with text{tally.examples(tally.wordy)}, so each value is a level."
             way_out = 'If it is a measurement, correct the text or declare `kind = "numeric"`.'
             self.note("mixed", f"{message} {way_out}", concern=True)
 
-    def _read_written_numbers(self, tally: TextTally) -> None:
+    def _read_written_numbers(self, tally: TextTally, event: Mask | None) -> None:
         values, cut_range, limited = tally.values()
-        if np.isfinite(cut_range).any():
-            count = tally.counts[limited].sum()
-            sides = zip(("below", "above"), cut_range, strict=True)
-            barred = " or ".join(f"{side} {end:.6g}" for side, end in sides if np.isfinite(end))
-            message = f"has {count:,} limit(s){self._examples(tally, limited)}."
+        sides = zip(("below", "above"), cut_range, strict=True)
+        if barred := " or ".join(f"{side} {end:.6g}" for side, end in sides if np.isfinite(end)):
+            message = f"has {tally.counts[limited].sum():,} limit(s){tally.examples(limited)}."
             self.note("limits", f"{message} Each must lie within one band, so no cut-off is {barred}.")
         unread = np.isinf(tally.numbers) & ~limited
-        if count := int(tally.counts[unread].sum()):
-            self.reading.unreadable = count
-            message = f"has {count:,} cell(s) that are not plain numbers{self._examples(tally, unread)}."
+        self.unreadable, words = int(tally.counts[unread].sum()), tally.counts[unread & tally.wordy].sum()
+        if self.unreadable:
+            message = f"has {self.unreadable:,} cell(s) that are not plain numbers{tally.examples(unread)}."
             message += " They count as not recorded here, and scoring will refuse them."
-            words = tally.counts[unread & tally.wordy].sum()
-            self.note("unreadable", message, bool(max(words, count / 10) > 0.02 * tally.recorded))
-        self.read_numbers(values, cut_range)
-
-    def _examples(self, tally: TextTally, among: Mask) -> str:
-        """Quote the commonest of some cells. Long runs of digits, which may identify, are masked."""
-        patients = patients_by_group(tally.codes, len(tally.cells), self.patients)
-        shown = sorted(np.flatnonzero(among & can_show(patients)), key=lambda at: -patients[at])[:3]
-        texts = [re.sub(r"\d{5,}", "…", tally.texts[at])[:16] for at in shown]
-        return f", such as {listing(texts)}" if texts else ""
+            self.note("unreadable", message, bool(max(words, self.unreadable / 10) > 0.02 * tally.recorded))
+        self.read_numbers(values, event, cut_range)
 
     def described(self, column: LevelColumn) -> LevelColumn:
         """Add what the header and the declaration say of a column of levels."""
         declared, header = self.declared, self.header
-        meanings = {level.lower(): label for level, label in declared.level_labels.items()}
-        if column.levels == FLAG:
-            meanings = {side[0]: meanings[word] for side in (NO, YES) for word in side if word in meanings}
-        scales = (
-            each.label
-            for each in candidates(self.name)
-            if each.sign.key == "acvpu" and header.words != ("loc",)
-        )
+        label_of = meaning_among(declared.level_labels)
+        scale = [each.label for each in header.candidates if each.sign.key == "acvpu"]
         column = replace(
             column,
-            label=declared.label or next(scales, header.label),
+            label=declared.label or (scale[0] if scale and header.words != ("loc",) else header.label),
             unit=declared.unit or header.unit,
-            level_labels={
-                level: meanings[level.lower()] for level in column.levels if level.lower() in meanings
-            },
+            level_labels={level: label for level in column.levels if (label := label_of(level))},
             unknown=tuple(dict.fromkeys([*(declared.unknown or ()), *column.unknown])),
             named=tuple(declared.level_labels),
         )

@@ -1,25 +1,19 @@
 """What a column of numbers measures, the values that it can take, and the numbers that are no values."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from autoscore.card.cells import HUGE, Floats, Mask
+from autoscore.card.cells import HUGE, Floats, Mask, number_text, read_number
 from autoscore.card.errors import InputError
 from autoscore.card.units import Range, Scale, known_unit, score_data
-from autoscore.data.columns import (
-    CODES,
-    FLAG_CODES,
-    HIGH_SENTINELS,
-    LOW_SENTINELS,
-    Declared,
-    Glance,
-    NumericColumn,
-)
-from autoscore.data.headers import Header, parse_header, vocabulary
-from autoscore.data.vitals import MASKED_AGES, count_within, is_flag, measurements_of, scales_of
+from autoscore.data.columns import CODES, FLAG_CODES, SENTINELS, Declared, NumericColumn, glance_at
+from autoscore.data.headers import parse_header, vocabulary
+from autoscore.data.privacy import can_show
+from autoscore.data.vitals import MASKED_AGES, count_within, is_flag, measurements_of, scales_of, second_unit
 
 _LARGEST = 1e15
 # However few the development patients had, somebody attends every day of the year.
@@ -30,156 +24,197 @@ _CODES = np.array(sorted(CODES))
 _CAN_STOP = ("heart_rate", "resp_rate", "sbp", "dbp", "map")
 
 
-def recognised(
-    column: NumericColumn, glance: Glance, declared: Declared
-) -> tuple[NumericColumn, list[Scale]]:
-    """Name a column's measurement, by what was declared or else by its header and values.
-
-    Also return the units that it may be in. With none, and no declared range, its range is still open.
-    """
-    header = parse_header(column.name)
-    if declared.accepted and declared.accepted[0] > declared.accepted[1]:
-        raise InputError(f"The accepted range of {column.name!r} must give its lower end first.")
-    unit, label, accepted = column.unit, declared.label, declared.accepted
-    column = replace(column, label=label or header.label, accepted=accepted or (None, None))
-    named = [each for each in measurements_of(column.name, declared.holds) if not each.sign.levels]
-    for known in (each.sign for each in named):
-        scales = scales_of(known, glance.sample, unit, column.name, declared=bool(declared.holds))
-        if scales:
-            widest = min(each.accepted[0] for each in scales), max(each.accepted[1] for each in scales)
-            column = replace(
-                column, unit=scales[0].unit if len(scales) == 1 else "", accepted=accepted or widest
-            )
-        # A flag, a logarithm or a z-score may keep a measurement's name.
-        altered = glance.sample[len(glance.sample) // 200] < 0 or is_flag(glance.sample, known)
-        if scales or (not known.scales and (declared.holds or not altered)):
-            # SaO2 is read as a saturation, but keeps its own name.
-            return replace(column, label=label or named[-1].label, measurement=known.key), scales
-    return column, []
-
-
-def with_masked_ages(column: NumericColumn) -> NumericColumn:
-    """Let ages near 300, as a privacy office writes those over 89, be the limit "90+"."""
-    if np.count_nonzero((column.values >= MASKED_AGES[0]) & (column.values <= MASKED_AGES[1])) < 3:
-        return column
-    cut_range = column.cut_range[0], min(column.cut_range[1], _OLDEST_UNMASKED)
-    return replace(column, accepted=(column.accepted[0], MASKED_AGES[1]), cut_range=cut_range)
-
-
-def ends(column: NumericColumn) -> Range:
-    low, high = column.accepted
-    return -_LARGEST if low is None else low, _LARGEST if high is None else high
-
-
 def cleaned(column: NumericColumn, values: Floats) -> Floats:
     """Return values as they are fitted: impossible ones and codes are gaps, and limits have stand-ins."""
-    low, high = column.accepted
-    for end, sign in ((low, -1), (high, 1)):
-        if end is None and (infinite := sign * values >= HUGE).any():
+    for end, sign in zip(column.accepted, (-1, 1), strict=True):
+        if end is None:
             furthest = np.max(sign * values, where=np.abs(values) <= _LARGEST, initial=-HUGE)
-            values = np.where(infinite, sign * furthest, values)
-    wrong = (values < ends(column)[0]) | (values > ends(column)[1])
-    values = np.where(
-        wrong | np.isin(values, [*column.sentinels, *map(float, column.unknown)]), np.nan, values
-    )
+            values = np.where(sign * values >= HUGE, sign * furthest, values)
+    low, high = _ends(column)
+    values = np.where((values < low) | (values > high) | np.isin(values, column.sentinels), np.nan, values)
     if column.measurement == "age" and high == MASKED_AGES[1]:
         values[values >= MASKED_AGES[0]] = _OLDEST_UNMASKED
     return values
 
 
-def find_sentinels(column: NumericColumn, glance: Glance, event: Mask | None) -> list[float]:
-    """Return the numbers that stand for "not recorded". `event` tells a true arrest from a pulse not taken."""
-    header, values = parse_header(column.name), column.values
-    found = {code for code in _piles(values, glance) if code or not _zero_is_real(column, glance, event)}
-    if column.accepted == (None, None):
-        found.update(_end_codes(header, values, glance))
-    if glance.distinct < 8 and glance.low <= 1 and not (header.is_amount or column.measurement):
-        found.update(_codes_beside_a_flag(header, values, glance))
-    return sorted(found)
+def _ends(column: NumericColumn) -> Range:
+    low, high = column.accepted
+    return -_LARGEST if low is None else low, _LARGEST if high is None else high
 
 
-def _piles(values: Floats, glance: Glance) -> Iterator[float]:
-    """Yield each usual code that one row in 200 has, while hardly any have a number near it."""
-    sample = glance.sample
-    coded = _CODES.take(_CODES.searchsorted(sample), mode="clip") == sample
-    codes, others = {*sample[coded].tolist(), *CODES & {glance.low, glance.high}}, sample[~coded]
-    if not codes or np.count_nonzero(steps := np.diff(others)) < 2:
-        return
-    steps = np.sort(steps[steps > 0])
-    for code in codes:
-        reach = max(abs(code - others[len(others) // 2]) / 4, 3 * steps[len(steps) // 2])
-        near = count_within(others, (code - reach, code + reach))
-        if near <= len(others) / 50:
-            share = max(1 / 200, 2 * near / len(sample))
-            if np.count_nonzero(values == code) >= max(5, share * np.count_nonzero(~np.isnan(values))):
-                yield code
+class Numbers:
+    """A `column` of numbers and a `glance` at it, as it is recognised and cleaned. `note` takes what is found."""
 
+    def __init__(self, column: NumericColumn, declared: Declared, note: Callable[..., None]) -> None:
+        marks = tuple(mark for mark in map(read_number, declared.unknown or ()) if math.isfinite(mark))
+        if marks:
+            values = np.where(np.isin(column.values, marks), np.nan, column.values)
+            column = replace(column, values=values, sentinels=marks, unknown=tuple(map(number_text, marks)))
+        self.column, self.declared, self.note = column, declared, note
+        self.header, self.glance = parse_header(column.name), glance_at(column.values)
+        self.scales: list[Scale] = []  # The units that a known measurement may be in.
+        self.dropped = 0
 
-def _zero_is_real(column: NumericColumn, glance: Glance, event: Mask | None) -> bool:
-    header, zeros = parse_header(column.name), column.values == 0
-    if column.measurement in _CAN_STOP:
-        # Patients in arrest are few, and fare quite unlike the others.
-        return event is not None and zeros.mean() < 0.05 and abs(event[zeros].mean() - event.mean()) > 0.4
-    if column.measurement:
-        return column.measurement == "pain"
-    timed = column.unit in vocabulary("may_be_none")
-    # A dose takes few values, and most patients have none.
-    dose_like = glance.distinct < 15 or np.mean(glance.sample == 0) > 0.5
-    return bool(header.is_count or header.is_coded or header.has("may_be_none") or timed or dose_like)
+    def measure(self, event: Mask | None) -> bool:
+        """Fill in the column, and say whether any value is left. `event` tells an arrest from a pulse not taken."""
+        if not len((seen := self.glance).sample):
+            return False
+        self._recognise()
+        if seen.low < _ends(self.column)[0] or seen.high > _ends(self.column)[1]:
+            self._drop_impossible()
+        guessing = self.declared.unknown != () and (self.column.measurement or not self.declared.accepted)
+        if guessing and len(self.glance.sample):
+            self._drop_codes(event)
+        if not len(self.glance.sample):
+            return False
+        low, high = self.column.accepted
+        if low is None:
+            low, high = self._generous_range()
+            # A card scores an infinite ratio in its end band only if that end is open.
+            low, high = None if seen.low <= -HUGE else low, None if seen.high >= HUGE else high
+        if 0 in self.column.sentinels and self.glance.low > 0 and self.column.measurement not in _CAN_STOP:
+            low = max(low or 0, float(f"1e{math.floor(math.log10(self.glance.low)) - 2}"))
+        self.column = replace(self.column, accepted=(low, high), decimals=self._decimals())
+        return True
 
+    def _clean(self, **changes: Any) -> Floats:
+        """Change the column's description, clean its values by that, and return those that became gaps."""
+        column, before = replace(self.column, **changes), self.column.values
+        self.column = replace(column, values=cleaned(column, before))
+        self.glance = glance_at(self.column.values)
+        dropped: Floats = before[np.isnan(self.column.values) & ~np.isnan(before)]
+        self.dropped += len(dropped)
+        return dropped
 
-def _codes_beside_a_flag(header: Header, values: Floats, glance: Glance) -> list[float]:
-    """Return the 9 of 0/1/9 or 1/2/9, however rare. A common -1 is rather one side of -1/0/1."""
-    if FLAG_CODES.isdisjoint((glance.low, glance.high)) or header.has("unbounded"):
-        return []
-    numbers = set(np.unique(values[~np.isnan(values)]).tolist())
-    two_sided = numbers - FLAG_CODES in ({0, 1}, {1, 2}) and np.mean(glance.sample == -1) < 0.2
-    return list(numbers & FLAG_CODES) if two_sided else []
+    def _recognise(self) -> None:
+        """Name the measurement, by what was declared or else by the header and the values."""
+        declared, sample, name, unit = self.declared, self.glance.sample, self.column.name, self.column.unit
+        if declared.accepted and declared.accepted[0] > declared.accepted[1]:
+            raise InputError(f"The accepted range of {name!r} must give its lower end first.")
+        label, key, accepted = self.header.label, "", declared.accepted
+        named = [each for each in measurements_of(name, declared.holds) if not each.sign.levels]
+        for known in (each.sign for each in named):
+            if scales := scales_of(known, sample, unit, name, declared=bool(declared.holds)):
+                self.scales, unit = scales, scales[0].unit if len(scales) == 1 else ""
+                lows, highs = zip(*(scale.accepted for scale in scales), strict=True)
+                accepted = accepted or (min(lows), max(highs))
+            # A flag, a logarithm or a z-score may keep a measurement's name.
+            altered = sample[len(sample) // 200] < 0 or is_flag(sample, known)
+            if scales or (not known.scales and (declared.holds or not altered)):
+                label, key = named[-1].label, known.key  # SaO2 is read as a saturation, but keeps its name.
+                break
+        label, ends = declared.label or label, accepted or (None, None)
+        self.column = replace(self.column, label=label, unit=unit, measurement=key, accepted=ends)
 
+    def _drop_impossible(self) -> None:
+        column, values = self.column, self.column.values
+        masked = np.count_nonzero((values >= MASKED_AGES[0]) & (values <= MASKED_AGES[1]))
+        if column.measurement == "age" and masked >= 3 and not self.declared.accepted:
+            cut_range = column.cut_range[0], min(column.cut_range[1], _OLDEST_UNMASKED)
+            self.column = replace(column, accepted=(0, MASKED_AGES[1]), cut_range=cut_range)
+            self.note("limits", f'has {masked:,} ages near 300. They are read as "90 or more".')
+        second = len(self.scales) == 1 and second_unit(column.measurement, self.scales[0], self.glance.sample)
+        if not len(wrong := self._clean()):
+            return
+        repeated = [end for end in sorted({wrong.min(), wrong.max()}) if can_show(np.sum(wrong == end))]
+        examples = f", such as {', '.join(f'{end:.6g}' for end in repeated)}" if repeated else ""
+        low, high = map(number_text, _ends(self.column))
+        message = f"has {len(wrong):,} impossible value(s){examples}; "
+        message += f"those outside {low} to {high} count as not recorded."
+        if second:
+            message += f" It seems to mix {column.unit} and {second}: convert it to one unit."
+        self.note("impossible", message, bool(second or len(wrong) > 0.05 * np.sum(~np.isnan(values))))
 
-def _end_codes(header: Header, values: Floats, glance: Glance) -> Iterator[float]:
-    """Yield the usual codes, however rare, that lie clear of either end of the real values."""
-    low, high, passed = glance.low, glance.high, []
-    while low in LOW_SENTINELS and low < glance.high:
-        passed.append(code := low)
-        low = float(np.min(values, where=values > low, initial=glance.high))
-        # A base excess runs through -9, -8 and -7 without a break, and a change in grade through -1.
-        apart = low >= 0 and (code < -1 or low > 1 or (header.is_amount and glance.high > 5))
-        if apart or (code <= -99 and low > code / 3):
-            yield from passed
-    passed = []
-    while high in HIGH_SENTINELS and glance.low < high:
-        passed.append(code := high)
-        high = float(np.max(values, where=values < high, initial=glance.low))
-        # A long-tailed measurement may reach 999 once; a code is used again and again.
-        recurs = np.count_nonzero(values == code) >= 3
-        if high < code * ((0.8 if code > 99 else 0.4) if recurs else 0.25):
-            yield from passed
+    def _drop_codes(self, event: Mask | None) -> None:
+        codes = {code for code in self._piles() if code or not self._zero_is_real(event)}
+        codes = codes.union(self._stray_codes()) - set(map(read_number, self.declared.level_labels))
+        if codes:
+            count = len(self._clean(sentinels=(*self.column.sentinels, *sorted(codes))))
+            texts = " or ".join(map(number_text, sorted(codes)))
+            message = (
+                f"has {count:,} value(s) of {texts}, apart from all the others. They count as not recorded."
+            )
+            self.note("impossible", message, concern=True, guessed=True)
 
+    def _piles(self) -> Iterator[float]:
+        """Yield each usual code, or far end, that one row in 200 has while hardly any have a number near it."""
+        values, sample, low, high = self.column.values, self.glance.sample, self.glance.low, self.glance.high
+        coded = _CODES.take(_CODES.searchsorted(sample), mode="clip") == sample
+        others = sample[~coded & (sample > min(low, 0)) & (sample < high)]
+        if not len(others):
+            return
+        codes = {
+            end for end in (low, high) if end in CODES or (end % 1 == 0 and not 0 < end < 3 * others[-1])
+        }
+        codes.update(sample[coded].tolist())
+        if not codes or len(steps := np.diff(np.unique(others))) < 2:
+            return
+        middle, step = others[len(others) // 2], np.sort(steps)[len(steps) // 2]
+        for code in codes:
+            reach = max(abs(code - middle) / 4, 3 * step)
+            if (near := count_within(others, (code - reach, code + reach))) <= len(others) / 50:
+                share = max(1 / 200, 2 * near / len(sample))
+                if np.count_nonzero(values == code) >= max(5, share * np.count_nonzero(~np.isnan(values))):
+                    yield code
 
-def closed_range(column: NumericColumn, glance: Glance) -> Range:
-    """Return the column's range if it has one, else its unit's, else a generous one; without its codes."""
-    header, (lowest, highest) = parse_header(column.name), column.accepted
-    low, high = glance.low, glance.high
-    if lowest is None or highest is None:
+    def _zero_is_real(self, event: Mask | None) -> bool:
+        header, key, zeros = self.header, self.column.measurement, self.column.values == 0
+        if key in _CAN_STOP:
+            # Patients in arrest are few, and fare quite unlike the others.
+            return event is not None and zeros.mean() < 0.05 and abs(event[zeros].mean() - event.mean()) > 0.4
+        if key:
+            return key == "pain"
+        named = not vocabulary("may_be_none").isdisjoint((*header.words, self.column.unit))
+        # A dose takes few values, or most patients have none.
+        dose_like = self.glance.distinct < 15 or np.mean(self.glance.sample == 0) > 0.5
+        return bool(named or header.is_count or header.is_coded or dose_like)
+
+    def _stray_codes(self) -> Iterator[float]:
+        """Yield the usual codes, however rare, that lie clear of the real values or beside a flag."""
+        header, values, glance = self.header, self.column.values, self.glance
+        if self.scales or FLAG_CODES.isdisjoint((glance.low, glance.high)):
+            return
+        if glance.distinct < 8 and not (header.is_amount or header.has("unbounded")):
+            numbers = set(np.unique(values[~np.isnan(values)]).tolist())
+            # A common -1 is rather one side of -1/0/1.
+            if numbers - FLAG_CODES in ({0, 1}, {1, 2}) and np.mean(glance.sample == -1) < 0.2:
+                yield from numbers & FLAG_CODES
+        coded = np.isin(values, SENTINELS)
+        low, high = (each.reduce(values, where=~coded, initial=np.nan) for each in (np.fmin, np.fmax))
+        for code, count in zip(*np.unique(values[coded], return_counts=True), strict=True):
+            # A base excess runs through -9, -8 and -7 without a break, and a change in grade through -1.
+            apart = low >= 0 and (code < -1 or low > 1 or (header.is_amount and high > 5))
+            below = apart or (code <= -99 and low > code / 3)
+            # A long-tailed measurement may reach 999 once; a code is used again and again.
+            above = high < code * (0.25 if count < 3 else 0.8 if code > 99 else 0.4)
+            if (code < 0 and below) or (code > 0 and above):
+                yield float(code)
+
+    def _generous_range(self) -> Range:
+        """Return the unit's range, or else one far beyond the values. The codes at either end stay outside."""
+        header, column, low, high = self.header, self.column, self.glance.low, self.glance.high
         bounded = not header.has("unbounded")
-        by_unit = score_data("column_words")["unit_ranges"].get(known_unit(column.unit))
-        if bounded and by_unit and by_unit[0] <= low and high <= by_unit[1]:
-            lowest, highest = by_unit
-        else:
-            reach = _reach(low, high, glance.sample[len(glance.sample) // 2])
+        lowest, highest = score_data("column_words")["unit_ranges"].get(known_unit(column.unit), (HUGE, HUGE))
+        if not (bounded and lowest <= low and high <= highest):
+            reach = _reach(low, high, self.glance.sample[len(self.glance.sample) // 2])
             highest = max(reach, _LEAST_COUNT_LIMIT) if header.is_count else reach
-            limited = math.isfinite(column.cut_range[0])
-            never_negative = header.is_amount or column.unit or glance.whole or limited
+            never_negative = header.is_amount or column.unit or self.glance.whole or column.cut_range[0] > 0
             lowest = 0 if column.measurement or (bounded and low >= 0 and never_negative) else -reach
-        for code in column.sentinels:
-            if code > high:
-                highest = min(highest, math.ceil(code - 1))
-            elif code < low:
-                lowest = max(lowest, 0 if low >= 0 else code + 1)
-    if 0 in column.sentinels and low > 0 and column.measurement not in _CAN_STOP:
-        lowest = max(lowest, float(f"1e{math.floor(math.log10(low)) - 2}"))
-    return lowest, highest
+        floors = [0 if low >= 0 else code + 1 for code in column.sentinels if code < low]
+        ceilings = [math.ceil(code - 1) for code in column.sentinels if code > high]
+        return max([lowest, *floors]), min([highest, *ceilings])
+
+    def _decimals(self) -> int | None:
+        """Return the decimals that cut-offs are printed to: as it is charted, or as recorded if that is coarser."""
+        recorded = self.glance.decimals
+        if not self.scales:
+            return recorded
+        finest = 4 if recorded is None else recorded
+        places = min(finest, max(scale.decimals for scale in self.scales))
+        # Whole years would put every infant in one band.
+        while places < finest and 0 < (self.glance.high - self.glance.low) * 10**places < 3:
+            places += 1
+        return places
 
 
 def _reach(low: float, high: float, middle: float) -> float:
@@ -196,20 +231,5 @@ def _reach(low: float, high: float, middle: float) -> float:
     return next(limit for digit in (1, 2, 5, 10) if (limit := float(f"{digit}e{power}")) >= far)
 
 
-def printed_decimals(scales: Sequence[Scale], glance: Glance) -> int | None:
-    """Return the decimals that cut-offs are printed to: as it is charted, or as recorded if that is coarser."""
-    recorded = glance.decimals
-    if not scales:
-        return recorded
-    finest = 4 if recorded is None else recorded
-    places = min(finest, max(scale.decimals for scale in scales))
-    # Whole years would put every infant in one band.
-    while places < finest and 0 < (glance.high - glance.low) * 10**places < 3:
-        places += 1
-    return places
-
-
-def within(
-    values: Floats, accepted: tuple[float | None, float | None]
-) -> Floats:  # BRIDGE: use kinds.read_like
+def within(values: Floats, accepted: Any) -> Floats:  # BRIDGE: use kinds.read_like
     return cleaned(NumericColumn("", values, accepted=accepted), values)
