@@ -18,6 +18,9 @@ _TABLE = Parameter(group=Group("The table", sort_key=2))
 _CARD = Parameter(group=Group("The card", sort_key=3))
 _EVIDENCE = Parameter(group=Group("The evidence", sort_key=4))
 _FIRST = Parameter(group=Group("Files", sort_key=0))
+Layout = Annotated[
+    str, Parameter(help="mimic-iv-ed, simulated, or a .toml file that describes your own tables.")
+]
 
 
 def build(
@@ -244,7 +247,7 @@ def cohort(
     folder: Path,
     /,
     *,
-    layout: str,
+    layout: Layout,
     out: Path,
     stage: Literal["triage", "ed", "ward", "all", "observations"] = "triage",
     outcome: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
@@ -258,8 +261,6 @@ def cohort(
     ----------
     folder
         The folder of raw tables: CSV or Parquet, long or wide.
-    layout
-        mimic-iv-ed, simulated, or a .toml file that describes your own tables.
     out
         The .csv or .parquet file to write.
     stage
@@ -335,7 +336,7 @@ def sert(
     folder: Path,
     /,
     *,
-    layout: str,
+    layout: Layout,
     out: Path,
     test_from: list[str] | None = None,
     triage_level: list[str] | None = None,
@@ -355,8 +356,6 @@ def sert(
     ----------
     folder
         The folder of raw tables; `autoscore simulate` writes one to try.
-    layout
-        mimic-iv-ed, simulated, or a .toml file that describes your own tables.
     out
         The folder for index.html, the printable cards, the calculator and each card's build.
     test_from

@@ -11,6 +11,9 @@ from cyclopts import Parameter
 from autoscore.card.errors import Finding, InputError
 from autoscore.cli.terminal import as_typed, bullets, decided, progress, say
 
+Card = Annotated[str, Parameter(help="A card.json or its folder, or a published score such as news2.")]
+Data = Annotated[Path, Parameter(help="The table of patients: CSV, Excel, Parquet, SPSS, Stata or SAS.")]
+
 
 def _pairs(typed: list[str] | None, option: str) -> dict[str, str]:
     """Read the values of an option such as --column.
@@ -91,8 +94,8 @@ _AS_IT_COMES, _AS_NAMED = TableOptions(), FileOptions()
 
 
 def validate(
-    card: str,
-    data: Path,
+    card: Card,
+    data: Data,
     /,
     *,
     outcome: str,
@@ -104,10 +107,6 @@ def validate(
 
     Parameters
     ----------
-    card
-        A card.json or its folder, or a published score such as news2.
-    data
-        The table of visits.
     outcome
         The column that says what happened.
     out
@@ -124,8 +123,8 @@ def validate(
 
 
 def recalibrate(
-    card: str,
-    data: Path,
+    card: Card,
+    data: Data,
     /,
     *,
     outcome: str,
@@ -140,10 +139,6 @@ def recalibrate(
 
     Parameters
     ----------
-    card
-        A card.json or its folder, or a published score such as news2. It is not changed.
-    data
-        The table of visits.
     outcome
         The column that says what happened.
     out
@@ -170,8 +165,8 @@ def recalibrate(
 
 
 def monitor(
-    card: str,
-    data: Path,
+    card: Card,
+    data: Data,
     /,
     *,
     date: str,
@@ -185,10 +180,6 @@ def monitor(
 
     Parameters
     ----------
-    card
-        A card.json or its folder, or a published score such as news2.
-    data
-        The table of visits.
     date
         The column of dates, or of years.
     out
@@ -230,7 +221,7 @@ SHOWN_REFUSALS = 5
 _WAY_OUT = "Row 1 is the first patient. Correct each value, or empty its cell if nothing was recorded."
 
 
-def score(card: str, data: Path, /, *, out: Path | None = None, table: FileOptions = _AS_NAMED) -> int:
+def score(card: Card, data: Data, /, *, out: Path | None = None, table: FileOptions = _AS_NAMED) -> int:
     """Give each patient in a table a total, a risk and any alert.
 
     Writes the table's rows as CSV, with the results in new columns.
@@ -239,10 +230,6 @@ def score(card: str, data: Path, /, *, out: Path | None = None, table: FileOptio
 
     Parameters
     ----------
-    card
-        A card.json or its folder, or a published score such as news2.
-    data
-        The table of patients: CSV, Excel, Parquet, SPSS, Stata or SAS.
     out
         The CSV file to write, in place of standard output.
     """
@@ -269,7 +256,7 @@ def score(card: str, data: Path, /, *, out: Path | None = None, table: FileOptio
 
 
 def export(
-    card: str,
+    card: Card,
     /,
     *,
     out: Path,
@@ -283,8 +270,6 @@ def export(
 
     Parameters
     ----------
-    card
-        A card.json or its folder, or a published score such as news2.
     out
         The file to write.
     to
