@@ -4,7 +4,7 @@
 the predictors. Deriving a card takes all three steps; judging one takes the first two.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -105,24 +105,16 @@ class VisitTable:
         return Dataset((), observed, **{each.name: getattr(visits, each.name) for each in fields(VisitTable)})
 
     def _with_known_outcome(self, known: Mask) -> Self:
-        visits, unknown, total = self, int((~known).sum()), len(known)
-        if self.patients is not None and self.patient_column:
-            table, lost = joined_by_record(self.table, self.patients, known)
-            if table is not self.table:
-                message = (
-                    f"The rows with the same {self.patient_column!r} are joined into one, which takes each "
-                    f"column's earliest value{f': {listing(lost)} is never beside the outcome' if lost else ''}. "
-                    f"To leave them apart, set `patient` to {NO_PATIENT}."
-                )
-                others = tuple(each for each in self.findings if each.kind != "patient")
-                visits = replace(self, table=table, findings=others).noting(
-                    Finding("joined", "", message, True, "patient")
-                )
-                total = int(self.patients.max()) + 1
-                unknown = total - int(known.sum())
-        if unknown:
+        visits, total = self, len(known)
+        if self.patients is not None and (joined := joined_by_record(self.table, self.patients, known)):
+            others = [each for each in self.findings if each.kind != "patient"]
+            visits, total = (
+                replace(self, table=joined[0], findings=(*others, joined[1])),
+                self.patients.max() + 1,
+            )
+        if unknown := total - np.count_nonzero(known):
             message = f"{unknown:,} of {total:,} rows have no known outcome, and are left out."
-            concern = unknown > _TOLERABLE_LOSS * total
+            concern = bool(unknown > _TOLERABLE_LOSS * total)
             visits = visits.noting(Finding(FindingKind.UNKNOWN_OUTCOME, "", message, concern))
         visits = visits.take(known)
         return visits if visits.patients is None else replace(visits, patients=patient_codes(visits.patients))
@@ -186,12 +178,13 @@ class Dataset(VisitTable):
         ignore: Sequence[str] = (),
         exclude: Sequence[str] = (),
         comparators: Comparators | None = None,
+        timely: Container[str] = (),
     ) -> Self:
         """Run the data check, and set apart the triage scales and existing scores that it finds.
 
         `keep` forces columns in. Those in `ignore` are not even read. Those in `exclude` will stay off the
         card but may serve its rivals, so they are read last, where they cannot displace a duplicate.
-        `comparators` are further columns to set apart.
+        `comparators` are further columns to set apart. The `timely` are vouched for as known at the decision.
         """
         headers = [str(header) for header in self.table.columns]
         kept = tuple(_spelled(headers, keep).values())
@@ -209,7 +202,9 @@ class Dataset(VisitTable):
         offered = [at for at, header in enumerate(headers) if header not in apart]
         offered.sort(key=lambda at: headers[at] in exclude)
         table = self.table if offered == list(range(len(headers))) else self.table.iloc[:, offered]
-        check = check_columns(table, self.observed, declared=said, keep=kept, patients=self.patients)
+        check = check_columns(
+            table, self.observed, declared=said, keep=kept, timely=timely, patients=self.patients
+        )
 
         comparators = {**check.comparators, **(comparators or {})}
         scores = [each.name for each in check.columns if each.name in comparators and each.name not in kept]

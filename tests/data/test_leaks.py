@@ -128,3 +128,8 @@ def test_censoring_is_not_taken_for_the_event(refused):
     check_data(table[["age", "pulse"]], table[["AVAL", "CNSR"]], event=0)
     with refused():
         check_data(X, X.assign(days=np.where(y, AMOUNT, 365), status=1 - y)[["days", "status"]])
+
+
+def test_a_variable_that_is_vouched_for_is_not_judged_by_its_name():
+    table = X.assign(ed_minutes=AMOUNT, nights=SOME * AMOUNT)
+    assert list(check(table, y, timely=table.columns).left_out) == ["nights"]

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import blake2b
@@ -87,6 +87,7 @@ def check_columns(
     *,
     declared: Mapping[str, Declared] | None = None,
     keep: Sequence[str] = (),
+    timely: Container[str] = (),
     patients: Rows | None = None,
 ) -> DataCheck:
     """Read every column of `table`, whose rows are those of `observed`, and hold out what is no predictor.
@@ -107,7 +108,7 @@ def check_columns(
     reasons = {name: _REASONS[kind] for name, kind in kinds.items()}
     usable = [each.column for each in readings if each.column and each.name not in kinds]
     findings = []
-    for name, (why, excused) in suspects(usable, observed).items():
+    for name, (why, excused) in suspects(usable, observed, timely).items():
         if excused or name in kept:
             findings.append(Finding("leak", name, _STILL_USED.format(name, why), concern=True))
         else:

@@ -5,7 +5,7 @@ recorded) is never wrong, over far more rows than a strong predictor allows. A n
 lowers the bar for both.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -73,8 +73,10 @@ class _Division:
         return [*zip(others, events, strict=True), (self.sizes[0] - sum(others), self.sizes[1] - sum(events))]
 
 
-def suspects(columns: Sequence[Column], observed: Observed) -> dict[str, Suspicion]:
-    """Return the columns that may have been recorded after the decision."""
+def suspects(
+    columns: Sequence[Column], observed: Observed, timely: Container[str] = ()
+) -> dict[str, Suspicion]:
+    """Return the columns that may have been recorded after the decision. Of the `timely`, only values tell."""
     *milder, gravest = observed.divisions
     # Of many grades, six or so cuts are enough.
     divisions = [_Division(gravest, one_sided=True), *map(_Division, milder[:: (len(milder) + 1) // 6 + 1])]
@@ -86,6 +88,8 @@ def suspects(columns: Sequence[Column], observed: Observed) -> dict[str, Suspici
     found = {}
     for column in columns:
         timing = _timing(column.name, outcome)
+        if column.name in timely and timing != "beforehand":
+            timing = "unknown"
         if timing == "later" or (timing == "stay" and not after_discharge):
             found[column.name] = Suspicion("its name says that it is known only afterwards")
         elif suspicion := next(filter(None, (_giveaway(column, timing, each) for each in divisions)), None):

@@ -45,7 +45,7 @@ def find_patients(table: pd.DataFrame, apart: Container[str] = ()) -> Patients:
     if len(table) <= _FEWEST_PATIENTS:
         return Patients()
     # In 16 √n rows there are 128 pairs, if each patient has two.
-    size = min(len(table), max(2000, 16 * math.isqrt(len(table))))
+    size = len(table) if len(table) <= 2000 else 16 * math.isqrt(len(table))
     rows = np.sort(np.random.default_rng(0).choice(len(table), size, replace=False))
     sample = _Cells(table.take(rows), apart)
     for at in sample.possible_keys():
@@ -117,7 +117,7 @@ class _Cells:
         self.table, self.names = table, list(map(str, table.columns))
         self.is_text = np.array([dtype.kind not in "iuf" for dtype in table.dtypes], bool)
         self.values = np.empty(table.shape[::-1])
-        self.values[~self.is_text] = table.loc[:, ~self.is_text].to_numpy(float, na_value=np.nan).T
+        self.values[~self.is_text] = table.iloc[:, ~self.is_text].to_numpy(float, na_value=np.nan).T
         for at in np.flatnonzero(self.is_text).tolist():
             codes = distinct_cells(table.iloc[:, at])[0]
             self.values[at] = np.where(codes < 0, np.nan, codes)
@@ -196,7 +196,9 @@ class _Cells:
 
         Rows that agree by chance come with many others that agree in all columns but one. Copies do not.
         """
-        cells = self.values[columns]
+        cells, varied = self.values[columns], np.argsort(self.distinct[columns])[-6:]
+        if len(columns) < 2 or _pairs(_hashes(cells[varied]).sum(axis=0)) < 5:
+            return 0
         hashes = _hashes(cells)[:, self.is_rich(cells, columns)]
         whole = hashes.sum(axis=0)
         if (pairs := _pairs(whole)) < 5:
@@ -224,17 +226,19 @@ def _pairs(keys: Any) -> int:
     return int((counts * (counts - 1)).sum() // 2)
 
 
-def joined_by_record(table: pd.DataFrame, patients: Positions, known: Mask) -> tuple[pd.DataFrame, list[str]]:
+def joined_by_record(
+    table: pd.DataFrame, patients: Positions, known: Mask
+) -> tuple[pd.DataFrame, Finding] | None:
     """Join each patient's rows, if one of them has the outcome and some columns are only ever on the others.
 
-    Return the table, and those columns. A column comes from the patient's first row if that is its usual place, and
+    A column comes from the patient's first row if that is its usual place, and
     otherwise from the earliest that does: a value from a follow-up never stands in for one at the start.
     """
     recorded = table.notna().to_numpy()
     beside = ~known & np.isin(patients, patients[known])
     lost = recorded[beside].any(axis=0) & ~recorded[known].any(axis=0)
     if not lost.any() or np.bincount(patients[known]).max() > 1:
-        return table, []
+        return None
     first_rows, joined = np.unique(patients, return_index=True)[1], table.copy()
     for at, has in enumerate(recorded.T):
         owners, earliest = np.unique(patients[has], return_index=True)
@@ -242,6 +246,10 @@ def joined_by_record(table: pd.DataFrame, patients: Positions, known: Mask) -> t
         if 2 * has[first_rows].sum() < len(owners):
             source[owners] = np.flatnonzero(has)[earliest]
         joined.isetitem(at, table.iloc[source[patients], at].array)
-    return joined, [
-        str(name) for name in table.columns[np.flatnonzero(lost)] if role_by_name(str(name)) is None
-    ]
+    names = [name for name in map(str, table.columns[np.flatnonzero(lost)]) if role_by_name(name) is None]
+    why = f", since the rows with the outcome lack {listing(names)}" if names else ""
+    message = (
+        f"Each patient's rows are joined into one{why}. It takes each column's earliest value. To leave the rows "
+        f"apart, set `patient` to {NO_PATIENT}."
+    )
+    return joined, Finding("joined", "", message, concern=True, reversed_by="patient")
