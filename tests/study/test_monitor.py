@@ -178,7 +178,7 @@ def test_repeat_patients_do_not_look_like_change():
     visits = stream(per_week=40)
     repeated = visits.loc[visits.index.repeat(25)].rename_axis("stay").reset_index()
     assert watch(repeated, patient="stay").alerts.empty
-    assert not watch(repeated.drop(columns="stay")).alerts.empty
+    assert not watch(repeated, patient="none").alerts.empty
 
 
 @pytest.mark.parametrize("kind", ["ordinal", "survival"])
