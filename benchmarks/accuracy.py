@@ -25,7 +25,14 @@ TASKS = [
     ("diabetes130", "readmitted_30d"),
 ]
 FURTHER_TASKS = [("nhamcs_2015_2020", "icu_admission"), ("nhamcs_2010", "died"), ("ist", "death_14d")]
-SETTINGS = {"six": {}, "four": {"n_variables": 4}, "ten": {"n_variables": 10}, "ward": {"preset": "ward"}}
+SETTINGS = {
+    "six": {},
+    "free": {"bedside_rules": False},
+    "checklist": {"checklist": True},
+    "four": {"n_variables": 4},
+    "ten": {"n_variables": 10},
+    "ward": {"preset": "ward"},
+}
 
 
 class Task(NamedTuple):
@@ -76,8 +83,6 @@ def show(rows: dict[str, dict[str, "pd.Series[float]"]]) -> None:
 
 
 def accuracy() -> None:
-    """Targets for the first table's mean: 0.773 (six), 0.760 (four), 0.780 (ten), 0.765 (ward); slope 0.9-1.1."""
-    print(accuracy.__doc__)
     for names in (TASKS, FURTHER_TASKS):
         show(
             {

@@ -16,7 +16,7 @@ from autoscore.fit.items import column_totals
 from autoscore.fit.search.search import search_items
 from autoscore.fit.settings import CardSettings
 
-LIMITS = CardSettings(n_variables=3, max_bands=3, max_points=3)
+LIMITS = CardSettings(n_variables=3, max_bands=3, max_points=3, bedside_rules=False)
 # With three bands no item can turn twice, so these are all the items that the limits allow.
 ITEMS = np.array(
     [each for each in product(range(4), repeat=4) if not min(each) and np.count_nonzero(np.diff(each)) < 3]
