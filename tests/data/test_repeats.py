@@ -80,6 +80,7 @@ SITE = draw(np.arange(60))
         X.assign(ward=[f"W{each}" for each in SITE], doctor_id=SITE),
         X.assign(born=2020 - X["age"], months=12 * X["age"] + X.index % 12),
         X[["age", "frail"]],
+        X.assign(ratio=np.where(X["frail"], np.inf, SITE)),
         X[["age", "pulse", "frail"]].assign(decade=X["age"] // 10),
         pd.get_dummies(pd.DataFrame({"a": SITE % 30, "b": X["age"] // 20}).astype(str)),
         X.mask(X["frail"] == 1).assign(age=X["age"]),

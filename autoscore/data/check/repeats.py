@@ -121,6 +121,7 @@ class _Cells:
         for at in np.flatnonzero(self.is_text).tolist():
             codes = distinct_cells(table.iloc[:, at])[0]
             self.values[at] = np.where(codes < 0, np.nan, codes)
+        self.values.clip(-1e100, 1e100, out=self.values)  # An infinite ratio must not spoil a difference.
         self.ordered = ordered = np.sort(self.values)
         self.recorded = np.count_nonzero(ordered == ordered, axis=1)
         self.distinct = np.count_nonzero(ordered[:, 1:] > ordered[:, :-1], axis=1) + 1
