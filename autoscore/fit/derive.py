@@ -60,9 +60,8 @@ def checked_inputs(
     settings = settings.matched(table.columns)
     keep = (*listed(keep), *settings.named)
     # With no rivals to serve, an excluded column need not be read, and should raise no concern.
-    ignored = [
-        name for name in settings.exclude if name_key(name) not in map(name_key, (*keep, *settings.items))
-    ]
+    needed = {*map(name_key, (*keep, *settings.items))}
+    ignored = [name for name in settings.exclude if name_key(name) not in needed]
     dataset = dataset.checked(declared=columns, keep=keep, ignore=ignored)
     spelling = {"ignore": "`exclude`", "patient": "`patients`"}
     findings = tuple(replace(each, message=respelled(each.message, spelling)) for each in dataset.findings)

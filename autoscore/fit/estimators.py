@@ -175,11 +175,8 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
     ) -> tuple[Observed, NDArray[Any], Floats | None]:
         """Return the known outcomes, and the values and weights of their rows."""
         observed, known = read_outcome(self._target(y), self.card_.outcome, strict=False)
-        return (
-            observed,
-            values[known],
-            None if sample_weight is None else np.asarray(sample_weight, float)[known],
-        )
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)[known]
+        return observed, values[known], weights
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -192,46 +189,24 @@ class _CardClassifier(ClassifierMixin, _CardEstimator):  # type: ignore[misc]
         """Return each class's probability, in the order of `classes_`.
 
         A patient whom the card refuses gets the risk of the highest total that they could have, with a warning.
-
-        Parameters
-        ----------
-        X
-            The patients, with the columns that the card was fitted on.
         """
-        return self._by_state(self._totals(X))[:, self._states]
+        totals = self._totals(X)
+        risks = self.card_.risk_of(totals)
+        by_state = (
+            np.hstack([1 - risks, risks]) if self._kind == "binary" else risks / risks.sum(axis=1)[:, None]
+        )
+        return by_state[:, self._states]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return the likeliest class. For alerts, compare `card_.total` with `card_.threshold`.
-
-        Parameters
-        ----------
-        X
-            The patients, with the columns that the card was fitted on.
-        """
+        """Return the likeliest class. For alerts, compare `card_.total` with `card_.threshold`."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return the accuracy of `predict`. Pass `scoring="roc_auc"` to scikit-learn for the AUROC.
-
-        Parameters
-        ----------
-        X
-            The patients, with the columns that the card was fitted on.
-        y, sample_weight
-            What happened to each, and a weight for each.
-        """
+        """Return the accuracy of `predict`. Pass `scoring="roc_auc"` to scikit-learn for the AUROC."""
         likeliest = self.predict_proba(X).argmax(axis=1)
         observed, states, weights = self._judged(y, self._states[likeliest], sample_weight)
         return float(np.average(states == observed.strata, weights=weights))
-
-    def _by_state(self, totals: Floats) -> Floats:
-        risks = self.card_.risk_of(totals)
-        return (
-            np.hstack([1 - risks, risks])
-            if self._kind == "binary"
-            else risks / risks.sum(axis=1, keepdims=True)
-        )
 
     def _target(self, y: Any) -> Any:
         if isinstance(y := super()._target(y), pd.DataFrame):
@@ -258,8 +233,7 @@ class AutoScore(_CardClassifier):
     n_variables, variables, require, exclude
         The most items; exactly these items; items that must be on the card; and ones that must not.
     keep
-        Columns that may be chosen although they would be held out: by the data check, as a triage scale or
-        an existing score, or for scoring mainly by having been measured.
+        Columns that may be chosen although they would be held out, as a suspected leak or an existing score.
     method
         "optimized" chooses variables, cut-offs and points together. "classic" is R AutoScore's method.
     items
@@ -323,12 +297,10 @@ class OrdinalAutoScore(_CardClassifier):
     grades
         The grades from the best to the worst. Numbers and ordered categories need no list: the higher is
         then the worse.
-    n_variables, variables, require, exclude, keep, items, columns
-        Which columns may go on the card, and what they hold. See `AutoScore`.
-    cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
-        The constraints on its items. See `AutoScore`.
-    method, bedside_rules, checklist, alternatives, ranking, binning, quantiles, random_state
-        How it is derived. See `AutoScore`.
+    n_variables, variables, require, exclude, keep, items, columns, cuts, groups, points, missing_points
+    shapes, max_bands, max_points, max_score, preset, method, bedside_rules, checklist, alternatives
+    ranking, binning, quantiles, random_state
+        As for `AutoScore`.
     """
 
     grades: Sequence[Any] | None = None
@@ -355,12 +327,10 @@ class SurvivalAutoScore(_CardEstimator):
         The values that rule the event out, such as death. They count as censoring, which overstates risks.
     horizons
         The times at which risk is given.
-    n_variables, variables, require, exclude, keep, items, columns
-        Which columns may go on the card, and what they hold. See `AutoScore`.
-    cuts, groups, points, missing_points, shapes, max_bands, max_points, max_score, preset
-        The constraints on its items. See `AutoScore`.
-    method, bedside_rules, checklist, alternatives, ranking, binning, quantiles, random_state
-        How it is derived. See `AutoScore`.
+    n_variables, variables, require, exclude, keep, items, columns, cuts, groups, points, missing_points
+    shapes, max_bands, max_points, max_score, preset, method, bedside_rules, checklist, alternatives
+    ranking, binning, quantiles, random_state
+        As for `AutoScore`.
     """
 
     event: Any = None
@@ -370,34 +340,14 @@ class SurvivalAutoScore(_CardEstimator):
     _kind = "survival"
 
     def predict(self, X: Any) -> Floats:
-        """Return each patient's total: the higher, the sooner the event.
-
-        Parameters
-        ----------
-        X
-            The patients, with the columns that the card was fitted on.
-        """
+        """Return each patient's total: the higher, the sooner the event."""
         return self._totals(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return the risk of the event by each of `card_.outcome.horizons`.
-
-        Parameters
-        ----------
-        X
-            The patients, with the columns that the card was fitted on.
-        """
+        """Return the risk of the event by each of `card_.outcome.horizons`."""
         totals = self._totals(X)
         return self.card_.risk_of(totals)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
-        """Return Harrell's C.
-
-        Parameters
-        ----------
-        X
-            The patients, with the columns that the card was fitted on.
-        y, sample_weight
-            What happened to each, and a weight for each.
-        """
+        """Return Harrell's C."""
         return discrimination(*self._judged(y, self._totals(X), sample_weight))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,10 +28,8 @@ CLOSE_ENOUGH = 0.01
 _MOST_SURVEYED = 100_000
 _FEWEST_EVENTS_SURVEYED = 1_000
 
-
-class _FoldCard(NamedTuple):
-    variables: list[str]
-    estimate: float
+# For each size, a fold's items and their discrimination on its held-out rows.
+_Path = dict[int, tuple[list[str], float]]
 
 
 def parsimony_table(
@@ -52,13 +49,13 @@ def parsimony_table(
     size = min(max(max_variables, len(settings.required)), n_candidates, 100)
     dataset = dataset.with_columns(dataset.columns)
 
-    def validate(task: tuple[Method, tuple[Rows, Rows]]) -> dict[int, _FoldCard]:
+    def validate(task: tuple[Method, tuple[Rows, Rows]]) -> _Path:
         method, (training, held_out) = task
         cards = derive_each_size(dataset.take(training), settings.by_method(method).replace(n_variables=size))
         used = {name for items in cards for item in items for name in item.inputs}
         tested = dataset.with_columns(each for each in dataset.columns if each.name in used).take(held_out)
         return {
-            len(items): _FoldCard(
+            len(items): (
                 [item.variable for item in items],
                 discrimination(tested.observed, column_totals(items, tested.columns), tested.weights),
             )
@@ -74,16 +71,14 @@ def parsimony_table(
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def _summary(
-    method: str, paths: Sequence[dict[int, _FoldCard]], max_variables: int
-) -> list[tuple[object, ...]]:
+def _summary(method: str, paths: Sequence[_Path], max_variables: int) -> list[tuple[object, ...]]:
     rows, named = [], []
     for size in range(max(map(min, paths)), min(max(map(max, paths)), max_variables) + 1):
         # A search that stopped early, having found nothing worth adding, keeps its last card.
         steps = [path[max(at for at in path if at <= size)] for path in paths]
-        votes = Counter(name for step in steps for name in step.variables if name not in named)
+        votes = Counter(name for names, _ in steps for name in names if name not in named)
         named.append(max(votes, key=votes.__getitem__, default=""))
-        rows.append((method, size, *_mean_and_interval([step.estimate for step in steps]), named[-1]))
+        rows.append((method, size, *_mean_and_interval([estimate for _, estimate in steps]), named[-1]))
     best = max((row[2] for row in rows), default=np.nan)
     suggested = next((row for row in rows if row[2] >= best - CLOSE_ENOUGH), None)
     return [(*row, row is suggested) for row in rows]
@@ -103,7 +98,7 @@ def survey_candidates(
     development: Dataset, settings: CardSettings, *, max_variables: int, n_folds: int
 ) -> Results:
     """Rank the candidates, and cross-validate cards of up to `max_variables` (0: none)."""
-    rows = _surveyed(development.with_columns(development.columns), settings.seed)
+    rows = surveyed_rows(development.with_columns(development.columns), settings.seed)
     tables: dict[str, pd.DataFrame] = {TableName.RANKING: rank(rows, settings)}
     if max_variables:
         tables[TableName.PARSIMONY] = parsimony_table(
@@ -121,7 +116,7 @@ def survey_candidates(
     return Results(rows.observed.outcome, tables=tables, findings=findings)
 
 
-def _surveyed(development: Dataset, seed: int) -> Dataset:
+def surveyed_rows(development: Dataset, seed: int) -> Dataset:
     counts, n_rows = np.bincount(development.observed.strata), len(development)
     size = max(_MOST_SURVEYED, _FEWEST_EVENTS_SURVEYED * n_rows // counts[counts > 0].min())
     if size >= n_rows:

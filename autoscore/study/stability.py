@@ -27,7 +27,7 @@ from autoscore.evaluate.results import METRIC_COLUMNS, Results
 from autoscore.evaluate.stability import Applied, Rebuilt
 from autoscore.fit.derive import derive
 from autoscore.fit.items import column_totals, column_values
-from autoscore.fit.parsimony import _surveyed as surveyed_rows
+from autoscore.fit.parsimony import surveyed_rows
 from autoscore.fit.settings import CardSettings
 from autoscore.study.progress import Progress, StudyStage, announcer, silent
 

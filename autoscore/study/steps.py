@@ -75,17 +75,7 @@ class StepResult:
         return self.made
 
     def plot(self, ax: Axes | None = None) -> Figure:
-        """Draw the table.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Your own axes, in place of a new figure.
-
-        Returns
-        -------
-        matplotlib.figure.Figure
-        """
+        """Draw the table, on your own axes `ax` or in a new figure."""
         return self.draw(self.table, ax=ax)
 
     def __repr__(self) -> str:
@@ -97,6 +87,8 @@ class StepResult:
 
 def check_data(X: Any, y: Any, **reading: Unpack[Reading]) -> StepResult:
     """Say how each column is read, and which are left out and why.
+
+    The result's `table` has a row per column, and its plot shows the gaps.
 
     Parameters
     ----------
@@ -118,11 +110,6 @@ def check_data(X: Any, y: Any, **reading: Unpack[Reading]) -> StepResult:
         Columns to use although the check would leave them out.
     sample_weight, patients : array-like, optional
         Each row's weight and patient.
-
-    Returns
-    -------
-    StepResult
-        Its `table` has a row per column, and its plot shows the gaps.
     """
     dataset, _ = _read(X, y, CardSettings(), **reading)
     return StepResult(dataset.check.table, dataset.findings, gaps_figure)
@@ -138,6 +125,8 @@ def rank_variables(
 ) -> StepResult:
     """Rank the usable columns by their importance.
 
+    The result's `table` has a row per variable, the most important first.
+
     Parameters
     ----------
     X, y, **reading
@@ -146,11 +135,6 @@ def rank_variables(
         A random forest's impurity, its loss when a column is shuffled, or each column's own discrimination.
     random_state : int, default 0
         Fixes the forest.
-
-    Returns
-    -------
-    StepResult
-        Its `table` has a row per variable, the most important first.
     """
     settings = CardSettings.of(ranking=method, seed=random_state)
     dataset, settings = _read(X, y, settings, **reading)
@@ -172,6 +156,8 @@ def bin_variables(
 ) -> StepResult:
     """Band each column as the classic method does, and count the patients and events in each band.
 
+    The result's `table` has a row per band. `cuts` and `groups` can be edited, and given to `assign_points`.
+
     Parameters
     ----------
     X, y, **reading
@@ -186,11 +172,6 @@ def bin_variables(
         The most bands of one variable.
     cuts : dict, optional
         Your own cut-offs, by variable.
-
-    Returns
-    -------
-    StepResult
-        Its `table` has a row per band. `cuts` and `groups` can be edited, and given to `assign_points`.
     """
     settings = CardSettings.of(
         **_CLASSIC, variables=variables, binning=binning, quantiles=quantiles, max_bands=max_bands, cuts=cuts
@@ -221,6 +202,8 @@ def assign_points(
 ) -> StepResult:
     """Give the classic method's points to each band, and finish the card.
 
+    The result has the `card`, and a row of `table` for each of its bands.
+
     Parameters
     ----------
     X, y, **reading
@@ -231,11 +214,6 @@ def assign_points(
         Cut-offs, or groups of levels, by variable. The others are banded at their quantiles.
     max_score : int, default 100
         The highest total that the points are scaled to.
-
-    Returns
-    -------
-    StepResult
-        With the `card`, and a row of `table` for each of its bands.
     """
     settings = CardSettings.of(**_CLASSIC, variables=variables, cuts=cuts, groups=groups, max_score=max_score)
     dataset, settings = _read(X, y, settings, **reading)
@@ -263,6 +241,8 @@ def parsimony(
 ) -> StepResult:
     """Cross-validate cards of each size, choosing their variables anew in each fold.
 
+    The result's `table` has a row per method and size.
+
     Parameters
     ----------
     X, y, **reading
@@ -281,11 +261,6 @@ def parsimony(
         Levels to draw, by name, such as a boosted model's AUROC.
     random_state : int, default 0
         Fixes the folds and the fits.
-
-    Returns
-    -------
-    StepResult
-        Its `table` has a row per method and size.
     """
     if not (methods := listed(methods)) or max_variables < 1:
         raise InputError("Give one or more `methods`, and `max_variables` of 1 or more.")

@@ -58,7 +58,7 @@ def fine_tune(
     sample_weight: Any = None,
     patients: Any = None,
 ) -> StepResult:
-    """Edit a card, and refit what was left free.
+    """Edit a card, and refit what was left free. The result has the `card`, and a `table` of each edit's cost.
 
     Parameters
     ----------
@@ -81,11 +81,6 @@ def fine_tune(
         What is known of each column, as for `AutoScore`.
     sample_weight, patients : array or str, optional
         Each row's weight and patient, as for `AutoScore.fit`.
-
-    Returns
-    -------
-    StepResult
-        The new `card`, a `table` of what each edit cost, and the `findings`.
     """
     headers = as_frame(X).columns
     spell = _speller(headers, card)

@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 
-from autoscore import Scorecard, build
+from autoscore import Scorecard, build, simulate_visits
 from autoscore.study.settings import Study
 from autoscore.study.stages import FILES, check_study, read_study
 from tests.fit.reference import COHORT
@@ -80,3 +80,27 @@ def test_mistakes_give_a_message_and_write_nothing(folder, cli, monkeypatch, sna
     assert refusal("tune.toml --out second") == snapshot(name="a file alone")
     pd.read_csv("visits.csv")[::-1].to_csv("visits.csv", index=False)
     assert refusal("first --out second") == snapshot(name="other rows")
+
+
+def test_a_default_card_with_signs_a_checklist_and_stray_children_is_tuned_twice(tmp_path, cli):
+    visits = simulate_visits(2500, seed=1)
+    visits.loc[:5, "age"] = 9
+    visits.to_csv(tmp_path / "visits.csv", index=False)
+    quick = {"bootstraps": 0, "parsimony": 0, "models": [], "published": [], "checklist": True}
+    first = build(
+        tmp_path / "visits.csv", out=tmp_path / "first", outcome="admitted", n_variables=3, **quick
+    ).card
+    assert first.applies_to and first.danger_signs and "checklist" in first.item_names
+    unread = next(name for name in ("dbp", "visits_365d", "admissions_365d") if name not in first.all_inputs)
+    with (tmp_path / "first/tune.toml").open("a", encoding="utf-8") as edits:
+        edits.write(
+            f'[[danger_sign]]\nvariable = "{unread}"\nat_most = 1\n[[item]]\nvariable = "temperature_c"\n'
+        )
+    for source, out in (("first", "second"), ("second", "third")):
+        status, _, error = cli("tune", tmp_path / source, "--out", tmp_path / out)
+        assert status == 0, error
+    second, third = (Scorecard.load(tmp_path / name / "card.json") for name in ("second", "third"))
+    assert (third.version, third.applies_to) == (second.version, first.applies_to)
+    assert third.danger_signs[:-1] == first.danger_signs
+    assert third.item("checklist").points == first.item("checklist").points
+    assert third.explain({**visits.iloc[9], unread: 1})["alert"].item()

@@ -121,7 +121,7 @@ def choose_cuts(column: NumericColumn, settings: CardSettings, weights: Floats |
         cuts = np.unique(np.clip([_significant(cut, digits) for cut in exact], *column.cut_range))
         if len(cuts := cuts[(cuts > values[0]) & (cuts < end) & (cuts <= values[-1])]):
             return list(cuts.tolist())
-    return [float(values[-1] if counts[-1] > counts[0] else values[1])]
+    return [float(np.clip(values[-1] if counts[-1] > counts[0] else values[1], *column.cut_range))]
 
 
 def _significant(value: float, digits: int) -> float:

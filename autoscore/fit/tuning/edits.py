@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from os import PathLike
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -21,7 +21,8 @@ from autoscore.card.schema import Frozen, Name, Text, parse, read_toml
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.columns import Column, NumericColumn
 from autoscore.fit.classic.binning import given_groups, ungrouped_levels
-from autoscore.fit.items import blank_cuts, with_points
+from autoscore.fit.items import blank_cuts, printed_lines, with_points
+from autoscore.fit.settings import Method
 
 _HEADER = """\
 # Edit this file in any text editor, save it, and run
@@ -70,6 +71,11 @@ _ACTION_NOTES = """\
 #   name = "Low"
 #   action = "Routine observations"
 """
+
+
+def derived_by(card: Scorecard) -> str:
+    """Return the method that derived a card, even if it was then tuned; "" for any other card."""
+    return next((name for name in get_args(Method) if card.origin.method.startswith(name)), "")
 
 
 class ItemEdits(Frozen):
@@ -134,7 +140,7 @@ class Edits(Frozen):
     def of(cls, card: Scorecard) -> Self:
         """Return the edits that leave a card as it is. Points that a clinician gave earlier stay kept."""
         given: Any = card.origin.settings.get("points") or ()
-        if not card.origin.method.startswith(("optimized", "classic")):
+        if not derived_by(card):
             given = [*given, *(item.variable for item in card.items if isinstance(item, ExpressionItem))]
         return cls(
             format=2,
@@ -212,7 +218,7 @@ def _item_lines(item: Item, edits: ItemEdits, summary: ItemSummary | None) -> It
         yield f"# The cut-offs are of {_toml(item.ratio[0])} divided by {_toml(item.ratio[1])}.\n"
     elif isinstance(item, CountItem):
         yield "# The cut-offs are of how many conditions hold.\n"
-    bands = [*item.bands, ("not recorded", item.missing)]
+    bands = printed_lines(item)
     texts = [_toml(text)[1:-1] if len(text) <= 40 else _toml(text[:37])[1:-1] + "..." for text, _ in bands]
     for at, (text, (_, points)) in enumerate(zip(texts, bands, strict=True)):
         scores = "no total" if points is None else f"{points:>3} point" + ("s" if points != 1 else " ")

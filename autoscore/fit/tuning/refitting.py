@@ -21,6 +21,7 @@ from autoscore.fit.items import item_column, with_points
 from autoscore.fit.risks import risk_rows
 from autoscore.fit.rules import Order
 from autoscore.fit.settings import LASTING, CardSettings
+from autoscore.fit.tuning.edits import derived_by
 from autoscore.regression.likelihood import likelihood_of
 from autoscore.regression.solver import fit_bands, risk_curve
 
@@ -34,18 +35,13 @@ def lasting_settings(card: Scorecard) -> CardSettings:
     """Return what a card's origin says that still holds once it is refitted."""
     stored = card.origin.settings
     lasting = {key: stored[key] for key in (*CardSettings.having(LASTING), "shapes") if key in stored}
-    if card.origin.method.startswith("classic"):
+    if derived_by(card) == "classic":
         lasting |= {"method": "classic", "bedside_rules": False}
     return parse(CardSettings, lasting, "The card's origin")
 
 
 def for_adults(card: Scorecard, dataset: Dataset) -> bool:
     return not card.origin.settings.get("children") and age_group(dataset.columns) != "children"
-
-
-def given_points(card: Scorecard) -> Any:
-    """Return, by item, the points that a clinician gave."""
-    return card.origin.settings.get("points") or {}
 
 
 def scored_rows(card: Scorecard, dataset: Dataset) -> tuple[Dataset, Floats]:
@@ -129,17 +125,19 @@ def recalibrated_items(card: Scorecard, dataset: Dataset) -> tuple[Item, ...]:
         effects = orders[at].obeyed(effects, point=0)
         rises.append(effects - effects.min())
     counts = [np.bincount(codes, minlength=size) for codes, size in zip(bands, sizes, strict=True)]
+    given: Any = card.origin.settings.get("points") or ()
+    given_gaps = [item.variable for item in items if derived_by(card) and item.missing_rule == "given"]
     new_items = []
     for at, (item, steps) in enumerate(zip(items, _rounded(rises, counts, widest / card.step), strict=True)):
         steps = orders[at].obeyed(steps)
         if item.min_points < 0:  # It keeps its band of 0, and so goes on taking points away.
             steps = steps - steps[np.flatnonzero(old[at] == 0)[0]]
         new = with_points(item, steps * card.step)
-        if item.missing is None:
-            new = new.replace(missing=None)
+        if item.missing is None or (settings.bedside_rules and item.variable in given_gaps):
+            new = new.replace(missing=item.missing)
         elif gap_bands[at] == item.n_bands and counts[at][-1] >= _FEWEST_GAPS:
             new = new.replace(missing_rule="learned")
-        new_items.append(item if item.variable in given_points(card) else new)
+        new_items.append(item if item.variable in given else new)
     return tuple(new_items)
 
 

@@ -28,6 +28,7 @@ from autoscore.fit.settings import LASTING, CardSettings
 from autoscore.fit.tuning.edits import (
     Edits,
     ItemEdits,
+    derived_by,
     edited_bands,
     edited_expression,
     edits_in_words,
@@ -36,7 +37,7 @@ from autoscore.fit.tuning.edits import (
 from autoscore.fit.tuning.free_points import EditedItem, refit_points
 from autoscore.fit.tuning.refitting import for_adults, lasting_settings, refitted, scored_rows
 from autoscore.regression.likelihood import Likelihood, likelihood_of
-from autoscore.regression.solver import fit_bands
+from autoscore.regression.solver import risk_curve
 
 _GIVEN_ALERT = "set by the clinician"
 _TUNED = ", then tuned"
@@ -59,7 +60,7 @@ class Tuner:
             )
         changes = self.changes(edits)
         items = [
-            _labelled(item if self._classic else _joined(item, wanted), wanted)
+            _labelled(item if self._method == "classic" else _joined(item, wanted), wanted)
             for item, wanted in zip(self._items(changes), edits.item, strict=True)
         ]
         signs = edits.signs_for(parent)
@@ -76,7 +77,7 @@ class Tuner:
             risk_table=(),
             development=None,
         )
-        searched = self._settings.searched_terms(items) if self._optimized else 0
+        searched = self._settings.searched_terms(items) if self._method == "optimized" else 0
         card = refitted(card, dataset, self._settings.threshold, searched)
         return card.replace(name=self._name(edits, card), threshold=self._threshold(edits, card))
 
@@ -102,7 +103,7 @@ class Tuner:
             chosen = self._choose_bands(column) if wanted.cuts is None and wanted.groups is None else None
             blank = edited_bands(wanted, parent.all_inputs.get(name), column, chosen)
         kept = kept_points(wanted, earlier, blank)
-        if self._derived and ((kept < 0) | (kept % 1 > 0)).any():
+        if self._method and ((kept < 0) | (kept % 1 > 0)).any():
             raise InputError(
                 f"Give {name!r} whole points, 0 or more, as on every card that is derived from data."
             )
@@ -114,19 +115,14 @@ class Tuner:
             kept,
             earlier,
             edits_in_words(wanted, earlier, blank, kept),
-            settings.shapes.get(name, None if self._optimized else "any"),
+            settings.shapes.get(name, None if self._method == "optimized" else "any"),
             Order.of(blank, column, settings, adults=for_adults(parent, rows)),
         )
 
     def _other_inputs(self, items: Sequence[Item], signs: Sequence[Condition]) -> list[Input]:
         """Declare what is read but is no item, such as a dropped item's column that a sign still needs."""
         scope = self.parent.scope
-        read = {
-            name: each
-            for item in items
-            if isinstance(item, ExpressionItem)
-            for name, each in item.inputs.items()
-        }
+        read = {name: each for item in items for name, each in item.inputs.items()}
         for name in (*variables_of(signs), *(scope.variables if scope else ())):
             read.setdefault(name, self._input(name, signs))
         own = {item.variable for item in items if isinstance(item, ColumnItem)}
@@ -158,7 +154,7 @@ class Tuner:
                     "Nothing was converted: the cut-offs are in the units of the data."
                 )
                 yield Finding("unit_changed", item.variable, message, concern=True)
-        kept = card.actions or (card.threshold and (card.threshold.rule == _GIVEN_ALERT or not self._derived))
+        kept = card.actions or (card.threshold and (card.threshold.rule == _GIVEN_ALERT or not self._method))
         now, before = (each.tally(self.dataset.table).sums for each in (card, self.parent))
         if kept and (now != before).any():
             message = (
@@ -166,7 +162,7 @@ class Tuner:
                 "that you set were kept as written: check them against the new risk table."
             )
             yield Finding("check_actions", "", message, concern=True)
-        if self._optimized and card.max_total > (self._settings.max_score or np.inf):
+        if card.max_total > self._max_score:
             message = (
                 f"The points that you gave take the highest total to {card.max_total}, past `max_score`."
             )
@@ -182,16 +178,12 @@ class Tuner:
         return lasting_settings(self.parent)
 
     @property
-    def _classic(self) -> bool:
-        return self.parent.origin.method.startswith("classic")
+    def _method(self) -> str:
+        return derived_by(self.parent)
 
     @property
-    def _optimized(self) -> bool:
-        return self.parent.origin.method.startswith("optimized")
-
-    @property
-    def _derived(self) -> bool:
-        return self._classic or self._optimized
+    def _max_score(self) -> float:
+        return (self._method == "optimized" and self._settings.max_score) or np.inf
 
     @cached_property
     def _likelihood(self) -> Likelihood:
@@ -204,10 +196,10 @@ class Tuner:
             column = with_whole_scale(column)
         if isinstance(column, LevelColumn) and (scale := level_scale(column)):
             return given_groups(column, [[column.levels[at] for at in step.levels] for step in scale])
-        if self._classic or isinstance(column, LevelColumn):
-            if not self._classic:
-                settings = settings.replace(max_bands=settings.band_limit)
+        if self._method == "classic":
             return band_column(column, settings, self.rows).blank
+        if isinstance(column, LevelColumn):
+            return band_column(column, settings.replace(max_bands=settings.band_limit), self.rows).blank
         from autoscore.fit.search.search import search_items
 
         shapes = {name: shape for name, shape in settings.shapes.items() if name == column.name}
@@ -219,26 +211,21 @@ class Tuner:
             return [self.parent.item(change.banding.blank.variable) for change in changes]
         settings = self._settings
         fit, _ = steady_fit([change.banding for change in changes], self._likelihood)
-        if self._classic and all(change.free.all() for change in changes):
+        if self._method == "classic" and all(change.free.all() for change in changes):
             fitted = zip(changes, classic_points(fit.effects, settings.max_score or MAX_SCORE), strict=True)
             points = [change.order.obeyed(each[change.banding.ties].astype(float)) for change, each in fitted]
             points = [each - each.min() for each in points]
         else:
             step = 0.5 if any((change.kept % 1 > 0).any() for change in changes) else self.parent.step
-            limits = (
-                (settings.point_limit, settings.max_score or np.inf) if self._optimized else (np.inf, np.inf)
-            )
-            points = refit_points(changes, fit, self._per_point, step, *limits)
+            max_points = settings.point_limit if self._method == "optimized" else np.inf
+            points = refit_points(changes, fit, self._per_point, step, max_points, self._max_score)
         return [change.scored(each) for change, each in zip(changes, points, strict=True)]
 
     @cached_property
     def _per_point(self) -> float:
         """What a point of the parent is worth in log odds. One that predicts nothing gets a usual worth."""
-        totals = np.array(self.parent.possible_totals, np.float64)
-        positions = np.searchsorted(totals, self.parent.tally(self.rows.table).sums)
-        centred, span = totals - totals[positions].mean(), float(np.ptp(totals)) + 1
-        fit = fit_bands([positions], [len(totals)], self._likelihood, scores=[centred], ridge=0.01)
-        slope = float(fit.coefficients[0])
+        slope = risk_curve(self.parent.tally(self.rows.table).totals, self._likelihood).slope
+        span = self.parent.max_total - self.parent.min_total + 1
         return slope if slope * span > 0.1 else 5 / max(span, 20)
 
     def _origin(self, changes: Sequence[EditedItem], items: Sequence[Item]) -> Origin:
@@ -273,7 +260,7 @@ class Tuner:
         """Keep a total that a person gave. One that a rule chose is chosen again, unless it was edited."""
         earlier, wanted = self.parent.threshold, edits.alert_from
         unedited = earlier is not None and earlier.total == wanted
-        if wanted is None or (earlier and unedited and self._derived and earlier.rule != _GIVEN_ALERT):
+        if wanted is None or (earlier and unedited and self._method and earlier.rule != _GIVEN_ALERT):
             return card.threshold
         if wanted > card.max_total:
             raise InputError(f"`alert_from` is {wanted}, but the highest total is {card.max_total}.")
