@@ -5,13 +5,16 @@ import uuid
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from autoscore.card import wording
 from autoscore.card.cells import number_text
 from autoscore.card.expressions import RatioItem
 from autoscore.card.inputs import Input, LevelInput
-from autoscore.card.items import ColumnItem, ExpressionItem, Item, LevelItem, NumericItem
+from autoscore.card.items import ColumnItem, Item, LevelItem, NumericItem
 from autoscore.card.scorecard import Scorecard
-from autoscore.export.rules import Formulas, alert_names, result_names
+from autoscore.card.wording import WORDS
+from autoscore.export.rules import Cases, Formulas, alert_names, result_names
 
 _CORE = "http://hl7.org/fhir/StructureDefinition/"
 _CALCULATED = "http://hl7.org/fhir/uv/sdc/StructureDefinition/sdc-questionnaire-calculatedExpression"
@@ -39,7 +42,7 @@ def questionnaire(card: Scorecard) -> str:
         "title": wording.one_line(card.title) or "Score",
         "status": "draft",
         "subjectType": ["Patient"],
-        "description": wording.markdown_text(" ".join([*about, wording.alert(card), wording.WORDS.caution])),
+        "description": wording.markdown_text(" ".join([*about, wording.alert(card), WORDS.caution])),
         "item": [*questions, *_results(card, write)],
     }
     return json.dumps(resource, indent=2, ensure_ascii=False) + "\n"
@@ -68,11 +71,11 @@ def _question(card: Scorecard, read: Input) -> Element:
 def _answer_options(card: Scorecard, read: LevelInput) -> Iterator[Element]:
     """An option carries its points where the question is an item by itself."""
     items = [item for item in card.items if isinstance(item, LevelItem) and item.variable == read.variable]
-    points = _points_by_position(items[0]) if items else []
     for code, (text, position) in _options(read).items():
         option: Element = {"valueCoding": {"code": code, "display": text}}
-        if points:
-            option["extension"] = [{"url": f"{_CORE}ordinalValue", "valueDecimal": points[position]}]
+        for item in items:
+            points = item.look_up({read.variable: np.array([position], float)}).points.item()
+            option["extension"] = [{"url": f"{_CORE}ordinalValue", "valueDecimal": points}]
         yield option
 
 
@@ -89,51 +92,24 @@ def _options(read: LevelInput) -> dict[str, tuple[str, int]]:
     return options
 
 
-def _points_by_position(item: LevelItem) -> list[float]:
-    """Return the points of each level, and last those of any other, so that position -1 finds them."""
-    listed = [points for group, points in zip(item.groups, item.points, strict=True) for _ in group]
-    return [*listed, item.band_points[-1]]
-
-
 def _results(card: Scorecard, write: "_FhirPath") -> Iterator[Element]:
     """Yield the calculated items, danger signs first. Each may read those before it."""
-    total, *risks = result_names(card)
-    names = alert_names(card)
-
-    def unless_danger(formula: str, instead: str, stands_from: float | None = None) -> str:
-        """Beside a danger sign a result gives way, unless it stands from some total upward."""
-        if not card.signs:
-            return formula
-        danger = [write.is_known(_answer(names.danger_signs))]
-        if stands_from is not None:
-            danger.append(write.is_gap(f"{_answer(total)}.where($this >= {write.number(stands_from)})"))
-        return write.choose([(write.all_of(danger), instead)], formula)
-
+    name, *risks = result_names(card)
+    signs, unchecked, alert = alert_names(card)
+    total, danger = _answer(name), write.is_known(_answer(signs))
     if card.signs:
-        present = _listed([(write.surely(sign.test), sign.words) for sign in card.signs])
-        unchecked = _listed([(question, name) for name, question in write.unchecked(card).items()])
-        yield _calculated(names.danger_signs, "Danger signs", "string", present)
-        yield _calculated(names.unchecked_signs, "Not checked for danger signs", "string", unchecked)
-    yield _calculated(total, "Total", "integer" if card.step == 1 else "decimal", write.total())
-    threshold = card.threshold.total if card.threshold else None
+        yield _calculated(signs, WORDS.danger_signs, "string", write.danger_signs())
+        yield _calculated(unchecked, WORDS.unchecked_signs, "string", write.unchecked_signs())
+    yield _calculated(name, WORDS.total, "integer" if card.step == 1 else "decimal", write.total())
     starts = [row.total for row in card.risk_table[1:]]
-    for position, name in enumerate(risks if card.risk_table else ()):
-        risk = write.banded(
-            _answer(total), starts, [_decimal(row.risks[position]) for row in card.risk_table]
-        )
-        text = f"{card.outcome.risk_headings[position]} (probability)"
-        yield _calculated(name, text, "decimal", unless_danger(risk, _NOTHING))
+    for at, column in enumerate(risks if card.risk_table else ()):
+        risk = write.banded(total, starts, [_decimal(row.risks[at]) for row in card.risk_table])
+        risk = write.choose([(danger, _NOTHING)], risk) if card.signs else risk
+        yield _calculated(column, f"{card.outcome.risk_headings[at]} (probability)", "decimal", risk)
     if card.actions or card.signs:
-        starts = [band.lowest for band in card.actions]
-        texts = [_string(wording.action(band)) for band in card.actions]
-        action = write.banded(_answer(total), starts, [_NOTHING, *texts])
-        urgent = next((start for start in starts if threshold is not None and start >= threshold), None)
-        action = unless_danger(action, _string(card.danger_action), urgent)
-        yield _calculated(f"{total}_action", "Action", "string", action)
+        yield _calculated(f"{name}_action", WORDS.action, "string", write.action(total, danger))
     if card.signs or card.threshold:
-        starts = [] if threshold is None else [threshold]
-        alert = write.banded(_answer(total), starts, ["false", "true"])
-        yield _calculated(names.alert, "Alert", "boolean", unless_danger(alert, "true"))
+        yield _calculated(alert, WORDS.alert, "boolean", write.alert(total, danger, "true", "false"))
 
 
 def _calculated(link: str, text: str, kind: str, expression: str) -> Element:
@@ -147,10 +123,6 @@ class _FhirPath(Formulas):
 
     nothing = _NOTHING
 
-    def __init__(self, card: Scorecard) -> None:
-        self.card = card
-        self.inputs = card.all_inputs
-
     def value(self, variable: str) -> str:
         read = self.inputs[variable]
         if isinstance(read, LevelInput):
@@ -160,7 +132,10 @@ class _FhirPath(Formulas):
         return f"{_answer(variable)}.where({' and '.join(inside)})" if inside else _answer(variable)
 
     def among(self, variable: str, positions: Collection[int]) -> str:
-        return f"({_answer(variable)}.code in {self._codes(variable, positions)})"
+        read = self.inputs[variable]
+        assert isinstance(read, LevelInput)
+        codes = [_string(code) for code, (_, at) in _options(read).items() if at in positions]
+        return f"({_answer(variable)}.code in {_union(codes)})"
 
     def is_gap(self, formula: str) -> str:
         return f"{formula}.empty()"
@@ -168,18 +143,19 @@ class _FhirPath(Formulas):
     def is_known(self, formula: str) -> str:
         return f"{formula}.exists()"
 
-    def all_of(self, questions: Sequence[str]) -> str:
-        return questions[0] if len(questions) == 1 else f"({' and '.join(questions)})"
+    def join(self, operator: str, terms: Sequence[str]) -> str:
+        return "(" + f" {operator.lower()} ".join(terms) + ")"
 
-    def any_of(self, questions: Sequence[str]) -> str:
-        return questions[0] if len(questions) == 1 else f"({' or '.join(questions)})"
+    def choose(self, cases: Cases, otherwise: str) -> str:
+        opened = "".join(f"iif({question}, {result}, " for question, result in cases)
+        return opened + otherwise + ")" * len(cases)
 
-    def choose(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
-        return (
-            "".join(f"iif({question}, {result}, " for question, result in cases)
-            + otherwise
-            + ")" * len(cases)
-        )
+    def listed(self, entries: Cases) -> str:
+        pieces = [self.choose([(question, _string(f"; {words}"))], "''") for question, words in entries]
+        return f"{self.join('+', pieces)}.substring(2)"
+
+    def text(self, words: str) -> str:
+        return _string(words)
 
     def banded(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> str:
         return f"{formula}.select({_steps(edges, results)})"
@@ -199,38 +175,16 @@ class _FhirPath(Formulas):
         needs = [self.is_known(answered)]
         if self.card.scope:
             needs.append(self.possibly(self.card.scope.test))
-        return self.choose([(self.all_of(needs), " + ".join(map(self._points, self.card.items)))], _NOTHING)
+        return self.choose([(self.all_of(*needs), " + ".join(map(self._points, self.card.items)))], _NOTHING)
 
     def _points(self, item: Item) -> str:
-        if isinstance(item, ExpressionItem):
-            refusals = [
-                self.all_of([self.is_known(_answer(name)), self.is_gap(self.value(name))])
-                for name in item.inputs
-            ]
-            return self.choose([(self.any_of(refusals), _NOTHING)], self.expression_points(item))
-        if isinstance(item, NumericItem):
-            points = self.banded(self.value(item.variable), item.edges, [*map(self.points, item.points)])
-        else:
-            positions: dict[float, list[int]] = {}
-            for position, earned in enumerate(_points_by_position(item)):
-                positions.setdefault(earned, []).append(position if position < len(item.levels) else -1)
-            cases = [
-                (f"$this.code in {self._codes(item.variable, alike)}", self.points(earned))
-                for earned, alike in positions.items()
-            ]
-            points = f"{_answer(item.variable)}.select({self.choose(cases, _NOTHING)})"
-        return self.choose([(self.is_gap(_answer(item.variable)), self.points(item.missing))], points)
-
-    def _codes(self, variable: str, positions: Collection[int]) -> str:
-        read = self.inputs[variable]
-        assert isinstance(read, LevelInput)
-        return _union([_string(code) for code, (_, at) in _options(read).items() if at in positions])
-
-
-def _listed(entries: Sequence[tuple[str, str]]) -> str:
-    """The text of each entry whose question is answered yes, joined by "; "; empty if there is none."""
-    pieces = [f"iif({question}, {_string(f'; {text}')}, '')" for question, text in entries]
-    return f"({' + '.join(pieces)}).substring(2)"
+        if isinstance(item, NumericItem):  # The same as `item_points`, in a fraction of the length.
+            points = self.banded(self.value(item.variable), item.edges, [*map(self.number, item.points)])
+            return self.choose([(self.is_gap(_answer(item.variable)), self.points(item.missing))], points)
+        refusals = [
+            self.all_of(self.is_known(_answer(name)), self.is_gap(self.value(name))) for name in item.inputs
+        ]
+        return self.choose([(self.any_of(*refusals), _NOTHING)], self.item_points(item))
 
 
 def _union(members: Sequence[str]) -> str:

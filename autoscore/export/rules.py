@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from itertools import accumulate, pairwise
+from typing import Any
 
 from autoscore.card import wording
 from autoscore.card.cells import AMBIGUOUS_NUMBER, NOT_RECORDED, NUMBER
 from autoscore.card.errors import listing
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import ExpressionItem, Item, LevelItem, NumericItem
+from autoscore.card.items import ColumnItem, Item, LevelItem, NumericItem
 from autoscore.card.logic import AllOf, Among, AnyOf, Count, Quantity, Ratio, Recorded, Test, Value, Within
 from autoscore.card.scorecard import Scorecard
 
@@ -19,9 +21,12 @@ READING = {"not_recorded": NOT_RECORDED, "number": NUMBER, "ambiguous": AMBIGUOU
 
 _SIGMA, _FINAL_SIGMA = "\u03c3", "\u03c2"
 # Above every cut-off that a card can hold, and short enough for a language without exponents.
-_OVER_ZERO = 1e16
+OVER_ZERO = 1e16
+_LISTS_OF_TESTS = {AllOf: "all", AnyOf: "any", Count: "count"}
 
 Rules = dict[str, Any]
+# Questions, each with what follows if its answer is yes.
+Cases = Sequence[tuple[str, str]]
 
 
 def card_rules(card: Scorecard) -> Rules:
@@ -77,33 +82,23 @@ def _item_rules(item: Item, names: Sequence[str]) -> Rules:
             return rules | {"tests": [_test_rules(test) for test in item.tests]}
 
 
-def _test_rules(test: Test) -> Rules:
+def _test_rules(test: Test | Quantity) -> Rules:
     match test:
         case Within(quantity, low, high):
             bounds = {"at_least": low, "below": high}
-            return _quantity_rules(quantity) | {name: at for name, at in bounds.items() if at is not None}
+            return _test_rules(quantity) | {name: at for name, at in bounds.items() if at is not None}
         case Among(variable, positions):
             return {"variable": variable, "among": sorted(positions)}
-        case Recorded(variable, recorded):
-            return {"variable": variable, "recorded": recorded}
-        case AllOf(tests):
-            return {"all": [_test_rules(each) for each in tests]}
-        case AnyOf(tests):
-            return {"any": [_test_rules(each) for each in tests]}
-
-
-def _quantity_rules(quantity: Quantity) -> Rules:
-    match quantity:
-        case Value(variable):
-            return {"variable": variable}
+        case Recorded() | Value():
+            return asdict(test)
         case Ratio(numerator, denominator):
             return {"ratio": [numerator, denominator]}
-        case Count(tests):
-            return {"count": [_test_rules(each) for each in tests]}
+        case AllOf(tests) | AnyOf(tests) | Count(tests):
+            return {_LISTS_OF_TESTS[type(test)]: [*map(_test_rules, tests)]}
 
 
 class Formulas(ABC):
-    """Writes a card's tests and points in a language of expressions, whose syntax a subclass supplies.
+    """Writes a card's tests, points and alerts for SQL, FHIRPath or a spreadsheet: a subclass supplies the syntax.
 
     A test is true, false or unknown, but not every language has a third value. So each test is written as two
     questions, `surely` and `possibly`. Nothing is ever negated, so a null may stand for no.
@@ -111,9 +106,16 @@ class Formulas(ABC):
 
     nothing: str
 
+    def __init__(self, card: Scorecard) -> None:
+        self.card, self.inputs = card, card.all_inputs
+
     @abstractmethod
     def value(self, variable: str) -> str:
-        """An input's value, which is a gap if it is not recorded or is refused."""
+        """An input's value, or the least that a limit allows. It is a gap if not recorded or refused."""
+
+    def most(self, variable: str) -> str:
+        """The most that an input can be. Only where it can be a limit, such as "<5", is this another formula."""
+        return self.value(variable)
 
     @abstractmethod
     def among(self, variable: str, positions: Collection[int]) -> str:
@@ -126,28 +128,110 @@ class Formulas(ABC):
     def is_known(self, formula: str) -> str: ...
 
     @abstractmethod
-    def all_of(self, questions: Sequence[str]) -> str: ...
+    def join(self, operator: str, terms: Sequence[str]) -> str:
+        """Two or more terms, joined by "AND", "OR" or "+"."""
 
     @abstractmethod
-    def any_of(self, questions: Sequence[str]) -> str: ...
-
-    @abstractmethod
-    def choose(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+    def choose(self, cases: Cases, otherwise: str) -> str:
         """The result that goes with the first question whose answer is yes."""
 
     @abstractmethod
-    def banded(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> str:
-        """The result that follows the last edge at or below a number; `nothing` for a gap."""
+    def listed(self, entries: Cases) -> str:
+        """The words of each entry whose question is answered yes, joined by "; "."""
 
     @abstractmethod
     def number(self, value: float) -> str: ...
+
+    @abstractmethod
+    def text(self, words: str) -> str: ...
 
     def compare(self, formula: str, sign: str, bound: float) -> str:
         """Whether a number is <, >= or <> a bound. For a gap, the answer must not be yes."""
         return f"{formula} {sign} {self.number(bound)}"
 
-    def add(self, terms: Sequence[str]) -> str:
-        return f"({' + '.join(terms)})"
+    def divide(self, top: str, bottom: str) -> str:
+        return f"{top} / {bottom}"
+
+    def all_of(self, *questions: str) -> str:
+        return self.join("AND", questions) if len(questions) > 1 else questions[0]
+
+    def any_of(self, *questions: str) -> str:
+        return self.join("OR", questions) if len(questions) > 1 else questions[0]
+
+    def banded(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> str:
+        """The result that follows the last edge at or below a number; `nothing` for a gap."""
+        questions = [*(self.compare(formula, "<", edge) for edge in edges), self.is_known(formula)]
+        return self.choose(list(zip(questions, results, strict=False)), self.nothing)
+
+    def points(self, points: float | None) -> str:
+        return self.nothing if points is None else self.number(points)
+
+    def item_points(self, item: Item) -> str:
+        """An item's points, given that none of its inputs is refused; `nothing` if there can be no total."""
+        missing = self.points(item.missing)
+        if not isinstance(item, CountItem | HighestItem) or item.missing is None:
+            return self.look_up(item, [*map(self.number, item.band_points)], missing)
+        lowest, highest = self.points_range(item)
+        cases = [
+            (self.all_of(limit, f"{lowest} < {highest}"), self.nothing) for limit in self._limit(*item.inputs)
+        ]
+        if item.missing <= item.min_points:
+            return self.choose(cases, lowest) if cases else lowest
+        cases += [(f"{lowest} > {missing}", lowest), (f"{highest} < {missing}", highest)]
+        return self.choose(cases, missing)
+
+    def look_up(self, item: Item, results: Sequence[str], if_gap: str) -> str:
+        """The result that goes with an item's band; `nothing` for 0/0, or a limit that spans a cut-off."""
+        if isinstance(item, CountItem | HighestItem):
+            settled = " = ".join(self.points_range(item)), self._reached(item, results, surely=True)
+            return self.choose(
+                [settled, *((limit, self.nothing) for limit in self._limit(*item.inputs))], if_gap
+            )
+        gap = self.any_of(*(self.is_gap(self.value(name)) for name in item.inputs))
+        if isinstance(item, RatioItem):
+            return self.choose([(gap, if_gap)], self.banded(self._ratio(item.quantity), item.edges, results))
+        return self.choose(
+            [(gap, if_gap), *zip(self._in_each_band(item), results, strict=False)], self.nothing
+        )
+
+    def points_range(self, item: CountItem | HighestItem) -> tuple[str, str]:
+        """The points that an item surely reaches, and those that it possibly does."""
+        points = [*map(self.number, item.band_points)]
+        return self._reached(item, points, surely=True), self._reached(item, points, surely=False)
+
+    def danger_signs(self) -> str:
+        return self.listed([(self.surely(sign.test), sign.words) for sign in self.card.signs])
+
+    def unchecked_signs(self, *, titles: bool = False) -> str:
+        """List the inputs for want of whose exact value a danger sign is unknown."""
+        entries, signs = [], self.card.signs
+        for name, read in self.inputs.items():
+            tests = [sign.test for sign in signs if name in sign.variables]
+            question = self.any_of(self.is_gap(self.value(name)), *self._limit(name))
+            # The usual sign tests one value, and is unknown whenever that is a gap.
+            if tests and (self._limit(name) or not any(_tests_only(test, name) for test in tests)):
+                question = self.all_of(question, self.any_of(*map(self._unknown, tests)))
+            if tests:
+                entries.append((question, read.title if titles else name))
+        return self.listed(entries)
+
+    def action(self, total: str, danger: str) -> str:
+        """What to do. Where the answer to `danger` is yes, only an action from the threshold upward stands."""
+        card, urgent = self.card, wording.urgent_total(self.card)
+        texts = {band.lowest: self.text(wording.action(band)) for band in card.actions}
+        usual = self.banded(total, list(texts), [self.nothing, *texts.values()])
+        cases = [
+            (self.all_of(danger, self.compare(total, ">=", start)), texts[start])
+            for start in reversed(texts)
+            if urgent is not None and start >= urgent
+        ]
+        return self.choose([*cases, (danger, self.text(card.danger_action))], usual) if card.signs else usual
+
+    def alert(self, total: str, danger: str, yes: str, no: str) -> str:
+        threshold = self.card.threshold
+        cases = [(danger, yes)] if self.card.signs else []
+        cases += [(self.compare(total, ">=", threshold.total), yes)] if threshold else []
+        return self.choose([*cases, (self.is_known(total), no)], self.nothing) if cases else self.nothing
 
     def surely(self, test: Test) -> str:
         """Whether a test is true."""
@@ -157,92 +241,77 @@ class Formulas(ABC):
         """Whether a test is true or unknown."""
         return self._holds(test, surely=False)
 
-    def unchecked(self, card: Scorecard) -> dict[str, str]:
-        """For each input of the danger signs, whether the lack of it leaves a sign unknown."""
-        questions = {}
-        for name in card.all_inputs:
-            if tests := [sign.test for sign in card.signs if name in sign.variables]:
-                gap = self.is_gap(self.value(name))
-                # The usual sign tests one value, and is unknown whenever that is a gap.
-                if any(_tests_only(test, name) for test in tests):
-                    questions[name] = gap
-                else:
-                    questions[name] = self.all_of([gap, self.any_of([*map(self._unknown, tests)])])
-        return questions
-
-    def expression_points(self, item: ExpressionItem) -> str:
-        """An item's points, given that none of its inputs is refused; `nothing` if there can be no total."""
-        missing = self.points(item.missing)
-        if isinstance(item, RatioItem):
-            gap = self.any_of([self.is_gap(self.value(name)) for name in item.ratio])
-            banded = self.banded(self._ratio(item.quantity), item.edges, [*map(self.points, item.points)])
-            return self.choose([(gap, missing)], banded)
-        lowest, highest = self._reached(item, surely=True), self._reached(item, surely=False)
-        if item.missing is None:
-            return self.choose([(f"{lowest} = {highest}", lowest)], self.nothing)
-        if item.missing <= min(item.band_points):
-            return lowest
-        return self.choose([(f"{lowest} > {missing}", lowest), (f"{highest} < {missing}", highest)], missing)
-
-    def points(self, points: float | None) -> str:
-        return self.nothing if points is None else self.number(points)
-
     def _holds(self, test: Test, *, surely: bool) -> str:
         match test:
-            # These two say what a gap counts as, which the choice of question says more briefly.
-            case AllOf((Recorded(variable, True), own)) if _tests_only(own, variable):
-                return self.surely(own)
-            case AnyOf((Recorded(variable, False), own)) if _tests_only(own, variable):
-                return self.possibly(own)
-            case AllOf(tests):
-                return self.all_of([self._holds(each, surely=surely) for each in tests])
-            case AnyOf(tests):
-                return self.any_of([self._holds(each, surely=surely) for each in tests])
+            case AllOf(tests) | AnyOf(tests):
+                joined = self.all_of if isinstance(test, AllOf) else self.any_of
+                return joined(*(self._holds(each, surely=surely) for each in tests))
             case Recorded(variable, recorded):
                 return (self.is_known if recorded else self.is_gap)(self.value(variable))
-            case Within(Count(tests), low, high):
-                reached, allowed = self._count(tests, surely=surely), self._count(tests, surely=not surely)
-                return self._between(low, reached, allowed, high)
-            case Within(Value() | Ratio() as quantity, low, high):
-                value = (
-                    self._ratio(quantity) if isinstance(quantity, Ratio) else self.value(quantity.variable)
-                )
-                question = self._between(low, value, value, high)
             case Among(variable, positions):
-                value, question = self.value(variable), self.among(variable, positions)
-        return question if surely else self.any_of([self.is_gap(value), question])
+                least, question = self.value(variable), self.among(variable, positions)
+            case Within(quantity, low, high):
+                least, most = self._span(quantity)
+                ends = zip((least, most) if surely else (most, least), (">=", "<"), (low, high), strict=True)
+                question = self.all_of(
+                    *(self.compare(end, sign, at) for end, sign, at in ends if at is not None)
+                )
+                if isinstance(quantity, Count):
+                    return question
+        return question if surely else self.any_of(self.is_gap(least), question)
 
     def _unknown(self, test: Test) -> str:
-        answer = self.choose([(self.surely(test), "0"), (self.possibly(test), "1")], "0")
-        return f"{answer} = 1"
+        return self.choose([(self.surely(test), "0"), (self.possibly(test), "1")], "0") + " = 1"
 
-    def _between(self, low: float | None, lower: str, upper: str, high: float | None) -> str:
-        """Whether `low <= lower` and `upper < high`, leaving out a bound that is None."""
-        ends = ((lower, ">=", low), (upper, "<", high))
-        return self.all_of([self.compare(formula, sign, at) for formula, sign, at in ends if at is not None])
+    def _limit(self, *names: str) -> list[str]:
+        """Whether any of some inputs is a limit: one question, or none if they never are."""
+        spans = [self._span(Value(name)) for name in names]
+        questions = [f"{least} < {most}" for least, most in spans if least != most]
+        return [self.any_of(*questions)] if questions else []
+
+    def _span(self, quantity: Quantity) -> tuple[str, str]:
+        match quantity:
+            case Value(variable):
+                return self.value(variable), self.most(variable)
+            case Ratio():
+                return self._ratio(quantity), self._ratio(quantity)
+            case Count(tests):
+                return self._count(tests, surely=True), self._count(tests, surely=False)
 
     def _ratio(self, ratio: Ratio) -> str:
         top, bottom = self.value(ratio.numerator), self.value(ratio.denominator)
         cases = [
-            (self.all_of([self.is_known(top), self.compare(bottom, "<>", 0)]), f"{top} / {bottom}"),
-            (self.all_of([self.is_known(bottom), self.compare(top, "<>", 0)]), self.number(_OVER_ZERO)),
+            *((limit, self.nothing) for limit in self._limit(ratio.numerator, ratio.denominator)),
+            (self.all_of(self.is_known(top), self.compare(bottom, "<>", 0)), self.divide(top, bottom)),
+            (self.all_of(self.is_known(bottom), self.compare(top, "<>", 0)), self.number(OVER_ZERO)),
         ]
         return self.choose(cases, self.nothing)
 
     def _count(self, tests: Sequence[Test], *, surely: bool) -> str:
-        return self.add([self.choose([(self._holds(test, surely=surely), "1")], "0") for test in tests])
+        ones = [self.choose([(self._holds(test, surely=surely), "1")], "0") for test in tests]
+        return self.join("+", ones) if len(ones) > 1 else ones[0]
 
-    def _reached(self, item: CountItem | HighestItem, *, surely: bool) -> str:
-        """The points that an item surely reaches, or that it possibly does."""
+    def _in_each_band(self, item: ColumnItem) -> list[str]:
+        name = item.variable
+        if isinstance(item, LevelItem):
+            ends = pairwise([0, *accumulate(map(len, item.groups))])
+            questions = [self.among(name, range(*each)) for each in ends]
+        else:
+            bounds = pairwise([None, *item.edges, None]) if item.edges else ()
+            questions = [self.surely(Within(Value(name), *each)) for each in bounds]
+        # "Any other" level, or the one band of an item with no cut-off.
+        return [*questions, self.is_known(self.value(name))]
+
+    def _reached(self, item: CountItem | HighestItem, results: Sequence[str], *, surely: bool) -> str:
+        """The result of the best band that an item surely reaches, or that it possibly does."""
         if isinstance(item, CountItem):
             count = self._count(item.tests, surely=surely)
-            return (
-                count
-                if item.is_checklist
-                else self.banded(count, item.edges, [*map(self.points, item.points)])
-            )
-        lines = sorted(zip(item.tests, item.band_points, strict=False), key=lambda line: -line[1])
-        return self.choose([(self._holds(test, surely=surely), self.points(at)) for test, at in lines], "0")
+            is_the_count = results == [str(number) for number in range(len(item.count) + 1)]
+            return count if is_the_count else self.banded(count, item.edges, results)
+        lines = sorted(zip(item.band_points, item.tests, results, strict=False), key=lambda line: -line[0])
+        return self.choose(
+            [(self._holds(test, surely=surely), result) for _, test, result in lines], results[-1]
+        )
 
 
 def _tests_only(test: Test, variable: str) -> bool:
@@ -300,17 +369,9 @@ def result_names(card: Scorecard) -> list[str]:
     return _giving_way(card, ["total", *card.outcome.risk_columns])
 
 
-class AlertNames(NamedTuple):
-    """What the results about alerts are called."""
-
-    danger_signs: str
-    unchecked_signs: str
-    alert: str
-
-
-def alert_names(card: Scorecard) -> AlertNames:
-    """Name the results about alerts, giving way to any of the card's own columns."""
-    return AlertNames(*_giving_way(card, list(AlertNames._fields)))
+def alert_names(card: Scorecard) -> list[str]:
+    """Name the danger signs, the unchecked signs and the alert, likewise."""
+    return _giving_way(card, ["danger_signs", "unchecked_signs", "alert"])
 
 
 def _giving_way(card: Scorecard, names: list[str]) -> list[str]:

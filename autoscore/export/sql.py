@@ -9,10 +9,11 @@ from autoscore.card import wording
 from autoscore.card.cells import NOT_RECORDED, read_number
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import ExpressionItem, Item, NumericItem
+from autoscore.card.items import Item
 from autoscore.card.scorecard import Scorecard
 from autoscore.export.rules import (
     SPACES,
+    Cases,
     Formulas,
     alert_names,
     case_folds,
@@ -52,12 +53,14 @@ def sql(card: Scorecard, *, dialect: Dialect | None = None) -> str:
         write=write,
         spaces=SPACES,
         folds=[folds[at : at + _FOLDS_PER_STEP] for at in range(0, len(folds), _FOLDS_PER_STEP)],
-        item_inputs=write.inputs(of_items),
-        total_inputs=write.inputs(of_items.union(card.scope.variables if card.scope else ())),
-        sign_inputs=write.inputs({name for sign in card.signs for name in sign.variables}),
+        item_inputs=write.numbered(of_items),
+        total_inputs=write.numbered(of_items.union(card.scope.variables if card.scope else ())),
+        sign_inputs=write.numbered({name for sign in card.signs for name in sign.variables}),
         total=total,
         risks={name: write.risk_cases(position) for position, name in enumerate(risks)},
-        names={key: write.name(name) for key, name in alert_names(card)._asdict().items()},
+        names=dict(
+            zip(("danger_signs", "unchecked_signs", "alert"), map(write.name, alert_names(card)), strict=True)
+        ),
     )
 
 
@@ -70,21 +73,21 @@ class _Sql(Formulas):
     nothing = "NULL"
 
     def __init__(self, card: Scorecard, *, server: bool) -> None:
-        self.card = card
+        super().__init__(card)
         self.server = server
         self._numbers = {name: number for number, name in enumerate(card.all_inputs, 1)}
 
-    def inputs(self, names: Collection[str]) -> dict[int, Input]:
+    def numbered(self, names: Collection[str]) -> dict[int, Input]:
         """Return some inputs by the numbers that they go by in the query."""
-        return {number: self.card.all_inputs[name] for name, number in self._numbers.items() if name in names}
+        return {number: self.inputs[name] for name, number in self._numbers.items() if name in names}
 
     def name(self, name: str) -> str:
         return "[" + name.replace("]", "]]") + "]" if self.server else '"' + name.replace('"', '""') + '"'
 
-    def text(self, text: str) -> str:
-        if _BREAK in text:
-            raise InputError(f"SQL cannot hold the null character in {text!r}. Remove it from the card.")
-        return ("N'" if self.server else "'") + text.replace("'", "''") + "'"
+    def text(self, words: str) -> str:
+        if _BREAK in words:
+            raise InputError(f"SQL cannot hold the null character in {words!r}. Remove it from the card.")
+        return ("N'" if self.server else "'") + words.replace("'", "''") + "'"
 
     def number(self, value: float) -> str:
         """A long decimal needs an exponent to be read as a double, and not as a DECIMAL that is then cast."""
@@ -104,7 +107,7 @@ class _Sql(Formulas):
         return f"{'_'.join(words)[:30] or 'input'}_{self._numbers[variable]}"
 
     def among(self, variable: str, positions: Collection[int]) -> str:
-        read = self.card.all_inputs[variable]
+        read = self.inputs[variable]
         assert isinstance(read, LevelInput)
         spellings = [spelling for spelling, at in folded_spellings(read).items() if at in positions]
         return self._one_of(self.value(variable), spellings)
@@ -115,37 +118,20 @@ class _Sql(Formulas):
     def is_known(self, formula: str) -> str:
         return f"{formula} IS NOT NULL"
 
-    def all_of(self, questions: Sequence[str]) -> str:
-        return _joined(questions, "AND")
+    def join(self, operator: str, terms: Sequence[str]) -> str:
+        return _laid_out("(", [terms[0], *(f"{operator} {term}" for term in terms[1:])], ")")
 
-    def any_of(self, questions: Sequence[str]) -> str:
-        return _joined(questions, "OR")
-
-    def add(self, terms: Sequence[str]) -> str:
-        return _joined(terms, "+")
-
-    def choose(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+    def choose(self, cases: Cases, otherwise: str) -> str:
         branches = [f"WHEN {question} THEN {result}" for question, result in cases]
         if otherwise != self.nothing:
             branches.append(f"ELSE {otherwise}")
         return _laid_out("CASE", branches, "END", gap=" ")
 
-    def banded(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> str:
-        return self.choose(self._bands(formula, edges, results), self.nothing)
-
-    def item_points(self, item: Item) -> str:
-        """An item's points, given that none of its inputs is refused."""
-        if isinstance(item, ExpressionItem):
-            return self.expression_points(item)
-        value, points = self.value(item.variable), [*map(self.points, item.band_points)]
-        if isinstance(item, NumericItem):
-            cases = self._bands(value, item.edges, points)
-        else:
-            positions = {level: at for at, level in enumerate(item.levels)}
-            groups = [{positions[level] for level in group} for group in item.groups]
-            questions = [*(self.among(item.variable, group) for group in groups), self.is_known(value)]
-            cases = list(zip(questions, points, strict=False))
-        return self.choose(cases, self.points(item.missing))
+    def listed(self, entries: Cases) -> str:
+        pieces = [self.choose([(question, self.text(f"; {words}"))], "''") for question, words in entries]
+        if self.server:
+            return f"SUBSTRING({self.join('+', pieces)}, 3, 4000)"
+        return f"SUBSTR({self.join('||', pieces)}, 3)"
 
     def state(self, inputs: Mapping[int, Input]) -> str:
         """Whether the `cell` and `reading` of an `input` are 'recorded', 'blank' or 'refused'."""
@@ -166,12 +152,6 @@ class _Sql(Formulas):
             cases.append((f"input = {number} AND {accepted}", "'recorded'"))
         return self.choose([*cases, (self._one_of("cell", NOT_RECORDED), "'blank'"), *unlisted], "'refused'")
 
-    def danger_signs(self) -> str:
-        return self._listed([(self.surely(sign.test), sign.words) for sign in self.card.signs])
-
-    def unchecked_signs(self) -> str:
-        return self._listed([(question, name) for name, question in self.unchecked(self.card).items()])
-
     def risk_cases(self, position: int) -> list[str]:
         """Return the lines of a CASE that gives one of the risks of each total."""
         if not self.card.risk_table:
@@ -180,10 +160,6 @@ class _Sql(Formulas):
         risks = zip(totals, self.card.risk_of(totals)[:, position].tolist(), strict=True)
         cases = [f"WHEN {self.number(total)} THEN {self.number(risk)}" for total, risk in risks]
         return [" ".join(cases[at : at + 3]) for at in range(0, len(cases), 3)]
-
-    def _bands(self, formula: str, edges: Sequence[float], results: Sequence[str]) -> list[tuple[str, str]]:
-        questions = [*(self.compare(formula, "<", edge) for edge in edges), self.is_known(formula)]
-        return list(zip(questions, results, strict=True))
 
     def _garbled(self, read: LevelInput) -> list[str]:
         """Return questions that catch a listed level which its column's type has respelt as an unlisted one."""
@@ -209,18 +185,6 @@ class _Sql(Formulas):
             rows[-1] += f"{self.text(text)}, "
         rows[-1] = rows[-1].removesuffix(", ") or self.nothing
         return _laid_out(f"{formula} IN (", [row.rstrip() for row in rows], ")")
-
-    def _listed(self, entries: Sequence[tuple[str, str]]) -> str:
-        """The text of each entry whose question is answered yes, joined by "; "."""
-        pieces = [self.choose([(question, self.text(f"; {text}"))], "''") for question, text in entries]
-        if self.server:
-            return f"SUBSTRING({_joined(pieces, '+')}, 3, 4000)"
-        return f"SUBSTR({_joined(pieces, '||')}, 3)"
-
-
-def _joined(terms: Sequence[str], operator: str) -> str:
-    first, *rest = terms
-    return _laid_out("(", [first, *(f"{operator} {term}" for term in rest)], ")") if rest else first
 
 
 def _laid_out(opening: str, parts: Sequence[str], closing: str, gap: str = "") -> str:

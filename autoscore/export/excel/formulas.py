@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from itertools import product
 
 from autoscore.card.cells import NUMBER
-from autoscore.card.logic import OVER_ZERO
 
 # A cell that has been read holds a number, or one of these. A level is its position, from 1; 0 is any other.
 GAP, REFUSED = "gap", "check"
@@ -70,23 +69,6 @@ def number_reading(cell: str, text: str, read: str, *, low: str, high: str, gaps
     checked = f'IF(OR({read}<{low},{read}>{high}),"{REFUSED}",{read})'
     is_gap = f'OR(TRIM({text})="",SUMPRODUCT(--({gaps}=LOWER(TRIM({text}))))>0)'
     return f'IF(ISERROR({cell}),"{REFUSED}",IF(ISNUMBER({read}),{checked},IF({is_gap},"{GAP}","{REFUSED}")))'
-
-
-def ratio(above: str, below: str) -> str:
-    over_zero = f'IF({above}=0,"{REFUSED}",{literal(OVER_ZERO)})'
-    overflow = f"SIGN({above})*SIGN({below})*{literal(OVER_ZERO)}"
-    quotient = f"IF({below}=0,{over_zero},IFERROR({above}/{below},{overflow}))"
-    return f'IF(AND(ISNUMBER({above}),ISNUMBER({below})),{quotient},"{GAP}")'
-
-
-def literal(number: float) -> str:
-    return repr(float(number)).removesuffix(".0").upper()
-
-
-def joined(parts: Iterable[tuple[str, str]]) -> str:
-    """Given conditions and texts, list the texts whose condition holds."""
-    listed = "&".join(f'IF({condition},"; "&{text},"")' for condition, text in parts)
-    return f"MID({listed},3,32000)" if listed else '""'
 
 
 def header_match(header: str, name: str, loose_name: str | None) -> str:

@@ -1,20 +1,22 @@
 """The card as an Excel workbook with live formulas: a sheet for one patient, and one for a pasted list."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from datetime import datetime
 from io import BytesIO
-from typing import Any, NamedTuple
+from typing import Any
 
 import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell
 
 from autoscore.card import wording
+from autoscore.card.display import item_lines
 from autoscore.card.inputs import Input, NumberInput
 from autoscore.card.items import ColumnItem
+from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.wording import WORDS
-from autoscore.export.excel.formulas import REFUSED, literal
-from autoscore.export.excel.workings import Sheet, Workings
+from autoscore.export.excel.formulas import REFUSED
+from autoscore.export.excel.workings import Result, Sheet, Workings
 
 LIST_ROWS = 1000
 
@@ -52,25 +54,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "danger": {"font_color": "white", "bg_color": _RED},
     "problem": {"font_color": _RED, "bold": True, "valign": "vcenter"},
 }
-_CARD_WIDTHS = [32, 48, 10]
 _WIDE_STYLES = ("text", "signs", "hint")
-
-
-class _Answer(NamedTuple):
-    heading: str
-    style: str
-    formula: str
-
-
-class _LookUp(NamedTuple):
-    """A range of totals, and the range of what holds from each of them upwards."""
-
-    totals: str
-    values: str
-
-    def of(self, total: str) -> str:
-        found = f'IF({total}<MIN({self.totals}),"",INDEX({self.values},MATCH({total},{self.totals},1)))'
-        return f'IF(ISNUMBER({total}),{found},"")'
 
 
 def workbook(card: Scorecard, *, list_rows: int = LIST_ROWS) -> bytes:
@@ -81,6 +65,7 @@ def workbook(card: Scorecard, *, list_rows: int = LIST_ROWS) -> bytes:
         builder = _Builder(book, card)
         builder.write_patient()
         builder.write_list(list_rows)
+        builder.write_card()
     return content.getvalue()
 
 
@@ -91,10 +76,8 @@ class _Builder:
         self.patient, self.list, self.rules = (Sheet(book, name) for name in ("Patient", "List", "Card"))
         self.row = 0  # The next free row of the sheet that is being written.
         self.signs = {group.variable: group.signs for group in wording.sign_groups(card)}
-        self._write_signs()
-        self.band_texts, points = self._write_items()
-        self.risks, self.actions = self._write_meanings()
-        self.workings = Workings(book, card, points)
+        self.workings = Workings(book, card)
+        self.results = self.workings.results()
         self.validations = {name: self._validation(wanted) for name, wanted in card.all_inputs.items()}
         for sheet in (self.patient, self.rules):
             sheet.raw.hide_gridlines(2)
@@ -106,87 +89,32 @@ class _Builder:
             sheet.put(row, column, heading, self.styles["heading" if width > 30 else "centred heading"])
             sheet.raw.set_column(column, column, width)
 
-    def _write_signs(self) -> None:
+    def write_card(self) -> None:
+        """Write the card for reading. The formulas do not look here."""
         card, sheet, styles = self.card, self.rules, self.styles
-        if not card.signs:
-            return
-        self._headings(sheet, 0, [WORDS.danger_signs, "", ""], _CARD_WIDTHS)
-        sheet.put_down(1, 1, [sign.words for sign in card.signs], styles["text"])
-        self.row = len(card.signs) + 1
-        for sentence in filter(None, (wording.danger_rule(card), wording.instead_of_risk(card))):
-            sheet.put(self.row, 0, sentence, styles["problem"])
-            self.row += 1
-        self.row += 1
-
-    def _write_items(self) -> tuple[list[str], list[str]]:
-        """Return the range of each item's bands on the card's sheet, and that of their points."""
-        sheet, styles = self.rules, self.styles
-        self._headings(sheet, self.row, [WORDS.item, WORDS.band, WORDS.points], _CARD_WIDTHS)
-        row = self.row + 1
-        texts, points = [], []
-        for item in self.card.items:
-            sheet.put(row, 0, item.heading, styles["name"])
-            for hint in filter(None, (wording.how_scored(item), *wording.ticks(item))):
-                sheet.put(row, 1, hint, styles["hint"])
-                row += 1
-            gap = WORDS.not_recorded.lower() if isinstance(item, ColumnItem) else WORDS.partly_recorded
-            missing = WORDS.no_total if item.missing is None else item.missing
-            texts.append(sheet.put_down(row, 1, [*wording.band_texts(item), gap], styles["text"]))
-            points.append(sheet.put_down(row, 2, [*item.band_points, missing], styles["points"]))
-            row += item.n_bands + 1
-        self.row = row + 1
-        return texts, points
-
-    def _write_meanings(self) -> tuple[list[_LookUp], list[_LookUp]]:
-        """Write the risk table and the actions, and return where each risk and the action are looked up."""
-        card, risks, actions = self.card, [], []
-        if card.risk_table:
-            by_column = zip(*(line.risks for line in card.risk_table), strict=True)
-            columns = dict(zip(card.outcome.risk_headings, by_column, strict=True))
-            risks = self._write_look_up([line.total for line in card.risk_table], columns, "risk")
-        if card.actions:
-            columns = {WORDS.action: tuple(map(wording.action, card.actions))}
-            actions = self._write_look_up([band.lowest for band in card.actions], columns, "text")
-        return risks, actions
-
-    def _write_look_up(
-        self, starts: list[float], columns: dict[str, tuple[Any, ...]], style: str
-    ) -> list[_LookUp]:
-        sheet, styles, row = self.rules, self.styles, self.row
-        for column, heading in enumerate([WORDS.from_total, *columns]):
-            sheet.put(row, column, heading, styles["centred heading"])
-        totals = sheet.put_down(row + 1, 0, starts, styles["points"])
-        self.row += len(starts) + 2
-        return [
-            _LookUp(totals, sheet.put_down(row + 1, column, values, styles[style]))
-            for column, values in enumerate(columns.values(), 1)
-        ]
-
-    def _results(self, at: Callable[[str], str]) -> list[_Answer]:
-        """Return what the card says of the patient whose steps `at` finds."""
-        card, text = self.card, self.workings.text
-        total, signs = at(self.workings.total), at(self.workings.danger_signs)
-
-        def unless_danger(usual: str, instead: str) -> str:
-            return f'IF({signs}="",{usual},{instead})' if card.signs else usual
-
-        results = [_Answer(WORDS.danger_signs, "signs", signs)] if card.signs else []
-        results.append(_Answer(WORDS.total, "answer", total))
-        for heading, risks in zip(card.outcome.risk_headings, self.risks, strict=False):
-            results.append(_Answer(heading, "risk", unless_danger(risks.of(total), text(WORDS.no_risk))))
-        if card.actions or card.signs:
-            usual = self.actions[0].of(total) if card.actions else '""'
-            urgent = text(card.danger_action)
-            if (start := wording.urgent_total(card)) is not None:
-                urgent = f"IF(AND(ISNUMBER({total}),{total}>={literal(start)}),{usual},{urgent})"
-            results.append(_Answer(WORDS.action, "text", unless_danger(usual, urgent)))
-        if card.threshold or card.signs:
-            reached = f"{total}>={literal(card.threshold.total)}" if card.threshold else "FALSE"
-            usual = f'IF(ISNUMBER({total}),IF({reached},{text(WORDS.alerted)},{text(WORDS.not_alerted)}),"")'
-            results.append(_Answer(WORDS.alert, "answer", unless_danger(usual, text(WORDS.alerted))))
+        rows: list[tuple[str, Sequence[str | float]]] = []
         if card.signs:
-            results.append(_Answer(WORDS.unchecked_signs, "hint", at(self.workings.unchecked_signs)))
-        return results
+            rows += [
+                ("heading", [WORDS.danger_signs, "", ""]),
+                *(("text", ["", sign.words]) for sign in card.signs),
+            ]
+            rows += [("problem", [wording.danger_rule(card)]), ("problem", [wording.instead_of_risk(card)])]
+        rows.append(("heading", [WORDS.item, WORDS.band, WORDS.points]))
+        for item in card.items:
+            rows += [
+                ("text", ["" if at else item.heading, *line]) for at, line in enumerate(item_lines(item))
+            ]
+        if card.risk_table:
+            rows += [("note", []), ("heading", [WORDS.from_total, *card.outcome.risk_headings])]
+            rows += [("text", [str(line.total), *map(percent, line.risks)]) for line in card.risk_table]
+        if card.actions:
+            rows += [("note", []), ("heading", [WORDS.from_total, WORDS.action])]
+            rows += [("text", [str(band.lowest), wording.action(band)]) for band in card.actions]
+        for row, (style, cells) in enumerate(rows):
+            for column, cell in enumerate(cells):
+                sheet.put(row, column, cell, styles[style])
+        for column, width in enumerate([32, 48, *[16] * len(card.outcome.risk_headings)]):
+            sheet.raw.set_column(column, column, width)
 
     def _mark_danger(self, sheet: Sheet, first: int, last: int, column: int) -> None:
         """Turn the cells of a column red when they name a sign."""
@@ -217,17 +145,17 @@ class _Builder:
             self._write_banner(4)
         possible = workings.score_patient(self._write_questions())
         row = self.row + 1
-        results = [*self._results(workings.of_patient), _Answer(WORDS.possible_total, "points", possible)]
-        for heading, style, formula in results:
+        *results, _, problem = self.results
+        for heading, style, step in (*results, Result(WORDS.possible_total, "points", possible)):
             sheet.put(row, 0, heading, styles["name"])
             if style in _WIDE_STYLES:
                 sheet.raw.merge_range(row, 1, row, 3, "", styles[style])
-            sheet.calculate(row, 1, formula, styles[style])
+            sheet.calculate(row, 1, workings.of_patient(step), styles[style])
             sheet.raw.set_row(row, 34 if style in _WIDE_STYLES else 22)
             if style == "signs":
                 self._mark_danger(sheet, row, row, 1)
             if heading == WORDS.total:
-                sheet.calculate(row, 2, workings.of_patient(workings.problem), styles["problem"])
+                sheet.calculate(row, 2, workings.of_patient(problem.step), styles["problem"])
             row += 1
         notes = [
             f"{WORDS.leave_blank} {wording.between_bands(card)}",
@@ -239,7 +167,7 @@ class _Builder:
 
     def _write_banner(self, row: int) -> None:
         """Name any danger sign above the form, where it stays in view."""
-        sheet, signs = self.patient, self.workings.of_patient(self.workings.danger_signs)
+        sheet, signs = self.patient, self.workings.of_patient(self.results[0].step)
         sheet.raw.merge_range(row, 0, row, 3, "", self.styles["signs"])
         named = f"{self.workings.text(f'▲ {WORDS.danger_sign}: ')}&{signs}"
         sheet.calculate(row, 0, f'IF({signs}="","",{named})', self.styles["signs"])
@@ -256,11 +184,14 @@ class _Builder:
         sheet.raw.set_selection(self.row, 1, self.row, 1)
         asked_with = wording.asked_with(card)
         cells: dict[str, str] = {}
-        for item, scored, texts in zip(card.items, workings.items, self.band_texts, strict=True):
+        for item, scored in zip(card.items, workings.items, strict=True):
+            gap = WORDS.not_recorded.lower() if isinstance(item, ColumnItem) else WORDS.partly_recorded
+            texts = workings.add_list(
+                f"{item.variable}: bands", [WORDS.not_accepted, *wording.band_texts(item), gap]
+            )
             band = workings.of_patient(scored.band)
-            found = f"IF({band}=0,{workings.text(WORDS.not_accepted)},INDEX({texts},{band}))"
             sheet.calculate(self.row, 2, workings.of_patient(scored.points), styles["points"])
-            sheet.calculate(self.row, 3, f'IF({band}="","",{found})', styles["text"])
+            sheet.calculate(self.row, 3, f'IF({band}="","",INDEX({texts},{band}+1))', styles["text"])
             if isinstance(item, ColumnItem):
                 cells[item.variable] = self._ask(card.all_inputs[item.variable], "name")
                 continue
@@ -275,7 +206,7 @@ class _Builder:
         for wanted in others:
             signs = "; ".join(self.signs.get(wanted.variable, ()))
             hint = WORDS.danger_if.format(signs=signs) if signs else ""
-            refused = f'{workings.of_patient(workings.readings[wanted.variable])}="{REFUSED}"'
+            refused = f'{workings.of_patient(workings.value(wanted.variable))}="{REFUSED}"'
             formula = f"IF({refused},{workings.text(WORDS.not_accepted)},{workings.text(hint)})"
             sheet.calculate(self.row, 3, formula, styles["hint"], hint)
             sheet.raw.write_blank(self.row, 2, None, styles["hint"])
@@ -297,14 +228,10 @@ class _Builder:
 
     def write_list(self, n_rows: int) -> None:
         sheet, styles, workings = self.list, self.styles, self.workings
-        results = self._results(workings.of_listed)
-        start = len(results) + 2
+        results = self.results
+        start = len(results)
         self.book.define_name("pasted", f"={sheet.name}!${xl_col_to_name(start)}:$ZZ")
         fault = workings.score_list("pasted", n_rows)
-        results += [
-            _Answer(WORDS.not_recorded, "note", workings.of_listed(workings.not_recorded)),
-            _Answer(WORDS.problem, "problem", f"{fault}&{workings.of_listed(workings.problem)}"),
-        ]
         headings = [result.heading for result in results]
         fixed = {"text": 31, "signs": 31, "note": 18, "problem": 31, "risk": 14}
         widths = [max(fixed.get(style, 9), min(len(heading) + 2, 30)) for heading, style, _ in results]
@@ -314,7 +241,8 @@ class _Builder:
             sheet.raw.set_column(column, column, min(max(14, len(name) + 2), 40), style)
             sheet.put(0, column, name, styles["pasted heading"])
             sheet.raw.data_validation(1, column, n_rows, column, self.validations[name])
-        for column, (_, style, formula) in enumerate(results):
+        for column, (_, style, step) in enumerate(results):
+            formula = f"{fault}&" * (style == "problem") + workings.of_listed(step)
             for row in range(1, n_rows + 1):
                 sheet.calculate(row, column, formula, None if style in _WIDE_STYLES else styles[style])
         if self.card.signs:

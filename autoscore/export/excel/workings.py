@@ -3,9 +3,8 @@
 As in the library, a row reads the inputs, evaluates the tests, looks up the bands and adds the points.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, assert_never
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from xlsxwriter.utility import xl_col_to_name, xl_range_abs, xl_rowcol_to_cell
 
@@ -13,30 +12,18 @@ from autoscore.card.cells import NOT_RECORDED
 from autoscore.card.errors import InputError
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import Item, LevelItem, NumericItem
-from autoscore.card.logic import (
-    FALSE,
-    TRUE,
-    UNKNOWN,
-    AllOf,
-    Among,
-    AnyOf,
-    Count,
-    Ratio,
-    Recorded,
-    Test,
-    Value,
-    Within,
-)
+from autoscore.card.items import Item
 from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.wording import WORDS
 from autoscore.export.excel import formulas
-from autoscore.export.excel.formulas import GAP, REFUSED, literal
-from autoscore.export.rules import case_folds, folded_spellings
+from autoscore.export.excel.formulas import GAP, REFUSED
+from autoscore.export.rules import OVER_ZERO, Cases, Formulas, case_folds, folded_spellings
 
 LIST_COLUMNS = 300
 LONGEST_FORMULA = 8192
+# A part of a formula that is any longer becomes a step of its own.
+_LONGEST_PART = 150
 # The rows of the workings, from 1: headings, the place of each pasted column, one patient, then the list.
 _PLACES, _SINGLE, _FIRST_LISTED = 2, 3, 4
 # Stands for the row's number in the address of a step. No formula holds a user's text, so none has it.
@@ -74,9 +61,16 @@ class Sheet:
         self.raw.write_formula(row, column, f"={formula}", style, value)
 
 
-@dataclass(frozen=True)
-class ItemSteps:
-    """The steps that score one item. Bands count from 1; "not recorded" follows the last, and 0 is refused."""
+class Result(NamedTuple):
+    """One thing that the card says of a patient, and the name of the style in which it is shown."""
+
+    heading: str
+    style: str
+    step: str
+
+
+class ItemSteps(NamedTuple):
+    """What one item scores. Bands count from 1; "not recorded" follows the last, and 0 is refused."""
 
     band: str
     points: str
@@ -84,19 +78,20 @@ class ItemSteps:
     highest: str
 
 
-class Workings:
+class Workings(Formulas):
     """The formulas that score a patient. Each step has a column, and an address that fits any row."""
 
-    def __init__(self, book: Any, card: Scorecard, points: Sequence[str]) -> None:
-        """`points` gives each item's range on the card's sheet: its bands, and then "not recorded"."""
-        self._card = card
+    nothing = '""'
+
+    def __init__(self, book: Any, card: Scorecard) -> None:
+        super().__init__(card)
         self._sheet, self._lists = Sheet(book, "Workings"), Sheet(book, "Lists")
         for sheet in (self._sheet, self._lists):
             sheet.raw.protect()
             sheet.raw.hide()
         self._n_lists = 0
         self._texts: dict[str, str] = {}
-        self._steps: dict[int, str] = {}
+        self._steps: dict[str, int] = {}
         self._n_columns = 0
         self._gaps = self.add_list("not recorded", [text for text in NOT_RECORDED if text])
         self._shapes = self.add_list("forms of a number", formulas.number_shapes())
@@ -105,26 +100,59 @@ class Workings:
         self._in_use, self._started = self._column("in use"), self._column("has an item")
         self._values = {name: self._column(f"{name}: value") for name in card.all_inputs}
 
-        self.readings = {name: self._read(each) for name, each in card.all_inputs.items()}
-        self.items = [self._score(item, cells) for item, cells in zip(card.items, points, strict=True)]
-        outside = f"{self._truth(card.scope.test)}={FALSE}" if card.scope else "FALSE"
-        self._scored = f"AND({self._started},NOT({outside}))"
+        self._spans = {name: self._read(each) for name, each in self.inputs.items()}
+        self.items = [*map(self._score, card.items)]
+        self._applies = self.possibly(card.scope.test) if card.scope else "TRUE"
+        self._scored = self.all_of(self._started, self._applies)
         added = ",".join(item.points for item in self.items)
         self.total = self._step(
-            "total", f'IF(AND({self._scored},COUNT({added})={len(points)}),SUM({added}),"")'
+            "total", f'IF(AND({self._scored},COUNT({added})={len(card.items)}),SUM({added}),"")'
         )
-        gaps = [
-            (f"{scored.band}={item.n_bands + 1}", self.text(item.variable))
-            for item, scored in zip(card.items, self.items, strict=True)
-        ]
-        self.not_recorded = self._step("not recorded", formulas.joined(gaps))
-        self.danger_signs, self.unchecked_signs = self._check_signs()
-        self.problem = self._step("problem", self._problems(outside))
 
     def add_list(self, heading: str, values: Sequence[str | float]) -> str:
         self._n_lists += 1
         self._lists.put(0, self._n_lists - 1, heading)
         return self._lists.put_down(1, self._n_lists - 1, values)
+
+    def value(self, variable: str) -> str:
+        return self._spans[variable][0]
+
+    def most(self, variable: str) -> str:
+        return self._spans[variable][-1]
+
+    def among(self, variable: str, positions: Collection[int]) -> str:
+        listed = self.add_list(f"{variable}: levels", [at + 1 for at in positions] or [-1])
+        return f"COUNTIF({listed},{self.value(variable)})>0"
+
+    def is_gap(self, formula: str) -> str:
+        return f"ISTEXT({formula})"
+
+    def is_known(self, formula: str) -> str:
+        return f"ISNUMBER({formula})"
+
+    def is_refused(self, variable: str) -> str:
+        return f'{self.value(variable)}="{REFUSED}"'
+
+    def compare(self, formula: str, sign: str, bound: float) -> str:
+        return f"AND(ISNUMBER({formula}),{formula}{sign}{self.number(bound)})"
+
+    def divide(self, top: str, bottom: str) -> str:
+        return f"IFERROR({top}/{bottom},SIGN({top})*SIGN({bottom})*{self.number(OVER_ZERO)})"
+
+    def join(self, operator: str, terms: Sequence[str]) -> str:
+        return self._short(f"{'SUM' if operator == '+' else operator}({','.join(terms)})")
+
+    def choose(self, cases: Cases, otherwise: str) -> str:
+        for question, result in reversed(cases):
+            otherwise = self._short(f"IF({question},{result},{otherwise})")
+        return otherwise
+
+    def listed(self, entries: Cases) -> str:
+        pieces = [self.choose([(question, f'"; "&{self.text(words)}')], '""') for question, words in entries]
+        return f"MID({'&'.join(pieces)},3,32000)"
+
+    def number(self, value: float) -> str:
+        return repr(float(value)).removesuffix(".0").upper()
 
     def text(self, words: str) -> str:
         """Return the address of a cell that holds some words, which so stay out of the formulas."""
@@ -133,6 +161,35 @@ class Workings:
         if words not in self._texts:
             self._texts[words] = self.add_list("text", [words])
         return self._texts[words]
+
+    def results(self) -> list[Result]:
+        """Return what the card says of a patient, danger signs first."""
+        card, total = self.card, self.total
+        signs = self._step("danger signs", self.danger_signs()) if card.signs else '""'
+        danger = f'{signs}<>""'
+        results = [Result(WORDS.danger_signs, "signs", signs)] if card.signs else []
+        results.append(Result(WORDS.total, "answer", total))
+        for at, heading in enumerate(card.outcome.risk_headings if card.risk_table else ()):
+            totals = self.add_list("from a total of", [row.total for row in card.risk_table])
+            risks = self.add_list(heading, [row.risks[at] for row in card.risk_table])
+            found = self.is_known(total), f"INDEX({risks},MATCH({total},{totals},1))"
+            results.append(
+                Result(heading, "risk", self.choose([(danger, self.text(WORDS.no_risk)), found], '""'))
+            )
+        if card.actions or card.signs:
+            results.append(Result(WORDS.action, "text", self.action(total, danger)))
+        if card.threshold or card.signs:
+            alert = self.alert(total, danger, self.text(WORDS.alerted), self.text(WORDS.not_alerted))
+            results.append(Result(WORDS.alert, "answer", alert))
+        if card.signs:
+            results.append(Result(WORDS.unchecked_signs, "hint", self.unchecked_signs(titles=True)))
+        gaps = [
+            (f"{own.band}={item.n_bands + 1}", item.variable)
+            for item, own in zip(card.items, self.items, strict=True)
+        ]
+        results.append(Result(WORDS.not_recorded, "note", self.listed(gaps)))
+        results.append(Result(WORDS.problem, "problem", self._problems()))
+        return [each._replace(step=self._step(each.heading, each.step)) for each in results]
 
     def of_patient(self, step: str) -> str:
         """Return the address of a step for the one patient."""
@@ -144,8 +201,8 @@ class Workings:
         return f"INDEX({self._sheet.name}!${letter}:${letter},ROW()+{_FIRST_LISTED - 2})"
 
     def score_patient(self, cells: Mapping[str, str]) -> str:
-        """Score the patient whose inputs are in `cells`. Return the address of their possible totals."""
-        of_items = {name: cells[name] for item in self._card.items for name in item.inputs}
+        """Score the patient whose inputs are in `cells`. Return the step for their possible totals."""
+        of_items = {name: cells[name] for item in self.card.items for name in item.inputs}
         in_use, started = (f"COUNTA({','.join(each.values())})>0" for each in (cells, of_items))
         self._write_row(_SINGLE, [cells[name] for name in self._values], in_use, started)
         lowest = "+".join(item.lowest for item in self.items)
@@ -156,11 +213,11 @@ class Workings:
         possible = self._column("possible totals")
         formula = f'IF({self._in_use},{span},"")'
         self._sheet.calculate(_SINGLE - 1, self._n_columns - 1, formula.replace(_ROW, str(_SINGLE)))
-        return self.of_patient(possible)
+        return possible
 
     def score_list(self, pasted: str, n_rows: int) -> str:
         """Score the rows under the headers of `pasted`. Return the cell that names any fault in those."""
-        inputs = self._card.all_inputs
+        inputs = self.inputs
         keys = [name_key(name) for name in inputs]
         headers = [f"INDEX({pasted},1,{at + 1})" for at in range(LIST_COLUMNS)]
         places, faults = [], []
@@ -188,7 +245,8 @@ class Workings:
     ) -> None:
         wanted = [f"AND({self._in_use},{place}>0)" for place in places] or [self._in_use] * len(cells)
         own = [in_use, started, *map(formulas.value, cells, wanted)]
-        for column, formula in (*enumerate(own), *self._steps.items()):
+        steps = [(column, f'IF({self._in_use},{formula},"")') for formula, column in self._steps.items()]
+        for column, formula in (*enumerate(own), *steps):
             stored = False if column < 2 else ""
             self._sheet.calculate(row - 1, column, formula.replace(_ROW, str(row)), value=stored)
 
@@ -199,8 +257,13 @@ class Workings:
 
     def _step(self, heading: str, formula: str) -> str:
         """Give a formula a column, blank in the rows that are not in use, and return its address."""
-        self._steps[self._n_columns] = f'IF({self._in_use},{formula},"")'
-        return self._column(heading)
+        if formula not in self._steps:
+            self._steps[formula] = self._n_columns
+            self._column(heading)
+        return f"{xl_col_to_name(self._steps[formula])}{_ROW}"
+
+    def _short(self, formula: str) -> str:
+        return formula if len(formula) <= _LONGEST_PART else self._step("part", formula)
 
     def _add_calculated(self, heading: str, formulae: Sequence[str], values: Sequence[int]) -> str:
         """The stored `values` must be right: LibreOffice does not recalculate a file when it opens."""
@@ -212,17 +275,19 @@ class Workings:
     def _say(self, condition: str, sentence: str) -> str:
         return f'IF({condition},{self.text(sentence + " ")},"")'
 
-    def _read(self, wanted: Input) -> str:
+    def _read(self, wanted: Input) -> list[str]:
         name, cell = wanted.variable, self._values[wanted.variable]
         text = self._step(f"{name}: text", formulas.spaced(cell))
         if isinstance(wanted, NumberInput):
             number = self._step(f"{name}: number", formulas.number(cell, text, self._shapes))
-            low, high = map(literal, wanted.limits)
-            return self._step(
-                name, formulas.number_reading(cell, text, number, low=low, high=high, gaps=self._gaps)
-            )
-        key = self._step(f"{name}: level", formulas.level_key(cell, text, case_folds(self._card)))
-        return self._step(name, formulas.level_reading(cell, key, **self._list_levels(wanted)))
+            low, high = map(self.number, wanted.limits)
+            return [
+                self._step(
+                    name, formulas.number_reading(cell, text, number, low=low, high=high, gaps=self._gaps)
+                )
+            ]
+        key = self._step(f"{name}: level", formulas.level_key(cell, text, case_folds(self.card)))
+        return [self._step(name, formulas.level_reading(cell, key, **self._list_levels(wanted)))]
 
     def _list_levels(self, wanted: LevelInput) -> dict[str, str]:
         places = {text: position + 1 for text, position in folded_spellings(wanted).items() if text}
@@ -236,123 +301,39 @@ class Workings:
             "meanings": self.add_list("read as", meanings),
         }
 
-    def _truth(self, test: Test) -> str:
-        """Return the step that says whether a test is false, unknown or true."""
-        match test:
-            case AllOf(tests) | AnyOf(tests):
-                formula = (
-                    f"{'MIN' if isinstance(test, AllOf) else 'MAX'}({','.join(map(self._truth, tests))})"
-                )
-            case Recorded(variable, recorded):
-                present, absent = (TRUE, FALSE) if recorded else (FALSE, TRUE)
-                formula = f"IF(ISNUMBER({self.readings[variable]}),{present},{absent})"
-            case Among(variable, positions):
-                listed = self.add_list(f"{variable}: levels", [at + 1 for at in positions] or [-1])
-                formula = _known(self.readings[variable], f"COUNTIF({listed},{self.readings[variable]})>0")
-            case Within(Count(tests), low, high):
-                fewest, most = self._counts(tests)
-                impossible = f"NOT({_between(most, low, fewest, high)})"
-                formula = f"IF({_between(fewest, low, most, high)},{TRUE},IF({impossible},{FALSE},{UNKNOWN}))"
-            case Within(quantity, low, high):
-                assert not isinstance(quantity, Count)
-                number = self._number(quantity)
-                formula = _known(number, _between(number, low, number, high))
-            case _:
-                assert_never(test)
-        return self._step("test", formula)
-
-    def _number(self, quantity: Value | Ratio) -> str:
-        if isinstance(quantity, Value):
-            return self.readings[quantity.variable]
-        above, below = self.readings[quantity.numerator], self.readings[quantity.denominator]
-        return self._step("ratio", formulas.ratio(above, below))
-
-    def _counts(self, tests: Iterable[Test]) -> list[str]:
-        """Return the steps that count the tests which are true, and those which may be."""
-        truths = [self._truth(test) for test in tests]
-        return [
-            self._step("count", "+".join(f"IF({truth}>={least},1,0)" for truth in truths))
-            for least in (TRUE, UNKNOWN)
-        ]
-
-    def _score(self, item: Item, points: str) -> ItemSteps:
-        gap = item.n_bands + 1
-        refused = ",".join(f'{self.readings[name]}="{REFUSED}"' for name in item.inputs)
-        if_gap = f"INDEX({points},{gap})"
+    def _score(self, item: Item) -> ItemSteps:
+        name, gap = item.variable, item.n_bands + 1
+        found = self._step(f"{name}: look-up", self.look_up(item, [*map(str, range(1, gap))], str(gap)))
+        refused = self.any_of(self.is_gap(found), *map(self.is_refused, item.inputs))
+        band = self._step(f"{name}: band", f"IF({refused},0,{found})")
+        if_gap = self.text(WORDS.no_total) if item.missing is None else self.number(item.missing)
+        lowest, highest = self.number(item.min_points), self.number(item.max_points)
         if isinstance(item, CountItem | HighestItem):
-            least, most = self._possible_bands(item)
-            lowest, highest = f"INDEX({points},{least})", f"INDEX({points},{most})"
-            found = f"IF({lowest}={highest},{least},{gap})"
-            if item.missing is not None:
-                if_gap = f"MAX({lowest},MIN({highest},{if_gap}))"
-        else:
-            lowest, highest = literal(item.min_points), literal(item.max_points)
-            number = self._number(item.quantity if isinstance(item, RatioItem) else Value(item.variable))
-            found = f'IF(ISNUMBER({number}),{self._band(item, number)},IF({number}="{GAP}",{gap},0))'
-        band = self._step(f"{item.variable}: band", f"IF(OR({refused}),0,{found})")
-        given = f'IF({band}=0,"{REFUSED}",IF({band}={gap},{if_gap},INDEX({points},{band})))'
-        given = self._step(f"{item.variable}: points", given)
-        return ItemSteps(band, given, *(f"IF({band}={gap},{end},{given})" for end in (lowest, highest)))
-
-    def _band(self, item: NumericItem | LevelItem | RatioItem, number: str) -> str:
-        if isinstance(item, LevelItem):
-            listed = [band for band, group in enumerate(item.groups, 1) for _ in group]
-            return f"INDEX({self.add_list(f'{item.variable}: band', [item.n_bands, *listed])},{number}+1)"
-        edges = self.add_list(f"{item.variable}: from", [-1e307, *item.edges])
-        return f"SUMPRODUCT(--({edges}<={number}))"
-
-    def _possible_bands(self, item: CountItem | HighestItem) -> list[str]:
-        """Return the steps that hold an item's band if its unknown tests are all false, and all true."""
-        if isinstance(item, CountItem):
-            edges = self.add_list(f"{item.variable}: from", [0, *item.edges])
-            return [self._step("band", f"SUMPRODUCT(--({edges}<={n}))") for n in self._counts(item.tests)]
-        truths = [self._truth(test) for test in item.tests]
-        by_points = sorted(range(len(truths)), key=lambda at: -item.band_points[at])
-        bands = self.add_list(f"{item.variable}: by points", [*(at + 1 for at in by_points), item.n_bands])
-        steps = []
-        for least in (TRUE, UNKNOWN):
-            ranks = (
-                f"IF({truths[at]}>={least},{rank},{item.n_bands})" for rank, at in enumerate(by_points, 1)
-            )
-            steps.append(self._step("band", f"INDEX({bands},MIN({','.join(ranks)}))"))
-        return steps
-
-    def _check_signs(self) -> tuple[str, str]:
-        """Return the steps that name the signs which are present, and the inputs that the unknown ones lack."""
-        signs = [(sign, self._truth(sign.test)) for sign in self._card.signs]
-        present = [(f"{truth}={TRUE}", self.text(sign.words)) for sign, truth in signs]
-        lacking = []
-        for name, wanted in self._card.all_inputs.items():
-            if unknown := ",".join(f"{truth}={UNKNOWN}" for sign, truth in signs if name in sign.variables):
-                lacking.append((f"AND(ISTEXT({self.readings[name]}),OR({unknown}))", self.text(wanted.title)))
-        return self._step("danger signs", formulas.joined(present)), self._step(
-            "unchecked", formulas.joined(lacking)
+            lowest, highest = self.points_range(item)
+            if_gap = if_gap if item.missing is None else f"MAX({lowest},MIN({highest},{if_gap}))"
+        by_band = f"INDEX({self.add_list(f'{name}: points', item.band_points)},{band})"
+        points = self._step(
+            f"{name}: points", f'IF({band}=0,"{REFUSED}",IF({band}={gap},{if_gap},{by_band}))'
+        )
+        return ItemSteps(
+            band, points, *(self.choose([(f"{band}={gap}", end)], points) for end in (lowest, highest))
         )
 
-    def _problems(self, outside: str) -> str:
-        card = self._card
-        said = [self._say(outside, WORDS.only_for.format(who=card.scope.words))] if card.scope else []
-        for name, wanted in card.all_inputs.items():
-            said.append(
-                self._say(f'{self.readings[name]}="{REFUSED}"', WORDS.check.format(name=wanted.heading))
-            )
+    def _problems(self) -> str:
+        card = self.card
+        said = (
+            [self._say(f"NOT({self._applies})", WORDS.only_for.format(who=card.scope.words))]
+            if card.scope
+            else []
+        )
+        for name, wanted in self.inputs.items():
+            said.append(self._say(self.is_refused(name), WORDS.check.format(name=wanted.heading)))
         for item, scored in zip(card.items, self.items, strict=True):
             if isinstance(item, RatioItem):
-                both_zero = ",".join(f"{self.readings[name]}=0" for name in item.ratio)
-                said.append(self._say(f"AND({both_zero})", WORDS.undefined.format(name=item.title)))
+                both_zero = self.all_of(*(f"{self.value(name)}=0" for name in item.ratio))
+                said.append(self._say(both_zero, WORDS.undefined.format(name=item.title)))
             if item.missing is None:
                 said.append(
                     self._say(f"{scored.band}={item.n_bands + 1}", WORDS.needs.format(name=item.heading))
                 )
         return "&".join(said)
-
-
-def _known(reading: str, condition: str) -> str:
-    return f"IF(ISNUMBER({reading}),IF({condition},{TRUE},{FALSE}),{UNKNOWN})"
-
-
-def _between(first: str, low: float | None, second: str, high: float | None) -> str:
-    """Test that `first` reaches `low`, and that `second` is under `high`."""
-    ends = [f"{first}>={literal(low)}" if low is not None else "TRUE"]
-    ends += [f"{second}<{literal(high)}"] if high is not None else []
-    return f"AND({','.join(ends)})"
