@@ -142,7 +142,7 @@ class Words:
     possible_total: str = "Possible total, once gaps are filled"
     partly_recorded: str = "not fully recorded"
     not_accepted: str = "not an accepted value"
-    plain_number: str = "Enter a plain number."
+    spans: str = "{name} needs an exact value: the limit spans a cut-off."
     check: str = "Check {name}."
     needs: str = "Needs {name}."
     no_column: str = "Needs one column named {name}."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -39,7 +40,7 @@ def edge_cases(card: Scorecard) -> pd.DataFrame:
     cases = {
         f"{name}: {case}": usual | {name: cell}
         for name, tried in cells.items()
-        for case, cell in tried.items()
+        for case, cell in (*tried.items(), *_other_writings(card, card.all_inputs[name]))
     }
     for rule in (*card.items, *card.signs, card.scope):
         if rule and not isinstance(rule, ColumnItem):
@@ -55,6 +56,21 @@ def edge_cases(card: Scorecard) -> pd.DataFrame:
 def _cells_to_try(card: Scorecard, read: Input) -> Iterator[tuple[str, Any]]:
     yield from _levels(read) if isinstance(read, LevelInput) else _measurements(read, _marks(card, read))
     yield "not recorded", None
+
+
+def _other_writings(card: Scorecard, read: Input) -> Iterator[tuple[str, str]]:
+    """Yield marks for unknown, limits inside one band and across several, and levels with decomposed accents."""
+    yield from ((f"marked {mark}", mark) for mark in ("?", "Unknown", *read.unknown) if inert(mark) == mark)
+    if isinstance(read, NumberInput):
+        for mark in map(number_text, _marks(card, read)):
+            yield from (
+                (f"the limit {limit}", limit)
+                for limit in (f"<{mark}", f">{mark}", f"{mark}+")
+                if inert(limit) == limit
+            )
+    else:
+        decomposed = {level: normalize("NFD", level) for _, level in _levels(read)}
+        yield from ((f"{level}, decomposed", text) for level, text in decomposed.items() if text != level)
 
 
 def _marks(card: Scorecard, read: NumberInput) -> list[float]:

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from autoscore.card import wording
-from autoscore.card.cells import AMBIGUOUS_NUMBER, NOT_RECORDED, NUMBER
+from autoscore.card.cells import AMBIGUOUS_NUMBER, NUMBER, NUMBER_WORDS
 from autoscore.card.errors import listing
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput
@@ -17,7 +17,12 @@ from autoscore.card.scorecard import Scorecard
 
 # What `str.strip` removes. Other languages trim other characters.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-READING = {"not_recorded": NOT_RECORDED, "number": NUMBER, "ambiguous": AMBIGUOUS_NUMBER, "spaces": SPACES}
+READING = {
+    "words": list(NUMBER_WORDS.items()),
+    "number": NUMBER,
+    "ambiguous": AMBIGUOUS_NUMBER,
+    "spaces": SPACES,
+}
 
 _SIGMA, _FINAL_SIGMA = "\u03c3", "\u03c2"
 # Above every cut-off that a card can hold, and short enough for a language without exponents.
@@ -51,14 +56,26 @@ def card_rules(card: Scorecard) -> Rules:
 
 
 def _input_rules(read: Input) -> Rules:
-    rules = {"variable": read.variable, "optional": read.optional}
+    rules = {"variable": read.variable, "optional": read.optional, "gaps": sorted(gaps_of(read))}
     if isinstance(read, NumberInput):
-        return rules | {"limits": read.limits, "accepted": read.accepted_text}
-    spellings: list[list[str]] = [[] for _ in read.levels]
+        marks = [*map(tuple, read.marks)]
+        return rules | {
+            "limits": read.limits,
+            "accepted": read.accepted_text,
+            "codes": read.unknown_codes,
+            "marks": marks,
+        }
+    spellings: list[list[str]] = [[] for _ in range(len(read.levels) + 1)]
     for spelling, position in read.spellings.items():
-        if position < len(read.levels):
-            spellings[position].append(spelling)
-    return rules | {"spellings": spellings, "other": read.other, "accepted": listing(read.levels)}
+        spellings[position].append(spelling)
+    return rules | {"spellings": spellings[:-1], "other": read.other, "accepted": listing(read.levels)}
+
+
+def gaps_of(read: Input) -> frozenset[str]:
+    """Return the texts that an input takes for "not recorded"."""
+    if isinstance(read, NumberInput):
+        return frozenset(read.gaps)
+    return frozenset(text for text, position in read.spellings.items() if position == len(read.levels))
 
 
 def _item_rules(item: Item, names: Sequence[str]) -> Rules:
@@ -173,7 +190,8 @@ class Formulas(ABC):
             return self.look_up(item, [*map(self.number, item.band_points)], missing)
         lowest, highest = self.points_range(item)
         cases = [
-            (self.all_of(limit, f"{lowest} < {highest}"), self.nothing) for limit in self._limit(*item.inputs)
+            (self.all_of(limit, f"{lowest} < {highest}"), self.nothing)
+            for limit in self.any_limit(*item.inputs)
         ]
         if item.missing <= item.min_points:
             return self.choose(cases, lowest) if cases else lowest
@@ -182,14 +200,15 @@ class Formulas(ABC):
 
     def look_up(self, item: Item, results: Sequence[str], if_gap: str) -> str:
         """The result that goes with an item's band; `nothing` for 0/0, or a limit that spans a cut-off."""
+        refusals = [(limit, self.nothing) for limit in self.any_limit(*item.inputs)]
         if isinstance(item, CountItem | HighestItem):
             settled = " = ".join(self.points_range(item)), self._reached(item, results, surely=True)
-            return self.choose(
-                [settled, *((limit, self.nothing) for limit in self._limit(*item.inputs))], if_gap
-            )
+            return self.choose([settled, *refusals], if_gap)
         gap = self.any_of(*(self.is_gap(self.value(name)) for name in item.inputs))
         if isinstance(item, RatioItem):
-            return self.choose([(gap, if_gap)], self.banded(self._ratio(item.quantity), item.edges, results))
+            return self.choose(
+                [*refusals, (gap, if_gap)], self.banded(self._ratio(item.quantity), item.edges, results)
+            )
         return self.choose(
             [(gap, if_gap), *zip(self._in_each_band(item), results, strict=False)], self.nothing
         )
@@ -207,9 +226,9 @@ class Formulas(ABC):
         entries, signs = [], self.card.signs
         for name, read in self.inputs.items():
             tests = [sign.test for sign in signs if name in sign.variables]
-            question = self.any_of(self.is_gap(self.value(name)), *self._limit(name))
+            question = self.any_of(self.is_gap(self.value(name)), *self.any_limit(name))
             # The usual sign tests one value, and is unknown whenever that is a gap.
-            if tests and (self._limit(name) or not any(_tests_only(test, name) for test in tests)):
+            if tests and (self.any_limit(name) or not any(_tests_only(test, name) for test in tests)):
                 question = self.all_of(question, self.any_of(*map(self._unknown, tests)))
             if tests:
                 entries.append((question, read.title if titles else name))
@@ -263,7 +282,7 @@ class Formulas(ABC):
     def _unknown(self, test: Test) -> str:
         return self.choose([(self.surely(test), "0"), (self.possibly(test), "1")], "0") + " = 1"
 
-    def _limit(self, *names: str) -> list[str]:
+    def any_limit(self, *names: str) -> list[str]:
         """Whether any of some inputs is a limit: one question, or none if they never are."""
         spans = [self._span(Value(name)) for name in names]
         questions = [f"{least} < {most}" for least, most in spans if least != most]
@@ -281,7 +300,7 @@ class Formulas(ABC):
     def _ratio(self, ratio: Ratio) -> str:
         top, bottom = self.value(ratio.numerator), self.value(ratio.denominator)
         cases = [
-            *((limit, self.nothing) for limit in self._limit(ratio.numerator, ratio.denominator)),
+            *((limit, self.nothing) for limit in self.any_limit(ratio.numerator, ratio.denominator)),
             (self.all_of(self.is_known(top), self.compare(bottom, "<>", 0)), self.divide(top, bottom)),
             (self.all_of(self.is_known(bottom), self.compare(top, "<>", 0)), self.number(OVER_ZERO)),
         ]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, get_args
 
 from autoscore.card import wording
-from autoscore.card.cells import NOT_RECORDED, read_number
+from autoscore.card.cells import LIMIT_MARKS, NUMBER_WORDS, read_number
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.inputs import Input, LevelInput, NumberInput
 from autoscore.card.items import Item
@@ -18,6 +18,7 @@ from autoscore.export.rules import (
     alert_names,
     case_folds,
     folded_spellings,
+    gaps_of,
     opening_comment,
     result_names,
 )
@@ -51,7 +52,9 @@ def sql(card: Scorecard, *, dialect: Dialect | None = None) -> str:
         card=card,
         heading=opening_comment(card),
         write=write,
-        spaces=SPACES,
+        spaces=write.text(SPACES),
+        marks=LIMIT_MARKS,
+        number_words=NUMBER_WORDS,
         folds=[folds[at : at + _FOLDS_PER_STEP] for at in range(0, len(folds), _FOLDS_PER_STEP)],
         item_inputs=write.numbered(of_items),
         total_inputs=write.numbered(of_items.union(card.scope.variables if card.scope else ())),
@@ -106,6 +109,22 @@ class _Sql(Formulas):
         words = re.findall("[a-z][a-z0-9]*", variable.lower())
         return f"{'_'.join(words)[:30] or 'input'}_{self._numbers[variable]}"
 
+    def most(self, variable: str) -> str:
+        return self.value(variable) + "_most" * isinstance(self.inputs[variable], NumberInput)
+
+    def is_limit(self, side: str) -> str:
+        """Whether a cell's `mark` makes it a limit on one side, "<" or ">"."""
+        return self._one_of(
+            "mark", [mark for mark, meant in (LIMIT_MARKS | {"+": ">"}).items() if side in meant]
+        )
+
+    def bounds(self, read: Input) -> str:
+        """An input's accepted range, and what to add to a number that follows < or >."""
+        if isinstance(read, LevelInput):
+            return "0, 0, 0, 0"
+        shifts = {mark.prefix: mark.shift for mark in read.marks}
+        return ", ".join(map(self.number, (*read.limits, shifts["<"], shifts[">"])))
+
     def among(self, variable: str, positions: Collection[int]) -> str:
         read = self.inputs[variable]
         assert isinstance(read, LevelInput)
@@ -134,23 +153,28 @@ class _Sql(Formulas):
         return f"SUBSTR({self.join('||', pieces)}, 3)"
 
     def state(self, inputs: Mapping[int, Input]) -> str:
-        """Whether the `cell` and `reading` of an `input` are 'recorded', 'blank' or 'refused'."""
-        cases, unlisted = [], []
+        """Whether an `input` is 'recorded', 'blank' or 'refused', given the steps that have read its cell."""
+        alike: dict[frozenset[str], list[str]] = {}
+        cases = []
         for number, read in inputs.items():
-            if isinstance(read, NumberInput):
-                accepted = "reading BETWEEN {} AND {}".format(*map(self.number, read.limits))
-            else:
-                listed = [
-                    spelling for spelling, at in folded_spellings(read).items() if at < len(read.levels)
-                ]
-                accepted = self._one_of("cell", listed)
+            alike.setdefault(gaps_of(read), []).append(str(number))
+            own = []
+            if isinstance(read, LevelInput):
+                own.append(
+                    (self._one_of("cell", folded_spellings(read).keys() - gaps_of(read)), "'recorded'")
+                )
                 if read.other:
-                    unlisted += [
-                        (f"input = {number} AND {each}", "'refused'") for each in self._garbled(read)
-                    ]
-                    unlisted.append((f"input = {number}", "'recorded'"))
-            cases.append((f"input = {number} AND {accepted}", "'recorded'"))
-        return self.choose([*cases, (self._one_of("cell", NOT_RECORDED), "'blank'"), *unlisted], "'refused'")
+                    own += [*((each, "'refused'") for each in self._garbled(read)), ("1 = 1", "'recorded'")]
+            else:
+                if codes := ", ".join(map(self.number, read.unknown_codes)):
+                    own.append((f"mark = '' AND reading IN ({codes})", "'blank'"))
+                own.append(("lowest <= highest", "'recorded'"))
+            cases += [(f"input = {number} AND {question}", state) for question, state in own]
+        gaps = [
+            (f"input IN ({', '.join(each)}) AND {self._one_of('cell', texts)}", "'blank'")
+            for texts, each in alike.items()
+        ]
+        return self.choose([*gaps, *cases], "'refused'")
 
     def risk_cases(self, position: int) -> list[str]:
         """Return the lines of a CASE that gives one of the risks of each total."""

@@ -7,6 +7,7 @@ function engine(card) {
   const isNumber = new RegExp(`^(?:${reading.number})$`);
   const isAmbiguous = new RegExp(`^(?:${reading.ambiguous})$`);
   const variables = card.inputs.map((input) => input.variable);
+  const exact = (span) => (span && span[0] === span[1] ? span[0] : null);
 
   function numberText(value) {
     const [, sign, first, rest = "", exponent] = /^(-?)(\d)(?:\.(\d+))?e(.+)$/.exec(String(value)) ?? [];
@@ -17,29 +18,39 @@ function engine(card) {
 
   function cellText(value) {
     if (value === null || Number.isNaN(value)) return "";
-    if (typeof value === "boolean") return value ? "yes" : "no";
     return typeof value === "number" ? numberText(value) : String(value).replace(outerSpaces, "");
   }
 
-  /** Return a cell's `value`: a number, a level's position (-1 if unlisted) or null. A refusal has a `reason`. */
+  function numberOf(text) {
+    const bare = text.replace(outerSpaces, "");
+    return isNumber.test(bare) && !isAmbiguous.test(bare) ? Number(bare.replace(",", ".")) : Infinity;
+  }
+
+  /** Return a cell's `span`: the least and most of a number, or of a level's position (-1 if unlisted).
+   * A gap or a refusal has none. `reason` says why it is refused, or for a limit why it might be. */
   function read(input, cell) {
-    const refuse = (reason) => ({ value: null, reason });
+    const refuse = (reason) => ({ span: null, reason });
     if (cell !== null && !["string", "number", "boolean", "bigint"].includes(typeof cell)) {
       return refuse("not text, a number, a boolean or null");
     }
     const text = cellText(cell);
     const [key, shown] = [text.toLowerCase(), text.slice(0, 60)];
-    const level = input.spellings?.findIndex((spellings) => spellings.includes(key));
-    if (level >= 0) return { value: level };
-    if (reading.not_recorded.includes(key)) return { value: null };
-    if (input.other) return { value: -1 };
-    if (input.spellings) return refuse(`'${shown}', which is not one of ${input.accepted}`);
-    const number = isNumber.test(key) && !isAmbiguous.test(key) ? Number(key.replace(",", ".")) : Infinity;
-    if (Math.abs(number) > 1e300) return refuse(`'${shown}', which is not a plain number`);
-    if (number < input.limits[0] || number > input.limits[1]) {
-      return refuse(`${shown}, outside the accepted range (${input.accepted})`);
+    if (input.gaps.includes(key)) return { span: null };
+    if (input.spellings) {
+      const levelOf = (spelling) => input.spellings.findIndex((each) => each.includes(spelling));
+      const level = levelOf(key) < 0 ? levelOf(key.normalize()) : levelOf(key);
+      return level >= 0 || input.other ? { span: [level, level] } : refuse(`'${shown}', which is not one of ${input.accepted}`);
     }
-    return { value: number };
+    const mark = input.marks.find(([prefix, suffix]) => key.startsWith(prefix) && key.endsWith(suffix));
+    const [prefix, suffix, below, shift] = mark ?? ["", "", false, 0];
+    const written = numberOf(key.slice(prefix.length, key.length - suffix.length));
+    if (!mark && input.codes.includes(written)) return { span: null };
+    const number = new Map(reading.words).get(key) ?? written + shift;
+    if (Math.abs(number) > 1e300) return refuse(`'${shown}', which is not a plain number`);
+    const [low, high] = input.limits;
+    const span = [below ? low : Math.max(number, low), mark && !below ? high : Math.min(number, high)];
+    if (span[0] > span[1]) return refuse(`${shown}, outside the accepted range (${input.accepted})`);
+    return span[0] < span[1] ? { span, reason: `'${shown}', a limit that spans a cut-off` } : { span };
   }
 
   /** Return each input's cell, found by its exact name or else by one that differs in case or spaces. */
@@ -58,66 +69,67 @@ function engine(card) {
     });
   }
 
-  /** A ratio over zero is above every cut-off. A gap, or 0 over 0, gives null. */
-  function ratioOf(names, values) {
-    const [top, bottom] = names.map((name) => values.get(name));
-    if (top === null || bottom === null) return null;
-    if (bottom === 0) return top === 0 ? null : 1e300;
-    return Math.min(top / bottom, 1e300);
+  /** Return the span of the input, ratio or count that a test or an item reads; null if it is unknown. */
+  function spanOf({ variable, ratio, count }, spans) {
+    if (count) return countOf(count, spans);
+    if (!ratio) return spans.get(variable);
+    const [top, bottom] = ratio.map((name) => exact(spans.get(name)));
+    if (top === null || bottom === null || (top === 0 && bottom === 0)) return null;
+    const value = bottom === 0 ? 1e300 : Math.min(top / bottom, 1e300); // Over zero is above every cut-off.
+    return [value, value];
   }
 
   /** Return how many tests are surely true, and how many may be. */
-  function countOf(tests, values) {
-    const truths = tests.map((test) => truthOf(test, values));
+  function countOf(tests, spans) {
+    const truths = tests.map((test) => truthOf(test, spans));
     return [truths.filter((truth) => truth).length, truths.filter((truth) => truth !== false).length];
   }
 
   /** Return true, false, or null if a gap leaves it unknown. */
-  function truthOf(test, values) {
-    if (test.all) return truthOf({ count: test.all, at_least: test.all.length }, values);
-    if (test.any) return truthOf({ count: test.any, at_least: 1 }, values);
-    const value = test.ratio ? ratioOf(test.ratio, values) : values.get(test.variable);
-    if ("recorded" in test) return (value !== null) === test.recorded;
-    if (value === null) return null;
-    if (test.among) return test.among.includes(value);
+  function truthOf(test, spans) {
+    if (test.all) return truthOf({ count: test.all, at_least: test.all.length }, spans);
+    if (test.any) return truthOf({ count: test.any, at_least: 1 }, spans);
+    const span = spanOf(test, spans);
+    if ("recorded" in test) return (span !== null) === test.recorded;
+    if (span === null) return null;
+    const [least, most] = span;
+    if (test.among) return test.among.includes(least);
     const { at_least: low = -Infinity, below: high = Infinity } = test;
-    const [least, most] = test.count ? countOf(test.count, values) : [value, value];
     if (least >= low && most < high) return true;
     return most < low || least >= high ? false : null;
   }
 
   /** Return the bands with the fewest and the most points that the gaps allow; none if there is no value. */
-  function bandsOf(item, values) {
+  function bandsOf(item, spans) {
     const last = item.points.length - 1;
-    const bandOf = (number) => item.edges.filter((edge) => number >= edge).length;
-    if (item.kind === "count") return countOf(item.tests, values).map(bandOf);
     if (item.kind === "highest") {
-      const truths = item.tests.map((test) => truthOf(test, values));
+      const truths = item.tests.map((test) => truthOf(test, spans));
       const best = (counts) => {
         const bands = [...truths.keys()].filter((band) => counts(truths[band]));
         return bands.sort((a, b) => item.points[b] - item.points[a])[0] ?? last;
       };
       return [best((truth) => truth), best((truth) => truth !== false)];
     }
-    const value = item.kind === "ratio" ? ratioOf(item.ratio, values) : values.get(item.variable);
-    if (value === null) return [];
-    const band = item.kind === "levels" ? (item.level_bands[value] ?? last) : bandOf(value);
-    return [band, band];
+    const bandOf = (end) => (item.edges ? item.edges.filter((edge) => end >= edge).length : (item.level_bands[end] ?? last));
+    return (spanOf({ ...item, count: item.tests }, spans) ?? []).map(bandOf);
   }
 
   /** Return an item's `band` and `points`, its `lowest` and `highest` points, and the `reasons` for having none. */
-  function lookUp(item, readings, values) {
-    const reasons = item.inputs
-      .filter((at) => readings[at].reason)
-      .map((at) => `${variables[at]} is ${readings[at].reason}`);
-    if (item.ratio?.every((name) => values.get(name) === 0)) reasons.push(item.undefined);
+  function lookUp(item, readings, spans) {
+    const bands = bandsOf(item, spans);
+    const [first, last] = item.tests ? bands.map((band) => item.points[band]) : bands;
+    const settled = bands.length > 0 && first === last;
+    // A limit will do only where it settles the item.
+    const doubted = item.inputs.filter((at) => readings[at].reason);
+    const refused = !settled || doubted.some((at) => !readings[at].span);
+    const reasons = refused ? doubted.map((at) => `${variables[at]} is ${readings[at].reason}`) : [];
+    if (item.ratio?.every((name) => exact(spans.get(name)) === 0)) reasons.push(item.undefined);
     if (reasons.length) return { band: null, points: null, lowest: null, highest: null, refused: true, reasons };
-    const bands = bandsOf(item, values);
     const anyPoints = item.missing === null ? item.points : [...item.points, item.missing];
     const possible = bands.length ? bands.map((band) => item.points[band]) : anyPoints;
     const [lowest, highest] = [Math.min(...possible), Math.max(...possible)];
     const found = { lowest, highest, refused: false, reasons };
-    if (bands.length && lowest === highest) return { band: bands[0], points: lowest, ...found };
+    if (settled) return { band: bands[0], points: lowest, ...found };
     if (item.missing === null) reasons.push(`${item.variable} is not recorded`);
     const points = item.missing === null ? null : Math.min(Math.max(item.missing, lowest), highest);
     return { band: null, points, ...found };
@@ -149,13 +161,13 @@ function engine(card) {
   /** Return the `result`, and the steps to it: `readings` of inputs, `items`, `signs` and whether the card `applies`. */
   function assess(patient) {
     const readings = cellsOf(patient).map((cell, at) => read(card.inputs[at], cell));
-    const values = new Map(readings.map(({ value }, at) => [variables[at], value]));
+    const spans = new Map(readings.map(({ span }, at) => [variables[at], span]));
     const items = card.items.map((item) => ({
-      ...lookUp(item, readings, values),
-      truths: item.tests?.map((test) => truthOf(test, values)),
+      ...lookUp(item, readings, spans),
+      truths: item.tests?.map((test) => truthOf(test, spans)),
     }));
-    const signs = card.danger_signs.map((sign) => truthOf(sign.test, values));
-    const applies = card.applies_to ? truthOf(card.applies_to.test, values) : true;
+    const signs = card.danger_signs.map((sign) => truthOf(sign.test, spans));
+    const applies = card.applies_to ? truthOf(card.applies_to.test, spans) : true;
 
     const refused = [...new Set(items.flatMap((item) => item.reasons))];
     if (applies === false) refused.unshift(card.applies_to.reason);
@@ -172,7 +184,7 @@ function engine(card) {
       action: actionOf(total, danger),
       alert: alertOf(total, danger),
       danger_signs: card.danger_signs.filter((_, at) => signs[at]).map((sign) => sign.words),
-      unchecked_signs: variables.filter((name) => values.get(name) === null && unsettled.includes(name)),
+      unchecked_signs: variables.filter((name) => exact(spans.get(name)) === null && unsettled.includes(name)),
       points: Object.fromEntries(names.map((name, at) => [name, items[at].points])),
       not_recorded: names.filter((_, at) => items[at].band === null && !items[at].refused),
       lowest_total: sum("lowest"),

@@ -18,7 +18,7 @@ _SPACES = ("CHAR(9)", "CHAR(10)", "CHAR(13)", *(f'"{space}"' for space in "\xa0\
 
 def value(cell: str, wanted: str) -> str:
     """Copy a cell, with text for a blank, #N/A or a boolean."""
-    copied = f'IF(ISLOGICAL({cell}),IF({cell},"yes","no"),IF(ISBLANK({cell}),"",{cell}))'
+    copied = f'IF(ISLOGICAL({cell}),IF({cell},"true","false"),IF(ISBLANK({cell}),"",{cell}))'
     return f'IF({wanted},IF(ISNA({cell}),"",{copied}),"")'
 
 
@@ -37,12 +37,6 @@ def level_key(cell: str, text: str, folds: Iterable[tuple[str, str]]) -> str:
     return f'IF(ISNUMBER({cell}),SUBSTITUTE({cell}&"",",","."),IF(TRIM({text})="","",LOWER({trimmed})))'
 
 
-def level_reading(cell: str, key: str, *, spellings: str, lengths: str, places: str, meanings: str) -> str:
-    """`meanings` starts with that of an unlisted level. Lengths count, as `=` may take "ß" for "ss"."""
-    found = f"SUMPRODUCT(MAX(({spellings}={key})*({lengths}=LEN({key}))*{places}))"
-    return f'IF(ISERROR({cell}),"{REFUSED}",IF({key}="","{GAP}",INDEX({meanings},{found}+1)))'
-
-
 def number_shapes() -> list[str]:
     """Return each form of a plain number, between bars and with a space for each run of digits."""
     parts = (("", "+", "-"), ("", "0"), ("", ".", ","), ("", "0"), ("", "e0", "e+0", "e-0"))
@@ -50,9 +44,8 @@ def number_shapes() -> list[str]:
     return sorted({f"|{re.sub('0+', ' ', number)}|" for number in numbers})
 
 
-def number(cell: str, text: str, shapes: str) -> str:
+def number(cell: str, key: str, shapes: str) -> str:
     """Read a number, typed or held as text. VALUE would also take dates, percentages and thousands."""
-    key = f"LOWER(TRIM({text}))"
     blanked = _replaced(key, [('" "', '"x"'), *((_quoted(digit), '" "') for digit in "0123456789")])
     plain = f'SUMPRODUCT(--({shapes}=TRIM("|"&{blanked}&"|")))>0'
     digits = _replaced(key, [('"+"', '""'), ('"-"', '""')])
@@ -61,14 +54,7 @@ def number(cell: str, text: str, shapes: str) -> str:
         f'LEFT({digits},1)<>"0")'
     )
     parsed = f'IFERROR(_xlfn.NUMBERVALUE(SUBSTITUTE({key},",","."),".",","),"")'
-    return f'IF(ISNUMBER({cell}),{cell},IF({text}="","",IF(AND({plain},NOT({ambiguous})),{parsed},"")))'
-
-
-def number_reading(cell: str, text: str, read: str, *, low: str, high: str, gaps: str) -> str:
-    """Keep a number that is in range, and tell a gap from a cell that is refused."""
-    checked = f'IF(OR({read}<{low},{read}>{high}),"{REFUSED}",{read})'
-    is_gap = f'OR(TRIM({text})="",SUMPRODUCT(--({gaps}=LOWER(TRIM({text}))))>0)'
-    return f'IF(ISERROR({cell}),"{REFUSED}",IF(ISNUMBER({read}),{checked},IF({is_gap},"{GAP}","{REFUSED}")))'
+    return f'IF(ISNUMBER({cell}),{cell},IF({key}="","",IF(AND({plain},NOT({ambiguous})),{parsed},"")))'
 
 
 def header_match(header: str, name: str, loose_name: str | None) -> str:

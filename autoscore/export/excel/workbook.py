@@ -15,7 +15,6 @@ from autoscore.card.items import ColumnItem
 from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.wording import WORDS
-from autoscore.export.excel.formulas import REFUSED
 from autoscore.export.excel.workings import Result, Sheet, Workings
 
 LIST_ROWS = 1000
@@ -78,7 +77,6 @@ class _Builder:
         self.signs = {group.variable: group.signs for group in wording.sign_groups(card)}
         self.workings = Workings(book, card)
         self.results = self.workings.results()
-        self.validations = {name: self._validation(wanted) for name, wanted in card.all_inputs.items()}
         for sheet in (self.patient, self.rules):
             sheet.raw.hide_gridlines(2)
             sheet.raw.fit_to_pages(1, 0)
@@ -122,19 +120,18 @@ class _Builder:
         rule = {"type": "formula", "criteria": named, "format": self.styles["danger"]}
         sheet.raw.conditional_format(first, column, last, column, rule)
 
-    def _validation(self, wanted: Input) -> dict[str, Any]:
+    def _validate(self, sheet: Sheet, first: int, last: int, column: int, wanted: Input) -> None:
         if isinstance(wanted, NumberInput):
-            low, high = wanted.limits
-            return {
-                "validate": "decimal",
-                "criteria": "between",
-                "minimum": low,
-                "maximum": high,
-                "error_message": f"{WORDS.plain_number} {wording.accepted(wanted)}"[:255],
-            }
-        choices = [text for _, text in wording.choices([wanted])]
-        listed = self.workings.add_list(f"{wanted.variable}: choices", choices)
-        return {"validate": "list", "source": f"={listed}", "show_error": not wanted.other}
+            # Text may be a limit, such as <0.01. The formulas judge it.
+            cell, (low, high) = xl_rowcol_to_cell(first, column), map(self.workings.number, wanted.limits)
+            codes = "".join(f",{cell}={self.workings.number(code)}" for code in wanted.unknown_codes)
+            allowed = f"=OR(ISTEXT({cell}),AND({cell}>={low},{cell}<={high}){codes})"
+            rule = {"validate": "custom", "value": allowed, "error_message": wording.accepted(wanted)[:255]}
+        else:
+            listed = self.workings.add_list("choices", [text for _, text in wording.choices([wanted])])
+            rule = {"validate": "list", "source": f"={listed}"}
+        lenient = not isinstance(wanted, NumberInput) and wanted.other
+        sheet.raw.data_validation(first, column, last, column, rule | {"show_error": not lenient})
 
     def write_patient(self) -> None:
         card, sheet, styles, workings = self.card, self.patient, self.styles, self.workings
@@ -206,7 +203,7 @@ class _Builder:
         for wanted in others:
             signs = "; ".join(self.signs.get(wanted.variable, ()))
             hint = WORDS.danger_if.format(signs=signs) if signs else ""
-            refused = f'{workings.of_patient(workings.value(wanted.variable))}="{REFUSED}"'
+            refused = workings.of_patient(workings.is_refused(wanted.variable))
             formula = f"IF({refused},{workings.text(WORDS.not_accepted)},{workings.text(hint)})"
             sheet.calculate(self.row, 3, formula, styles["hint"], hint)
             sheet.raw.write_blank(self.row, 2, None, styles["hint"])
@@ -221,7 +218,7 @@ class _Builder:
     def _ask(self, wanted: Input, style: str) -> str:
         sheet, row = self.patient, self.row
         sheet.raw.write_blank(row, 1, None, self.styles[_kind(wanted)])
-        sheet.raw.data_validation(row, 1, row, 1, self.validations[wanted.variable])
+        self._validate(sheet, row, row, 1, wanted)
         optional = wanted.optional and style == "part"
         self._name(f"{wanted.heading}, {WORDS.optional}" if optional else wanted.heading, style)
         return f"{sheet.name}!$B${row + 1}"
@@ -240,7 +237,7 @@ class _Builder:
             style = styles[f"pasted {_kind(wanted)}"]
             sheet.raw.set_column(column, column, min(max(14, len(name) + 2), 40), style)
             sheet.put(0, column, name, styles["pasted heading"])
-            sheet.raw.data_validation(1, column, n_rows, column, self.validations[name])
+            self._validate(sheet, 1, n_rows, column, wanted)
         for column, (_, style, step) in enumerate(results):
             formula = f"{fault}&" * (style == "problem") + workings.of_listed(step)
             for row in range(1, n_rows + 1):

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from xlsxwriter.utility import xl_col_to_name, xl_range_abs, xl_rowcol_to_cell
 
-from autoscore.card.cells import NOT_RECORDED
+from autoscore.card.cells import NUMBER_WORDS
 from autoscore.card.errors import InputError
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
-from autoscore.card.inputs import Input, LevelInput, NumberInput
+from autoscore.card.inputs import Input, NumberInput
 from autoscore.card.items import Item
 from autoscore.card.names import name_key
 from autoscore.card.scorecard import Scorecard
@@ -90,11 +90,9 @@ class Workings(Formulas):
             sheet.raw.protect()
             sheet.raw.hide()
         self._n_lists = 0
-        self._texts: dict[str, str] = {}
+        self._ranges: dict[tuple[str | float, ...], str] = {}
         self._steps: dict[str, int] = {}
         self._n_columns = 0
-        self._gaps = self.add_list("not recorded", [text for text in NOT_RECORDED if text])
-        self._shapes = self.add_list("forms of a number", formulas.number_shapes())
 
         # These come first, as only their formulas differ between the one patient and the list.
         self._in_use, self._started = self._column("in use"), self._column("has an item")
@@ -110,6 +108,12 @@ class Workings(Formulas):
         )
 
     def add_list(self, heading: str, values: Sequence[str | float]) -> str:
+        """Return the range that holds some values, which are written once."""
+        if tuple(values) not in self._ranges:
+            self._ranges[tuple(values)] = self._new_list(heading, values)
+        return self._ranges[tuple(values)]
+
+    def _new_list(self, heading: str, values: Sequence[str | float]) -> str:
         self._n_lists += 1
         self._lists.put(0, self._n_lists - 1, heading)
         return self._lists.put_down(1, self._n_lists - 1, values)
@@ -156,11 +160,7 @@ class Workings(Formulas):
 
     def text(self, words: str) -> str:
         """Return the address of a cell that holds some words, which so stay out of the formulas."""
-        if not words:
-            return '""'
-        if words not in self._texts:
-            self._texts[words] = self.add_list("text", [words])
-        return self._texts[words]
+        return self.add_list("text", [words]) if words else '""'
 
     def results(self) -> list[Result]:
         """Return what the card says of a patient, danger signs first."""
@@ -267,39 +267,72 @@ class Workings(Formulas):
 
     def _add_calculated(self, heading: str, formulae: Sequence[str], values: Sequence[int]) -> str:
         """The stored `values` must be right: LibreOffice does not recalculate a file when it opens."""
-        cells = self.add_list(heading, values)
+        cells = self._new_list(heading, values)
         for row, (formula, value) in enumerate(zip(formulae, values, strict=True), 1):
             self._lists.calculate(row, self._n_lists - 1, formula, value=value)
         return cells
 
     def _say(self, condition: str, sentence: str) -> str:
-        return f'IF({condition},{self.text(sentence + " ")},"")'
+        return self.choose([(condition, self.text(f"{sentence} "))], '""')
 
     def _read(self, wanted: Input) -> list[str]:
+        """Return the step that holds a level's position, or those for the least and the most of a number."""
         name, cell = wanted.variable, self._values[wanted.variable]
         text = self._step(f"{name}: text", formulas.spaced(cell))
         if isinstance(wanted, NumberInput):
-            number = self._step(f"{name}: number", formulas.number(cell, text, self._shapes))
-            low, high = map(self.number, wanted.limits)
-            return [
-                self._step(
-                    name, formulas.number_reading(cell, text, number, low=low, high=high, gaps=self._gaps)
-                )
-            ]
+            return self._read_number(wanted, cell, f"LOWER(TRIM({text}))")
         key = self._step(f"{name}: level", formulas.level_key(cell, text, case_folds(self.card)))
-        return [self._step(name, formulas.level_reading(cell, key, **self._list_levels(wanted)))]
-
-    def _list_levels(self, wanted: LevelInput) -> dict[str, str]:
         places = {text: position + 1 for text, position in folded_spellings(wanted).items() if text}
-        spellings = self.add_list(f"{wanted.variable}: spelling", list(places))
-        lengths = [f"LEN(INDEX({spellings},{at + 1}))" for at in range(len(places))]
-        meanings = [0 if wanted.other else REFUSED, *range(1, len(wanted.levels) + 1), GAP]
-        return {
-            "spellings": spellings,
-            "lengths": self._add_calculated("length", lengths, [len(text) for text in places]),
-            "places": self.add_list("place", list(places.values())),
-            "meanings": self.add_list("read as", meanings),
-        }
+        spellings = self.add_list(f"{name}: spelling", list(places))
+        # Lengths count, as `=` may take "ß" for "ss".
+        formulae = [f"LEN(INDEX({spellings},{at + 1}))" for at in range(len(places))]
+        lengths = self._add_calculated("length", formulae, [len(text) for text in places])
+        found = f"({spellings}={key})*({lengths}=LEN({key}))*{self.add_list('place', list(places.values()))}"
+        meanings = self.add_list(
+            "read as", [0 if wanted.other else REFUSED, *range(1, len(wanted.levels) + 1), GAP]
+        )
+        cases = [(f"ISERROR({cell})", f'"{REFUSED}"'), (f'{key}=""', f'"{GAP}"')]
+        return [self._step(name, self.choose(cases, f"INDEX({meanings},SUMPRODUCT(MAX({found}))+1)"))]
+
+    def _read_number(self, wanted: NumberInput, cell: str, key: str) -> list[str]:
+        name, marks = wanted.variable, wanted.marks
+        fits = [
+            f'LEFT({key},{len(m.prefix)})="{m.prefix}"' if m.prefix else f'RIGHT({key},1)="{m.suffix}"'
+            for m in marks
+        ]
+        mark = self._step(
+            f"{name}: mark of a limit",
+            "".join(f"IF({fit},{at}," for at, fit in enumerate(fits, 2)) + "1" + ")" * len(fits),
+        )
+
+        def of_mark(heading: str, values: Sequence[float]) -> str:
+            return f"INDEX({self.add_list(heading, [0, *values])},{mark})"
+
+        before, after = (
+            of_mark("before", [len(m.prefix) for m in marks]),
+            of_mark("after", [len(m.suffix) for m in marks]),
+        )
+        bare = self._step(f"{name}: bare", f"TRIM(MID({key},{before}+1,LEN({key})-{before}-{after}))")
+        is_word = f"({self.add_list('word', list(NUMBER_WORDS))}={key})"
+        word = f"SUMPRODUCT({is_word}*{self.add_list('its number', list(NUMBER_WORDS.values()))})"
+        written = formulas.number(cell, bare, self.add_list("forms of a number", formulas.number_shapes()))
+        number = self._step(f"{name}: number", f"IF(SUMPRODUCT(--{is_word})>0,{word},{written})")
+        bound = f"{number}+{of_mark('shift', [m.shift for m in marks])}"
+        low, high = map(self.number, wanted.limits)
+        least = f"IF({of_mark('below', [int(m.below) for m in marks])}=1,{low},MAX({bound},{low}))"
+        most = f"IF({of_mark('above', [int(not m.below) for m in marks])}=1,{high},MIN({bound},{high}))"
+        gaps = [f"SUMPRODUCT(--({self.add_list('not recorded', [*filter(None, wanted.gaps)])}={key}))>0"]
+        gaps += [
+            f'AND(ISTEXT({cell}),{key}="")',
+            *(f"AND({mark}=1,{number}={self.number(code)})" for code in wanted.unknown_codes),
+        ]
+        cases = [
+            (f"ISERROR({cell})", f'"{REFUSED}"'),
+            (self.any_of(*gaps), f'"{GAP}"'),
+            (self.is_gap(number), f'"{REFUSED}"'),
+        ]
+        read = self._step(name, self.choose(cases, f'IF({least}>{most},"{REFUSED}",{least})'))
+        return [read, self._step(f"{name}: most", f"IF(ISNUMBER({read}),{most},{read})")]
 
     def _score(self, item: Item) -> ItemSteps:
         name, gap = item.variable, item.n_bands + 1
@@ -332,6 +365,8 @@ class Workings(Formulas):
             if isinstance(item, RatioItem):
                 both_zero = self.all_of(*(f"{self.value(name)}=0" for name in item.ratio))
                 said.append(self._say(both_zero, WORDS.undefined.format(name=item.title)))
+            for limit in self.any_limit(*item.inputs):
+                said.append(self._say(f"AND({scored.band}=0,{limit})", WORDS.spans.format(name=item.title)))
             if item.missing is None:
                 said.append(
                     self._say(f"{scored.band}={item.n_bands + 1}", WORDS.needs.format(name=item.heading))
