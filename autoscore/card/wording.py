@@ -66,6 +66,7 @@ class Words:
     measurement: str = "Measurement"
     danger_sign: str = "Danger sign"
     danger_signs: str = "Danger signs"
+    adults_only: str = "adults only"
     danger_if: str = "Danger sign if {signs}"
     any_sign: str = "Any one sign is an alert, whatever the total"
     no_risk_table: str = "The risk table then does not apply."
@@ -121,6 +122,9 @@ class Words:
     one_point: str = "{points} pt"
     many_points: str = "{points} pts"
     enter_values: str = "Enter the patient’s values."
+    unanswered: str = "Choose…"
+    still_needed: str = "Still needed: {names}. The total {range}."
+    provisional: str = "Provisional total"
     all_recorded: str = "Every item is recorded."
     value_is: str = "{name} is {reason}."
     no_total_check: str = "No total: check {names}."
@@ -163,6 +167,7 @@ class SignGroup(NamedTuple):
     variable: str
     title: str
     unit: str
+    heading: str
     signs: list[str]
 
 
@@ -278,18 +283,44 @@ def ticks(item: Item) -> list[str]:
 
 def sign_groups(card: Scorecard) -> list[SignGroup]:
     """Gather the danger signs by what is measured, so that both ends of a measurement stand together."""
-    inputs = card.all_inputs
-    groups: dict[str | int, SignGroup] = {}
-    parts = [part for sign in card.danger_signs for part in ((sign,) if sign.label else sign.any or (sign,))]
-    for position, sign in enumerate(parts):
-        own, words = _under_its_name(sign, inputs)
-        if own is None:
-            groups[position] = SignGroup("", "", "", [words])
-        else:
-            groups.setdefault(own.variable, SignGroup(own.variable, own.title, own.unit, [])).signs.append(
-                words
-            )
+    inputs, marked_once = card.all_inputs, _adult_age(card)
+    groups: dict[str, SignGroup] = {}
+    for whole in card.danger_signs:
+        sign, adult = _without_adult_age(whole, inputs)
+        for part in (sign,) if sign.label else sign.any or (sign,):
+            own, words = _under_its_name(part, inputs)
+            names = (own.variable, own.title, own.unit, own.heading) if own else ("", "", "", "")
+            words += f" ({adult})" if adult and not marked_once else ""
+            groups.setdefault(names[0] or words, SignGroup(*names, [])).signs.append(words)
     return list(groups.values())
+
+
+def signs_heading(card: Scorecard, heading: str) -> str:
+    """Mark a heading over the danger signs, if they are all for adults only."""
+    age = _adult_age(card)
+    return f"{heading}: {WORDS.adults_only} ({age})" if age else heading
+
+
+def sign_hints(card: Scorecard) -> dict[str, str]:
+    """Say for each input, beside which a form prints it, what would be a danger sign."""
+    hint = WORDS.danger_if + (f" ({WORDS.adults_only})" if _adult_age(card) else "")
+    return {each.variable: hint.format(signs="; ".join(each.signs)) for each in sign_groups(card)}
+
+
+def _adult_age(card: Scorecard) -> str:
+    """Return the words of the adult age that every danger sign asks for; "" if there is none."""
+    ages = {_without_adult_age(sign, card.all_inputs)[1] for sign in card.danger_signs}
+    return ages.pop() if len(ages) == 1 else ""
+
+
+def _without_adult_age(sign: Condition, inputs: Inputs) -> tuple[Condition, str]:
+    """Split "a sign, and age 16 or more" into the sign and the words of the age."""
+    if len(sign.all) == 2 and not sign.label:
+        for own, age in (sign.all, sign.all[::-1]):
+            is_age = age.variable and "age" in (inputs[age.variable].measurement, age.variable.lower())
+            if is_age and age in (Condition(variable=age.variable, at_least=years) for years in (16, 18)):
+                return own, age.words(inputs)
+    return sign, ""
 
 
 def _under_its_name(sign: Condition, inputs: Inputs) -> tuple[Input | None, str]:

@@ -40,10 +40,15 @@ class _Question:
             return []
         assumed = {each.assumed and each.level_text(each.assumed) for each in levelled}
         level = assumed.pop() if len(assumed) == 1 else None
-        return [
-            ("", WORDS.taken_as.format(level=level) if level else WORDS.not_recorded),
-            *wording.choices(levelled),
-        ]
+        choices = wording.choices(levelled)
+        if level or self.optional:
+            return [("", WORDS.taken_as.format(level=level) if level else WORDS.not_recorded), *choices]
+        # To the engine a space is a gap. To the form it is an answer.
+        return [("", WORDS.unanswered), *choices, (" ", WORDS.not_recorded)]
+
+    @property
+    def optional(self) -> bool:
+        return all(each.optional for each in self.inputs)
 
     @property
     def keypad(self) -> str:
@@ -62,10 +67,12 @@ class _Section:
     optional_heading: str
 
 
-def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "", warning: str = "") -> str:
+def calculator(
+    cards: Scorecard | Sequence[StageCards], *, title: str = "", warning: str = ""
+) -> str:  # BRIDGE
     """Return the page for one card, or for stages of cards that follow one patient through a visit.
 
-    Each input is asked for once, at the first stage that needs it. A `warning` heads each result.
+    Each input is asked for once, at the first stage that needs it.
     """
     stages = [StageCards("", [cards])] if isinstance(cards, Scorecard) else cards
     every = [card for stage in stages for card in stage.cards]
@@ -77,11 +84,10 @@ def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "", warn
         "calculator/page.html.j2",
         title=title or (only.title if only else WORDS.calculator),
         sections=[_section(stage, questions) for stage in stages],
-        warning=warning,
         only=only,
         questions=questions,
         asked_with=wording.asked_with(only) if only else {},
-        hints={group.variable: group.signs for group in wording.sign_groups(only)} if only else {},
+        hints=wording.sign_hints(only) if only else {},
         lines=risk_lines(only, most=40) if only else [],
         data={"cards": [_card_data(card, questions) for card in every], "words": asdict(WORDS)},
         wording=wording,
@@ -114,29 +120,15 @@ def _section(stage: StageCards, questions: dict[str, _Question]) -> _Section:
 
 
 def _card_data(card: Scorecard, questions: dict[str, _Question]) -> dict[str, Any]:
-    names = list(card.all_inputs)
+    """Return what the page needs beside the rules: each thing's words, and where each input is asked for."""
     return {
         "rules": card_rules(card),
-        "inputs": [
-            {"variable": name, "title": wanted.title, "question": questions[name].number}
-            for name, wanted in card.all_inputs.items()
-        ],
-        "items": [
-            {
-                "title": item.title,
-                "inputs": list(map(names.index, item.inputs)),
-                "needed": item.missing is None,
-            }
-            for item in card.items
-        ],
-        "signs": [
-            {"words": sign.words, "inputs": list(map(names.index, sign.variables))} for sign in card.signs
-        ],
+        "questions": [questions[name].number for name in card.all_inputs],
+        "input_titles": [each.title for each in card.all_inputs.values()],
+        "item_titles": [item.title for item in card.items],
         "risks": [[row.total, *map(percent, row.risks)] for row in card.risk_table],
         "actions": [[band.lowest, band.name, band.action] for band in card.actions],
-        "danger_action": card.danger_action,
         "urgent_total": wording.urgent_total(card),
-        "threshold": card.threshold.total if card.threshold else None,
         "scope": card.scope.words if card.scope else "",
         "totals": [card.min_total, card.max_total],
     }

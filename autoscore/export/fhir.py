@@ -42,7 +42,9 @@ def questionnaire(card: Scorecard) -> str:
         "title": wording.one_line(card.title) or "Score",
         "status": "draft",
         "subjectType": ["Patient"],
-        "description": wording.markdown_text(" ".join([*about, wording.alert(card), WORDS.caution])),
+        "description": wording.markdown_text(
+            wording.sentences(card.origin.warning, *about, wording.alert(card), WORDS.caution)
+        ),
         "item": [*questions, *_results(card, write)],
     }
     return json.dumps(resource, indent=2, ensure_ascii=False) + "\n"

@@ -37,11 +37,14 @@ _NO_GLYPH = re.compile(
 
 
 def paper_card(
-    cards: Scorecard | Sequence[Scorecard], *, paper: Paper = "a4", layout: Layout = "card", warning: str = ""
+    cards: Scorecard | Sequence[Scorecard],
+    *,
+    paper: Paper = "a4",
+    layout: Layout = "card",
+    warning: str = "",  # BRIDGE
 ) -> bytes:
     """Return a PDF with one page for each card: to score once, or as a `chart` of repeated observations.
 
-    A `warning` heads each page.
     A card that cannot be printed legibly, or that has a character which no font has, is an InputError.
     """
     if paper not in _PAPERS or layout not in ("card", "chart"):
@@ -51,7 +54,6 @@ def paper_card(
         "paper": _PAPERS[paper],
         "layout": layout,
         "words": asdict(WORDS),
-        "warning": wording.one_line(warning),
         "cards": _printable([_page(card, layout) for card in cards]),
     }
     for system_fonts in (False, True):
@@ -135,6 +137,7 @@ def _page(card: Scorecard, layout: Layout) -> dict[str, Any]:
     if card.signs:
         height -= 3
     return {
+        "warning": card.origin.warning,
         "title": card.title,
         "facts": wording.facts(card),
         "danger": _danger(card) if card.signs else None,
@@ -153,6 +156,7 @@ def _page(card: Scorecard, layout: Layout) -> dict[str, Any]:
 def _danger(card: Scorecard) -> dict[str, Any]:
     return {
         "groups": [group._asdict() for group in wording.sign_groups(card)],
+        "heading": wording.signs_heading(card, WORDS.check_signs),
         "rule": wording.danger_rule(card),
         "instead": wording.instead_of_risk(card),
     }

@@ -346,6 +346,7 @@ def _tests_only(test: Test, variable: str) -> bool:
 def opening_comment(card: Scorecard) -> list[str]:
     """Return the lines of the comment that opens a file of code."""
     lines = ["Made with autoscore. Export it again; do not edit it.", "", f"Card: {card.title}"]
+    lines += [card.origin.warning] if card.origin.warning else []
     lines += [f"{name}: {text}" for name, text in wording.facts(card)]
     lines += [wording.provenance(card), wording.WORDS.caution, ""]
     for name, read in card.all_inputs.items():

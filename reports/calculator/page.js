@@ -6,71 +6,97 @@ const cards = listed.map((card, at) => ({ ...card, ...engine(card.rules), panel:
 
 const rowFor = (rows, total) => (total === null ? undefined : rows.filter(([from]) => from <= total).pop());
 const say = (key, blanks) => words[key].replace(/\{(\w+)\}/g, (_, name) => blanks[name]);
-const titles = (things) => things.map(({ title }) => title).join(", ");
+const controlOf = (card, input) => byId(`input-${card.questions[input]}`);
+const some = (titles, wanted) => titles.filter((_, at) => wanted(at)).join(", ");
+const rangeWords = (lowest, highest) => say(lowest === highest ? "still" : "could_be", { lowest, highest });
 
 /** Change text only when it differs, so that a screen reader does not repeat itself. */
 function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
-function stateOf(card, { result, readings, items, applies }, started) {
-  if (applies === false) return say("only_for", { who: card.scope });
-  if (!started) return words.enter_values;
-  const refused = card.items.filter((_, at) => items[at].refused);
-  if (refused.length) {
-    const wrong = card.inputs.filter((_, at) => readings[at].reason && refused.some(({ inputs }) => inputs.includes(at)));
-    return wrong.length ? say("no_total_check", { names: titles(wrong) }) : say("undefined", { name: refused[0].title });
-  }
-  const gaps = card.items.filter((_, at) => items[at].band === null);
-  if (!gaps.length) return words.all_recorded;
-  const { lowest_total: lowest, highest_total: highest } = result;
-  const range = say(lowest === highest ? "still" : "could_be", { lowest, highest });
-  if (result.total !== null) return say(gaps.length === 1 ? "one_gap" : "many_gaps", { count: gaps.length, range });
-  return say("no_total_without", { names: titles(gaps.filter(({ needed }) => needed)), range });
+/** Add to an assessment the items that are `pending`, and the `range` of totals that answering them allows. */
+function assessed(card) {
+  const { inputs, items } = card.rules;
+  const found = card.assess(Object.fromEntries(inputs.map(({ variable }, at) => [variable, controlOf(card, at).value])));
+  const unanswered = (input) => !inputs[input].optional && controlOf(card, input).value === "";
+  const pending = found.items.map(({ band, refused }, at) => band === null && !refused && items[at].inputs.some(unanswered));
+  // With no item's value there is no total: it would look like a patient at low risk.
+  const entered = (input) => Boolean(found.readings[input].span || found.readings[input].reason);
+  const started = items.some((item) => item.inputs.some(entered));
+  const total = started ? found.result.total : null;
+  const end = (key) => found.items.reduce((sum, item, at) => sum + (pending[at] ? item[key] : item.points), 0);
+  const range = total === null ? [null, null] : [end("lowest"), end("highest")];
+  return { ...found, card, pending, entered, started, total, range };
 }
 
-/** A danger sign comes first. No risk stands beside it, and no action but an urgent one. */
-function showMeaning(card, signs, total) {
+function stateOf({ card, result, readings, items, applies, started, pending }) {
+  if (applies === false) return say("only_for", { who: card.scope });
+  if (!started) return words.enter_values;
+  const refused = card.rules.items.filter((_, at) => items[at].refused);
+  if (refused.length) {
+    const names = some(card.input_titles, (at) => readings[at].reason && refused.some(({ inputs }) => inputs.includes(at)));
+    return names ? say("no_total_check", { names }) : say("undefined", { name: some(card.item_titles, (at) => items[at].refused) });
+  }
+  const [count, range] = [result.not_recorded.length, rangeWords(result.lowest_total, result.highest_total)];
+  if (result.total === null) return say("no_total_without", { names: some(card.item_titles, (at) => items[at].points === null), range });
+  if (pending.includes(true)) return "";
+  return count ? say(count === 1 ? "one_gap" : "many_gaps", { count, range }) : words.all_recorded;
+}
+
+/** Beside a danger sign or on an unfinished form, only an urgent action stands. */
+function actionOf({ card, range: [lowest, highest], pending }, danger) {
+  const own = rowFor(card.actions, lowest);
+  const urgent = lowest !== null && card.urgent_total !== null && lowest >= card.urgent_total;
+  if (danger) return urgent ? own : [lowest, card.rules.danger_action];
+  const topmost = card.actions.length > 1 && own === card.actions.at(-1);
+  return !pending.includes(true) || topmost || (urgent && own === rowFor(card.actions, highest)) ? own : undefined;
+}
+
+/** Return one of the risks, as a range unless the total is known. */
+function riskOf({ card, range: [lowest, highest] }, column) {
+  if (lowest === null) return "–";
+  const [first] = rowFor(card.risks, lowest);
+  const rows = card.rules.risk_table.filter(([from]) => first <= from && from <= highest).sort((a, b) => a[column] - b[column]);
+  const ends = [rows[0], rows.at(-1)].map(([from]) => rowFor(card.risks, from)[column]);
+  return [...new Set(ends)].join(` ${words.to} `);
+}
+
+function showResult(found, signs) {
+  const { card, result, total, range, pending, started } = found;
   const part = (selector) => card.panel.querySelector(selector);
-  const danger = signs.length > 0;
-  const urgent = total !== null && card.urgent_total !== null && total >= card.urgent_total;
-  const action = danger && !urgent ? [total, card.danger_action] : rowFor(card.actions, total);
-  const risks = rowFor(card.risks, total);
-  card.panel.classList.toggle("endangered", danger);
+  const [danger, unfinished] = [signs.length > 0, total !== null && pending.includes(true)];
   part(".danger").hidden = !danger;
   write(part(".found"), signs.join("; "));
+  const names = some(card.item_titles, (at) => pending[at]);
+  write(part(".needed"), unfinished ? say("still_needed", { names, range: rangeWords(...range) }) : "");
+  write(part(".total-name"), unfinished ? words.provisional : words.total);
   write(part(".total"), String(total ?? "–"));
-  card.panel.querySelectorAll(".risk").forEach((cell, at) => write(cell, danger ? words.no_risk : (risks?.[at + 1] ?? "–")));
-  part(".alert").hidden = total === null || card.threshold === null || total < card.threshold;
+  card.panel.querySelectorAll(".risk").forEach((cell, at) => write(cell, danger ? words.no_risk : riskOf(found, at + 1)));
+  part(".alert").hidden = total === null || card.rules.threshold === null || range[0] < card.rules.threshold;
+  const action = actionOf(found, danger);
   part(".action").hidden = !action;
   write(part(".action b"), action?.[1] ?? "");
   write(part(".action span"), action?.[2] ? `: ${action[2]}` : "");
-}
-
-function showResult(card, found, signs) {
-  const part = (selector) => card.panel.querySelector(selector);
-  const { result } = found;
-  const entered = card.inputs.map(({ question }) => byId(`input-${question}`).value.trim() !== "");
-  // With no item entered there is no total: it would look like a patient at low risk.
-  const started = card.items.some(({ inputs }) => inputs.some((at) => entered[at]));
-  const total = started ? result.total : null;
-  showMeaning(card, signs, total);
-  write(part(".state"), stateOf(card, found, started));
-  const unchecked = entered.includes(true) ? card.inputs.filter(({ variable }) => result.unchecked_signs.includes(variable)) : [];
-  write(part(".unchecked"), unchecked.length ? `${words.unchecked_signs}: ${titles(unchecked)}.` : "");
+  write(part(".state"), stateOf(found));
+  const unchecked = some(card.input_titles, (at) => result.unchecked_signs.includes(card.rules.inputs[at].variable));
+  const begun = card.questions.some((_, at) => found.entered(at));
+  write(part(".unchecked"), begun && unchecked ? `${words.unchecked_signs}: ${unchecked}.` : "");
   const [least, most] = card.totals;
   const share = (points) => (started && points !== null ? `${(100 * (points - least)) / (most - least || 1)}%` : "0");
   part(".possible").style.width = share(result.highest_total);
-  part(".reached").style.width = share(total);
-  card.panel.classList.toggle("refused", result.lowest_total === null);
-  card.panel.classList.toggle("partial", started && result.not_recorded.length > 0);
+  part(".reached").style.width = share(range[0]);
+  const partial = started && result.not_recorded.length > 0;
+  const looks = { endangered: danger, unfinished, partial, refused: result.lowest_total === null };
+  for (const [name, on] of Object.entries(looks)) card.panel.classList.toggle(name, on);
 }
 
-function showItem(card, at, { band, points, refused, truths }, applies) {
-  if (applies === false) points = null;
+function showItem({ card, items, applies, pending }, at) {
+  const { band, refused, truths } = items[at];
+  const points = applies === false || (pending[at] && !truths?.includes(true)) ? null : items[at].points;
   const row = card.panel.querySelectorAll(".item-points")[at];
   const gap = band === null && !refused ? `${words.not_recorded.toLowerCase()}: ` : "";
-  if (row) return write(row, `${gap}${points ?? words.no_total}`);
+  if (row) return write(row, pending[at] ? "–" : `${gap}${points ?? words.no_total}`);
   const chip = byId(`points-${at}`);
   write(chip, points === null ? "–" : say(points === 1 ? "one_point" : "many_points", { points }));
   chip.classList.toggle("recorded", band !== null && points !== null);
@@ -82,25 +108,24 @@ function showItem(card, at, { band, points, refused, truths }, applies) {
 function update() {
   const problems = controls.map(() => "");
   const signs = controls.map(() => new Set());
-  const assessed = cards.map((card) => {
-    const values = card.inputs.map(({ variable, question }) => [variable, byId(`input-${question}`).value]);
-    return { card, found: card.assess(Object.fromEntries(values)) };
-  });
-  for (const { card, found } of assessed) {
-    card.inputs.forEach(({ title, question }, at) => {
-      const { reason } = found.readings[at];
-      if (reason) problems[question] ||= say("value_is", { name: title, reason });
+  const every = cards.map(assessed);
+  for (const found of every) {
+    const { card, readings, items } = found;
+    readings.forEach(({ span, reason }, at) => {
+      // A limit is a problem only where it leaves an item without points.
+      const matters = !span || card.rules.items.some(({ inputs }, item) => items[item].refused && inputs.includes(at));
+      if (reason && matters) problems[card.questions[at]] ||= say("value_is", { name: card.input_titles[at], reason });
     });
-    card.signs.forEach((sign, at) => {
-      const input = sign.inputs.find((each) => found.readings[each].value !== null) ?? sign.inputs[0];
-      if (found.signs[at]) signs[card.inputs[input].question].add(sign.words);
+    card.rules.danger_signs.forEach((sign, at) => {
+      const inputs = sign.variables.map((name) => card.rules.inputs.findIndex(({ variable }) => variable === name));
+      if (found.signs[at]) signs[card.questions[inputs.find(found.entered) ?? inputs[0]]].add(sign.words);
     });
-    found.items.forEach((item, at) => showItem(card, at, item, found.applies));
+    items.forEach((_, at) => showItem(found, at));
     // The cards of one stage stand side by side, so a sign on any of them is shown on all.
-    const beside = assessed.filter((other) => other.card.panel.parentNode === card.panel.parentNode);
+    const beside = every.filter((other) => other.card.panel.parentNode === card.panel.parentNode);
     const own = found.result.danger_signs;
-    const others = new Set(beside.flatMap((other) => other.found.result.danger_signs).filter((sign) => !own.includes(sign)));
-    showResult(card, found, [...own, ...others]);
+    const others = new Set(beside.flatMap((other) => other.result.danger_signs).filter((sign) => !own.includes(sign)));
+    showResult(found, [...own, ...others]);
   }
   problems.forEach((problem, at) => {
     byId(`input-${at}`).setAttribute("aria-invalid", Boolean(problem));
@@ -119,5 +144,12 @@ controls.forEach((control, at) =>
     if (event.key === "Enter" && control.tagName === "INPUT") controls[at + 1]?.focus();
   }),
 );
+for (const button of document.querySelectorAll(".gap")) {
+  button.addEventListener("click", () => {
+    button.previousElementSibling.value = "Not recorded";
+    update();
+  });
+}
+addEventListener("focusin", ({ target }) => target.value === "Not recorded" && target.select?.());
 for (const event of ["input", "change", "pageshow"]) addEventListener(event, update, true);
 update();

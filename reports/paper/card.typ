@@ -117,7 +117,7 @@
     stroke: (x, y) => (left: if x > 0 { 0.5pt + red }),
     ..groups.map(heading), ..groups.map(signs),
   )
-  step(card, 0, say.check_signs, [])
+  step(card, 0, card.danger.heading, [])
   v(0.45em)
   danger-frame(card.danger, layout(room => {
     let across = calc.ceil(groups.len() / calc.ceil(groups.map(tight).sum() / room.width))
@@ -274,7 +274,7 @@
   )
   let has-ticks = card.items.any(item => item.ticks != ())
   let how = if keyed { say.write_points } else if has-ticks { say.tick_lines } else { say.tick_line }
-  if groups == () { step(card, 1, say.one_column, how) } else { step(card, 0, say.check_signs, say.mark_signs) }
+  if groups == () { step(card, 1, say.one_column, how) } else { step(card, 0, card.danger.heading, say.mark_signs) }
   v(0.55em)
   written(text(0.85em, say.date))
   written(text(0.85em, say.time))
@@ -356,8 +356,8 @@
 
 #let sheet(card, size, air, spare: none) = {
   set text(size)
-  if input.warning != "" {
-    block(width: 100%, fill: ink, inset: 0.7em, below: 1em, text(1.15em, white, weight: "bold", wrapped(input.warning)))
+  if card.warning != "" {
+    block(width: 100%, fill: ink, inset: 0.7em, below: 1em, text(1.15em, white, weight: "bold", wrapped(card.warning)))
   }
   masthead(card)
   v(0.6em + air)

@@ -107,9 +107,15 @@ def bedside(**fields):
             "decimals": 0,
             "accepted": [0, 100],
             "loinc": "59408-5",
+            "unknown": ["999", "no trace"],
         },
         {"variable": "oxygen", "label": "On oxygen", "levels": ["no", "yes"], "optional": True},
-        {"variable": "acvpu", "label": "Consciousness", "levels": ["A", "C", "V", "P", "U"]},
+        {
+            "variable": "acvpu",
+            "label": "Consciousness",
+            "levels": ["A", "C", "V", "P", "U"],
+            "unknown": ["9"],
+        },
         {"variable": "gcs", "label": "GCS", "decimals": 0, "accepted": [3, 15]},
     ]
     signs = [

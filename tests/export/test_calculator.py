@@ -1,4 +1,5 @@
 import shutil
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -8,15 +9,15 @@ from autoscore.card.cells import cell_text
 from autoscore.card.risk import percent
 from autoscore.card.wording import unlisted_level
 from autoscore.export.calculator import StageCards, calculator
-from tests.card.strategies import input_cells
+from tests.card.strategies import as_frame, input_cells
 from tests.export import bedside, examples
-from tests.export.agreement import answers, some_cards, some_rich_cards
+from tests.export.agreement import answers, odd_texts, some_cards, some_rich_cards
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 ENTER_EACH = """(patients) => patients.map((values) => {
   const controls = [...document.querySelectorAll("input, select")];
-  values.forEach((value, at) => { document.getElementById(`input-${at}`).value = value; });
+  values.forEach((value, at) => { document.getElementById(`input-${at}`).value = value || " "; });
   controls[0].dispatchEvent(new Event("input", { bubbles: true }));
   const texts = (selector) => [...document.querySelectorAll(selector)].map((cell) => cell.textContent);
   return {
@@ -45,8 +46,8 @@ def show(browser, tmp_path):
     page.on("console", lambda message: faults.append(message.text))
     page.on("request", lambda request: request.is_navigation_request() or faults.append(request.url))
 
-    def open_page(cards, **options):
-        (tmp_path / "page.html").write_text(calculator(cards, **options), encoding="utf-8")
+    def open_page(cards):
+        (tmp_path / "page.html").write_text(calculator(cards), encoding="utf-8")
         page.goto((tmp_path / "page.html").as_uri())
         return page
 
@@ -63,7 +64,7 @@ def entries(card, name, edge):
     """What can be typed or chosen for an input."""
     wanted = card.all_inputs[name]
     if wanted.kind == "numeric":
-        return list(map(typed, input_cells(card, name, edge)))
+        return [*map(typed, input_cells(card, name, edge)), *(odd_texts(card, name)[::5] if edge else ())]
     return [*wanted.levels, *([unlisted_level([wanted])] if wanted.other else []), *[""] * edge]
 
 
@@ -81,7 +82,8 @@ def patients(card):
         for at, cell in enumerate(entries(card, varied, edge=True))
     ]
     scored = [name for item in card.items for name in item.inputs]
-    return [row for row in rows if any(row[name].strip() for name in scored)]
+    has_value = ~np.isnan([card.all_inputs[name].read(as_frame(rows)[name]) for name in scored]).all(axis=0)
+    return list(compress(rows, has_value))
 
 
 def test_what_is_shown_equals_the_library(show):
@@ -139,8 +141,11 @@ def test_a_patient_entered_from_the_keyboard(show):
     for keys in ("80", "130", "79"):
         page.keyboard.type(keys)
         page.keyboard.press("Enter")
-    assert page.locator(".points").all_inner_texts() == ["5 pts", "3 pts", "6 pts", "0 pts", "0 pts", "1 pt"]
-    assert "3 items not recorded: the total could be 14 to 24." in status.inner_text()
+    assert page.locator(".points").all_inner_texts() == ["5 pts", "3 pts", "6 pts", "–", "–", "–"]
+    assert (
+        "Still needed: Temperature, On oxygen, Arrived by. The total could be 14 to 24."
+        in status.inner_text()
+    )
     for key in ("3", "7", "Tab", "y", "Tab", "C"):
         page.keyboard.press(key)
     assert page.inner_text(".total") == "17"
@@ -148,6 +153,19 @@ def test_a_patient_entered_from_the_keyboard(show):
         assert words in status.inner_text()
     page.get_by_role("button", name="New patient").click()
     assert page.inner_text(".total") == "–" and "Alert" not in status.inner_text()
+
+
+def test_a_part_filled_form_names_what_it_needs_and_gives_no_action_or_single_risk(show, snapshot):
+    page = show(examples.ward())
+    status = page.get_by_role("status").first
+    for label, value in (("Age", "30"), ("Heart rate", "70"), ("Systolic", "120")):
+        page.get_by_label(label).fill(value)
+    assert status.inner_text() == snapshot(name="could reach the threshold")
+    page.get_by_label("On oxygen").select_option("no")
+    page.get_by_label("Arrived by").select_option("Car")
+    assert status.inner_text() == snapshot(name="could only be low")
+    page.get_by_role("button", name="Not recorded").click()
+    assert status.inner_text() == snapshot(name="answered as not recorded")
 
 
 def test_an_impossible_value_is_refused_where_it_was_typed(show):
@@ -172,7 +190,7 @@ def test_an_item_with_no_rule_for_a_gap_is_asked_for(show):
 
 
 def test_a_warning_heads_the_result(show):
-    page = show(examples.ward(), warning="No better than <chance>.")
+    page = show(examples.ward(origin={"warning": "No better than <chance>."}))
     assert page.inner_text(".result").startswith("No better than <chance>.")
 
 
@@ -181,7 +199,11 @@ def test_text_stays_text_and_nothing_is_wider_than_a_phone(show):
         page = show(card)
         assert page.text_content("h1") == card.title
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert set(page.locator("option").all_text_contents()) == {"Not recorded", *card.items[0].levels}
+    assert set(page.locator("option").all_text_contents()) == {
+        "Choose…",
+        "Not recorded",
+        *card.items[0].levels,
+    }
 
 
 def test_stages_ask_for_each_input_once_and_score_every_card(show):

@@ -15,7 +15,7 @@ from autoscore.export.code import javascript, python, typescript_declarations
 from tests.card import more_scores
 from tests.card.strategies import cards, edge_patients, mixed_patients, patients, rich_cards
 from tests.export import examples
-from tests.export.agreement import answers, required_only, rounded, some_cards, some_rich_cards
+from tests.export.agreement import answers, odd_patients, required_only, rounded, some_cards, some_rich_cards
 
 WELL = {"age": 30, "pulse": 70, "sbp": 120, "temp": 37, "oxygen": False, "arrival": "Car"}
 
@@ -99,10 +99,13 @@ def check_results(card, rows, results):
 
 
 def test_every_edge_of_every_card_equals_the_library(run):
-    jobs = [(card, edge_patients(card)) for card in some_cards(16)]
+    jobs = [(card, edge_patients(card) + odd_patients(card)) for card in some_cards(16)]
     for card in (*some_rich_cards(8), examples.deepest(), more_scores.WELLS_DVT, more_scores.SOFA):
         mixed = mixed_patients(card)
-        jobs += [(card, edge_patients(card) + mixed), (card, required_only(card, mixed))]
+        jobs += [
+            (card, edge_patients(card) + mixed + odd_patients(card, 300)),
+            (card, required_only(card, mixed)),
+        ]
     for (card, rows), results in zip(jobs, run(jobs), strict=True):
         check_results(card, rows, results)
 
@@ -142,7 +145,11 @@ def test_refusals_are_worded_as_in_the_library(run):
 
 def test_a_danger_sign_alerts_whatever_the_total_and_an_absent_one_is_named(run):
     well = examples.WELL_AT_BEDSIDE
-    rows = [well, well | {"acvpu": "u", "gcs": 99}, well | {"pulse": 30, "sbp": "?", "acvpu": "A", "gcs": 3}]
+    rows = [
+        well,
+        well | {"acvpu": "u", "gcs": 99},
+        well | {"pulse": 30, "sbp": "low", "acvpu": "A", "gcs": 3},
+    ]
     [results] = run([(examples.bedside(), rows)])
     keys = ("total", "alert", "action", "danger_signs", "unchecked_signs")
     assert [[result[key] for key in keys] for result in results] == [
@@ -154,7 +161,11 @@ def test_a_danger_sign_alerts_whatever_the_total_and_an_absent_one_is_named(run)
 
 def test_refusals_of_expressions_are_worded_as_in_the_library(run):
     card, well = examples.bedside(), examples.WELL_AT_BEDSIDE
-    rows = [well | {"age": 15, "pulse": 999}, well | {"pulse": 0, "sbp": 0}]
+    rows = [
+        well | {"age": 15, "pulse": 999},
+        well | {"pulse": 0, "sbp": 0},
+        well | {"pulse": "<60", "age": "60+"},
+    ]
     [results] = run([(card, rows)])
     assert ["; ".join(result["refused"]) for result in results] == [
         row["refused"] for row in answers(card, rows)

@@ -1,5 +1,7 @@
 import re
 
+import pandas as pd
+
 from autoscore import Scorecard
 from autoscore.export.edge_cases import edge_cases
 from tests.export import examples
@@ -12,7 +14,7 @@ def test_every_band_gap_and_refusal_is_covered():
     for item in card.items:
         refusable = item.kind == "numeric" or item.other is None
         assert set(item.locate(cases[item.variable])) == set(range(item.n_bands + 1 + refusable))
-    assert {37.2, 37.299, 37.3, 37.301, 24.999, 25, 45, 45.001} <= set(cases["temp"])
+    assert {37.2, 37.299, 37.3, 37.301, 24.999, 25, 45, 45.001, "<37.3", "39+", "?"} <= set(cases["temp"])
     assert set(cases["expected_total"].dropna()) == set(range(25))
 
 
@@ -41,6 +43,6 @@ def test_moving_any_bound_of_a_condition_changes_an_expected_answer():
 
 def test_a_ratio_is_tried_on_its_cut_off_and_over_zero():
     cases = edge_cases(examples.bedside())
-    pairs = set(zip(cases["pulse"], cases["sbp"], strict=True))
+    pairs = set(zip(*(pd.to_numeric(cases[name], errors="coerce") for name in ("pulse", "sbp")), strict=True))
     assert {(90, 100), (0, 0)} <= pairs
     assert any(sbp > 0 and 0.8998 < pulse / sbp < 0.9 for pulse, sbp in pairs)

@@ -115,8 +115,19 @@ def test_the_strip_has_a_cell_for_each_measurement_and_says_what_a_sign_means(sn
 
 @pytest.mark.parametrize("layout", ["card", "chart"])
 def test_a_warning_heads_the_page(layout):
-    [page] = pages(examples.ward(), layout=layout, warning="No better than *chance*.")
+    [page] = pages(examples.ward(origin={"warning": "No better than *chance*."}), layout=layout)
     assert page.extract_text().startswith("No better than *chance*.")
+
+
+@pytest.mark.parametrize("layout", ["card", "chart"])
+def test_signs_for_adults_are_marked_once_unless_another_is_for_all_ages(layout):
+    signs = [{"all": [sign, {"variable": "age", "at_least": 16}]} for sign in bedside.SIGNS]
+    cards = [
+        bedside.with_signs().replace(danger_signs=each) for each in (signs, [*signs[1:], bedside.SIGNS[0]])
+    ]
+    adults, mixed = (squeezed(page.extract_text()) for page in pages(cards, layout=layout))
+    assert (adults.count("adultsonly"), adults.count("Age16yearsormore")) == (1, 1)
+    assert (mixed.count("adultsonly"), mixed.count("Age16yearsormore")) == (0, 8)
 
 
 def test_the_same_card_gives_the_same_bytes():

@@ -19,7 +19,7 @@ from autoscore.export.sql import sql
 from tests.card import more_scores
 from tests.card.strategies import edge_cells, edge_patients, mixed_patients, plain_cells
 from tests.export import examples
-from tests.export.agreement import check_with_signs, required_only, some_cards, some_rich_cards
+from tests.export.agreement import check_with_signs, odd_patients, required_only, some_cards, some_rich_cards
 
 ERRORS = (sqlite3.Error, duckdb.Error, psycopg.Error)
 
@@ -138,6 +138,19 @@ def test_expressions_and_signs_equal_the_library_with_or_without_optional_column
             check_with_signs(card, rows, scored(database, card, column_types(card, card.variables), rows))
 
 
+def test_limits_and_marks_for_unknown_equal_the_library(database):
+    for card in (examples.by_hand(), examples.every_level(), *some_rich_cards(8)[:4]):
+        rows = odd_patients(card)
+        check_with_signs(card, rows, scored(database, card, dict.fromkeys(card.all_inputs, "TEXT"), rows))
+
+
+def test_false_is_the_level_no_though_sqlite_holds_it_as_0(database):
+    card = Scorecard(items=[{"variable": "x", "groups": [["no"], ["mild"]], "points": [5, 0], "other": 0}])
+    assert (
+        scored(database, card, {"x": "BOOLEAN"}, [{"x": False}])[0][0] == card.total({"x": False}).item() == 5
+    )
+
+
 def test_optional_columns_may_have_any_type_and_leave_the_rows_as_they_were(database):
     card = examples.bedside()
     types = {"visit": "INTEGER", "gcs": "SMALLINT", "oxygen": "BOOLEAN"} | column_types(card, card.variables)
@@ -152,7 +165,20 @@ def test_optional_columns_may_have_any_type_and_leave_the_rows_as_they_were(data
 
 
 def test_optional_columns_may_share_names_with_the_steps_of_the_query(database):
-    names = ["input", "cell", "state", "reading", "kept", "written", "patient", "absent", "patients", "age_1"]
+    names = [
+        "input",
+        "cell",
+        "state",
+        "reading",
+        "kept",
+        "written",
+        "low",
+        "mark",
+        "patient",
+        "absent",
+        "patients",
+        "age_1",
+    ]
     signs = [{"variable": name, "at_least": 5} for name in names]
     card = Scorecard(
         items=examples.WARD_ITEMS[:1], inputs=[{"variable": name} for name in names], danger_signs=signs
@@ -199,13 +225,13 @@ def test_a_code_in_a_decimal_column_is_never_taken_for_another_level(database):
     assert total in (9, None)
 
 
-@pytest.mark.parametrize("levels", [["no", "mild"], ["F", "M"]])
-def test_a_column_that_duckdb_reads_as_boolean_is_never_taken_for_another_level(levels, tmp_path):
+@pytest.mark.parametrize(("levels", "total"), [(["no", "mild"], 5), (["F", "M"], None)])
+def test_a_column_that_duckdb_reads_as_boolean_is_never_taken_for_another_level(levels, total, tmp_path):
     card = Scorecard(items=[{"variable": "x", "groups": [levels], "points": [5], "other": 0}])
     (tmp_path / "patients.csv").write_text(f"x\n{levels[0]}\n")
     with duckdb.connect() as database:
         database.read_csv(tmp_path / "patients.csv").create("patients")
-        assert database.execute(sql(card)).fetchall() == [(False, None, None, "", "", None)]
+        assert database.execute(sql(card)).fetchall() == [(False, total, None, "", "", None)]
 
 
 def test_the_query_adds_only_its_results_and_keeps_the_order_of_rows(database):

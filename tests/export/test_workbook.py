@@ -11,7 +11,7 @@ from autoscore import Scorecard, published
 from autoscore.export.excel.workbook import workbook
 from tests.card.strategies import edge_cells, edge_patients, mixed_patients
 from tests.export import bedside, examples
-from tests.export.agreement import answers, rounded, some_cards, some_rich_cards
+from tests.export.agreement import answers, odd_patients, rounded, some_cards, some_rich_cards
 
 WELL = {"age": 30, "pulse": 70, "sbp": 120, "temp": 37, "oxygen": False, "arrival": "Car"}
 
@@ -85,8 +85,8 @@ def pasted(card, most=None):
     """Columns in another order than the card's, after one that it does not read."""
     rows = [row for row in edge_patients(card, cells) if all(map(held, row.values()))]
     if most:
-        mixed = [row for row in mixed_patients(card, most // 2) if all(map(held, row.values()))]
-        rows = rows[:: -(-2 * len(rows) // most)] + mixed
+        mixed = [row for row in mixed_patients(card, most // 4) if all(map(held, row.values()))]
+        rows = rows[:: -(-4 * len(rows) // most)] + mixed + odd_patients(card, most // 2)
     # LibreOffice garbles a tab beside a line break.
     rows = [
         {name: cell.replace("\r\n", "") if isinstance(cell, str) else cell for name, cell in row.items()}
@@ -109,9 +109,9 @@ def test_a_pasted_list_equals_the_library():
 
 
 def test_a_pasted_list_equals_the_library_for_every_kind_of_item_and_sign():
-    generated = list(filter(in_ascii, some_rich_cards(8)[2:]))[:3]
+    generated = list(filter(in_ascii, some_rich_cards(8)[2:]))[:2]
     assert generated
-    for card in (bedside.typed_in(), *generated):
+    for card in (bedside.typed_in(), examples.bedside(), *generated):
         rows = pasted(card, most=40)
         check_list(card, rows, calculated(filled(card, rows)))
 

@@ -74,7 +74,6 @@ class _Builder:
         self.styles = {name: book.add_format(style) for name, style in _STYLES.items()}
         self.patient, self.list, self.rules = (Sheet(book, name) for name in ("Patient", "List", "Card"))
         self.row = 0  # The next free row of the sheet that is being written.
-        self.signs = {group.variable: group.signs for group in wording.sign_groups(card)}
         self.workings = Workings(book, card)
         self.results = self.workings.results()
         for sheet in (self.patient, self.rules):
@@ -93,8 +92,8 @@ class _Builder:
         rows: list[tuple[str, Sequence[str | float]]] = []
         if card.signs:
             rows += [
-                ("heading", [WORDS.danger_signs, "", ""]),
-                *(("text", ["", sign.words]) for sign in card.signs),
+                ("heading", [wording.signs_heading(card, WORDS.danger_signs), "", ""]),
+                *(("text", [each.heading, "; ".join(each.signs)]) for each in wording.sign_groups(card)),
             ]
             rows += [("problem", [wording.danger_rule(card)]), ("problem", [wording.instead_of_risk(card)])]
         rows.append(("heading", [WORDS.item, WORDS.band, WORDS.points]))
@@ -137,9 +136,15 @@ class _Builder:
         card, sheet, styles, workings = self.card, self.patient, self.styles, self.workings
         sheet.put(0, 0, card.title, styles["title"])
         sheet.put_down(1, 0, [f"{name}: {text}" for name, text in wording.facts(card)], styles["note"])
-        self.row = 5 if card.signs else 4
+        self.row = 4
+        if card.origin.warning:
+            self._write_banner(workings.text(card.origin.warning), card.origin.warning)
         if card.signs:
-            self._write_banner(4)
+            signs, title = (
+                workings.of_patient(self.results[0].step),
+                workings.text(f"▲ {WORDS.danger_sign}: "),
+            )
+            self._write_banner(f'IF({signs}="","",{title}&{signs})')
         possible = workings.score_patient(self._write_questions())
         row = self.row + 1
         *results, _, problem = self.results
@@ -162,15 +167,15 @@ class _Builder:
         ]
         sheet.put_down(row + 1, 0, notes, styles["note"])
 
-    def _write_banner(self, row: int) -> None:
-        """Name any danger sign above the form, where it stays in view."""
-        sheet, signs = self.patient, self.workings.of_patient(self.results[0].step)
+    def _write_banner(self, formula: str, stored: str = "") -> None:
+        """Add a line above the form that stays in view, and is red unless it is blank."""
+        sheet, row = self.patient, self.row
         sheet.raw.merge_range(row, 0, row, 3, "", self.styles["signs"])
-        named = f"{self.workings.text(f'▲ {WORDS.danger_sign}: ')}&{signs}"
-        sheet.calculate(row, 0, f'IF({signs}="","",{named})', self.styles["signs"])
+        sheet.calculate(row, 0, formula, self.styles["signs"], stored)
         sheet.raw.set_row(row, 32)
         sheet.raw.freeze_panes(row + 1, 0)
         self._mark_danger(sheet, row, row, 0)
+        self.row += 1
 
     def _write_questions(self) -> dict[str, str]:
         """Write a line for each item and each input, and return the cell in which each input is entered."""
@@ -201,8 +206,7 @@ class _Builder:
             self._headings(sheet, self.row, [wording.optional_heading(card), WORDS.value, "", ""], widths)
             self.row += 1
         for wanted in others:
-            signs = "; ".join(self.signs.get(wanted.variable, ()))
-            hint = WORDS.danger_if.format(signs=signs) if signs else ""
+            hint = wording.sign_hints(card).get(wanted.variable, "")
             refused = workings.of_patient(workings.is_refused(wanted.variable))
             formula = f"IF({refused},{workings.text(WORDS.not_accepted)},{workings.text(hint)})"
             sheet.calculate(self.row, 3, formula, styles["hint"], hint)
