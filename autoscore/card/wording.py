@@ -123,8 +123,7 @@ class Words:
     many_points: str = "{points} pts"
     enter_values: str = "Enter the patient’s values."
     unanswered: str = "Choose…"
-    still_needed: str = "Still needed: {names}. The total {range}."
-    provisional: str = "Provisional total"
+    still_needed: str = "Still needed: {names}."
     all_recorded: str = "Every item is recorded."
     value_is: str = "{name} is {reason}."
     no_total_check: str = "No total: check {names}."
@@ -244,9 +243,8 @@ def accepted_values(inputs: Sequence[Input]) -> str:
 
 def between_bands(card: Scorecard) -> str:
     """Say where a value goes that is finer than the printed bands; "" if there can be none."""
-    numbers = [
-        each for each in (*card.all_inputs.values(), *card.items) if isinstance(each, NumberInput | RatioItem)
-    ]
+    scored = {name: each for item in card.items for name, each in item.inputs.items()}
+    numbers = [each for each in (*scored.values(), *card.items) if isinstance(each, NumberInput | RatioItem)]
     stepped = [each for each in numbers if each.decimals is not None]
     rounded = [each.title for each in stepped if isinstance(each, NumberInput) and each.rounding == "nearest"]
     if not rounded:

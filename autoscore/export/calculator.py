@@ -38,17 +38,21 @@ class _Question:
         levelled = [each for each in self.inputs if isinstance(each, LevelInput)]
         if len(levelled) < len(self.inputs):
             return []
-        assumed = {each.assumed and each.level_text(each.assumed) for each in levelled}
-        level = assumed.pop() if len(assumed) == 1 else None
         choices = wording.choices(levelled)
-        if level or self.optional:
-            return [("", WORDS.taken_as.format(level=level) if level else WORDS.not_recorded), *choices]
-        # To the engine a space is a gap. To the form it is an answer.
-        return [("", WORDS.unanswered), *choices, (" ", WORDS.not_recorded)]
+        if self.required:  # To the engine a space is a gap. To the form it is an answer.
+            return [("", WORDS.unanswered), *choices, (" ", WORDS.not_recorded)]
+        level, *others = {each.assumed and each.level_text(each.assumed) for each in levelled}
+        return [
+            ("", WORDS.taken_as.format(level=level) if level and not others else WORDS.not_recorded),
+            *choices,
+        ]
 
     @property
-    def optional(self) -> bool:
-        return all(each.optional for each in self.inputs)
+    def required(self) -> bool:
+        """Whether it must be answered, if only by "not recorded", before the form is finished."""
+        return not all(
+            each.optional or (isinstance(each, LevelInput) and each.assumed) for each in self.inputs
+        )
 
     @property
     def keypad(self) -> str:

@@ -14,12 +14,12 @@ _WIDTH = 100
 def javascript(card: Scorecard) -> str:
     """Return an ES module that exports `score(patient)`."""
     rules = _literal(card_rules(card), json.dumps, "  ")
-    return render("code/score.js.j2", heading=opening_comment(card), rules=rules, types=_types(card))
+    return render("code/score.js.j2", heading=opening_comment(card), rules=rules)
 
 
 def typescript_declarations(card: Scorecard) -> str:
     """Return the declaration file that goes beside the module."""
-    return render("code/score.d.ts.j2", heading=opening_comment(card), types=_types(card))
+    return render("code/score.d.ts.j2", heading=opening_comment(card), card=card, quoted=json.dumps)
 
 
 def python(card: Scorecard) -> str:
@@ -27,18 +27,6 @@ def python(card: Scorecard) -> str:
     rules = _literal(card_rules(card), ascii, "    ")
     points = "int" if card.step == 1 else "float"
     return render("code/score.py.j2", heading=opening_comment(card), rules=rules, points=points)
-
-
-def _types(card: Scorecard) -> dict[str, Any]:
-    def quoted(name: str) -> str:
-        return json.dumps(name).replace("*/", "*\\/")  # It may stand in a comment.
-
-    risks = ", ".join(f"{quoted(key)}: number" for key in card.outcome.risk_keys)
-    return {
-        "variables": [quoted(name) + "?" * read.optional for name, read in card.all_inputs.items()],
-        "item_names": " | ".join(map(quoted, card.item_names)),
-        "risk": (f"{{ {risks} }} | null" if risks else "number | null") if card.risk_table else "null",
-    }
 
 
 def _literal(value: Any, write: Callable[[Any], str], step: str, indent: str = "") -> str:

@@ -79,7 +79,7 @@ def markdown(card: Scorecard) -> str:
     return render(
         "paper/card.md.j2",
         card=card,
-        items=[_row(item, 1) for item in card.items],
+        items=[_row(card, item, 1) for item in card.items],
         notes=_notes(card, list(card.all_inputs)),
         footnote=_footnote(card),
         lines=risk_lines(card, most=40),
@@ -141,7 +141,7 @@ def _page(card: Scorecard, layout: Layout) -> dict[str, Any]:
         "title": card.title,
         "facts": wording.facts(card),
         "danger": _danger(card) if card.signs else None,
-        "items": [_row(item, most) for item in card.items],
+        "items": [_row(card, item, most) for item in card.items],
         "totals": wording.totals(card),
         "alert": wording.alert(card),
         "headings": _headings(card),
@@ -198,7 +198,7 @@ def _headings(card: Scorecard) -> list[str]:
     return [text.removeprefix("Risk ") if card.outcome.kind == "survival" else text for text in headings]
 
 
-def _row(item: Item, most: float) -> dict[str, Any]:
+def _row(card: Scorecard, item: Item, most: float) -> dict[str, Any]:
     """A band is shaded by its share of the `most` points on the card. A checklist has only its ticks."""
     bands = [
         {"text": text, "points": wording.signed(points), "shade": max(points, 0) / most, "pieces": pieces}
@@ -206,11 +206,14 @@ def _row(item: Item, most: float) -> dict[str, Any]:
             wording.band_texts(item), item.band_points, _pieces(item), strict=True
         )
     ]
+    # "Accepts 0 to 125" would contradict "Only for: age 16 or more".
+    narrowed = card.scope and item.variable in card.scope.variables
+    accepted = "" if narrowed else wording.accepted(item).removesuffix(item.unit)
     return {
         "title": item.title,
         "unit": item.unit,
         "heading": item.heading,
-        "note": wording.how_scored(item) or wording.accepted(item).removesuffix(item.unit),
+        "note": wording.how_scored(item) or accepted,
         "is_column": isinstance(item, ColumnItem),
         "numeric": not isinstance(item, LevelItem | HighestItem),
         "ticks": wording.ticks(item),

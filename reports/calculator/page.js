@@ -8,7 +8,7 @@ const rowFor = (rows, total) => (total === null ? undefined : rows.filter(([from
 const say = (key, blanks) => words[key].replace(/\{(\w+)\}/g, (_, name) => blanks[name]);
 const controlOf = (card, input) => byId(`input-${card.questions[input]}`);
 const some = (titles, wanted) => titles.filter((_, at) => wanted(at)).join(", ");
-const rangeWords = (lowest, highest) => say(lowest === highest ? "still" : "could_be", { lowest, highest });
+const rangeText = (ends) => [...new Set(ends)].join(` ${words.to} `);
 
 /** Change text only when it differs, so that a screen reader does not repeat itself. */
 function write(element, text) {
@@ -19,15 +19,15 @@ function write(element, text) {
 function assessed(card) {
   const { inputs, items } = card.rules;
   const found = card.assess(Object.fromEntries(inputs.map(({ variable }, at) => [variable, controlOf(card, at).value])));
-  const unanswered = (input) => !inputs[input].optional && controlOf(card, input).value === "";
+  const unanswered = (input) => controlOf(card, input).validity.valueMissing;
   const pending = found.items.map(({ band, refused }, at) => band === null && !refused && items[at].inputs.some(unanswered));
   // With no item's value there is no total: it would look like a patient at low risk.
   const entered = (input) => Boolean(found.readings[input].span || found.readings[input].reason);
   const started = items.some((item) => item.inputs.some(entered));
-  const total = started ? found.result.total : null;
   const end = (key) => found.items.reduce((sum, item, at) => sum + (pending[at] ? item[key] : item.points), 0);
-  const range = total === null ? [null, null] : [end("lowest"), end("highest")];
-  return { ...found, card, pending, entered, started, total, range };
+  const known = started && found.result.lowest_total !== null && found.items.every(({ points }, at) => pending[at] || points !== null);
+  const range = known ? [end("lowest"), end("highest")] : [null, null];
+  return { ...found, card, pending, entered, started, range };
 }
 
 function stateOf({ card, result, readings, items, applies, started, pending }) {
@@ -38,9 +38,10 @@ function stateOf({ card, result, readings, items, applies, started, pending }) {
     const names = some(card.input_titles, (at) => readings[at].reason && refused.some(({ inputs }) => inputs.includes(at)));
     return names ? say("no_total_check", { names }) : say("undefined", { name: some(card.item_titles, (at) => items[at].refused) });
   }
-  const [count, range] = [result.not_recorded.length, rangeWords(result.lowest_total, result.highest_total)];
-  if (result.total === null) return say("no_total_without", { names: some(card.item_titles, (at) => items[at].points === null), range });
   if (pending.includes(true)) return "";
+  const { lowest_total: lowest, highest_total: highest, not_recorded: { length: count } } = result;
+  const range = say(lowest === highest ? "still" : "could_be", { lowest, highest });
+  if (result.total === null) return say("no_total_without", { names: some(card.item_titles, (at) => items[at].points === null), range });
   return count ? say(count === 1 ? "one_gap" : "many_gaps", { count, range }) : words.all_recorded;
 }
 
@@ -58,22 +59,20 @@ function riskOf({ card, range: [lowest, highest] }, column) {
   if (lowest === null) return "–";
   const [first] = rowFor(card.risks, lowest);
   const rows = card.rules.risk_table.filter(([from]) => first <= from && from <= highest).sort((a, b) => a[column] - b[column]);
-  const ends = [rows[0], rows.at(-1)].map(([from]) => rowFor(card.risks, from)[column]);
-  return [...new Set(ends)].join(` ${words.to} `);
+  return rangeText([rows[0], rows.at(-1)].map(([from]) => rowFor(card.risks, from)[column]));
 }
 
 function showResult(found, signs) {
-  const { card, result, total, range, pending, started } = found;
+  const { card, result, range, pending, started } = found;
   const part = (selector) => card.panel.querySelector(selector);
-  const [danger, unfinished] = [signs.length > 0, total !== null && pending.includes(true)];
+  const [danger, unfinished] = [signs.length > 0, started && found.applies !== false && pending.includes(true)];
   part(".danger").hidden = !danger;
   write(part(".found"), signs.join("; "));
   const names = some(card.item_titles, (at) => pending[at]);
-  write(part(".needed"), unfinished ? say("still_needed", { names, range: rangeWords(...range) }) : "");
-  write(part(".total-name"), unfinished ? words.provisional : words.total);
-  write(part(".total"), String(total ?? "–"));
+  write(part(".needed"), unfinished ? say("still_needed", { names }) : "");
+  write(part(".total"), rangeText(range) || "–");
   card.panel.querySelectorAll(".risk").forEach((cell, at) => write(cell, danger ? words.no_risk : riskOf(found, at + 1)));
-  part(".alert").hidden = total === null || card.rules.threshold === null || range[0] < card.rules.threshold;
+  part(".alert").hidden = range[0] === null || card.rules.threshold === null || range[0] < card.rules.threshold;
   const action = actionOf(found, danger);
   part(".action").hidden = !action;
   write(part(".action b"), action?.[1] ?? "");

@@ -17,7 +17,8 @@ QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 
 ENTER_EACH = """(patients) => patients.map((values) => {
   const controls = [...document.querySelectorAll("input, select")];
-  values.forEach((value, at) => { document.getElementById(`input-${at}`).value = value || " "; });
+  const required = (at) => document.getElementById(`input-${at}`).required;
+  values.forEach((value, at) => { document.getElementById(`input-${at}`).value = value || (required(at) ? " " : ""); });
   controls[0].dispatchEvent(new Event("input", { bubbles: true }));
   const texts = (selector) => [...document.querySelectorAll(selector)].map((cell) => cell.textContent);
   return {
@@ -142,10 +143,10 @@ def test_a_patient_entered_from_the_keyboard(show):
         page.keyboard.type(keys)
         page.keyboard.press("Enter")
     assert page.locator(".points").all_inner_texts() == ["5 pts", "3 pts", "6 pts", "–", "–", "–"]
-    assert (
-        "Still needed: Temperature, On oxygen, Arrived by. The total could be 14 to 24."
-        in status.inner_text()
-    )
+    assert page.locator(".needed, .total").all_inner_texts() == [
+        "Still needed: Temperature, On oxygen, Arrived by.",
+        "14 to 24",
+    ]
     for key in ("3", "7", "Tab", "y", "Tab", "C"):
         page.keyboard.press(key)
     assert page.inner_text(".total") == "17"
@@ -183,6 +184,8 @@ def test_an_impossible_value_is_refused_where_it_was_typed(show):
 def test_an_item_with_no_rule_for_a_gap_is_asked_for(show):
     page = show(examples.by_hand().replace(items=examples.by_hand().items[:2], actions=[]))
     page.get_by_label("Age").fill("70")
+    assert page.locator(".needed, .total").all_inner_texts() == ["Still needed: Heart rate.", "4 to 7"]
+    page.get_by_label("Heart rate").fill("NA")
     assert page.locator(".total, .state").all_inner_texts() == [
         "–",
         "No total without Heart rate. It could be 4 to 7.",
