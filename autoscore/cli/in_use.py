@@ -57,8 +57,9 @@ class FileOptions:
     decimal: Literal[".", ","] | None = None
 
     def settings(self) -> dict[str, Any]:
-        given = {name: value for name, value in asdict(self).items() if value is not None}
-        return given | {"columns": _pairs(self.columns, "--column"), "units": _pairs(self.units, "--unit")}
+        return dict(
+            asdict(self), columns=_pairs(self.columns, "--column"), units=_pairs(self.units, "--unit")
+        )
 
 
 @Parameter(name="*", show_default=False)

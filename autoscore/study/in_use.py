@@ -52,8 +52,8 @@ class TableSettings:
     columns: Mapping[str, str]
     units: Mapping[str, str]
     sheet: str | None
-    encoding: str | None = None  # BRIDGE: no default
-    decimal: str | None = None  # BRIDGE: no default
+    encoding: str | None
+    decimal: str | None
 
 
 def load_card(card: CardSource) -> "Scorecard | PublishedScore":

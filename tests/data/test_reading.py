@@ -61,6 +61,7 @@ SAVED = {
     "notes": CLEAN + "Total,,,3814.5\n\n(3 rows affected)\n",
     "units": HEADER + "\n,(°C),,\n" + BODY,
     "units among dashes": HEADER + "\n-,°C,-,-\n" + BODY,
+    "dashes alone": HEADER + "\n,-,---,\n" + BODY,
     "joined files": CLEAN.replace("\n020", f"\n{HEADER}\n020"),
     "spaces": CLEAN.replace(",", " , "),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),

@@ -8,8 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
-import chardet
-
 from autoscore.card.errors import InputError
 from autoscore.data.files.grid import CellGrid, IrregularError
 from autoscore.data.files.rows import (
@@ -27,7 +25,6 @@ START_BYTES = 1 << 20
 # Of two that fit equally, the earlier wins: commas also turn up inside numbers and names.
 _DELIMITERS = "\t;|,"
 _NO_DELIMITER = "\x1f"
-_ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
 
 
 @dataclass(frozen=True)
@@ -64,12 +61,14 @@ def delimited_grid(raw: bytes, name: str, encoding: str | None) -> CellGrid:
 
 
 def _decoded(raw: bytes, name: str, encoding: str | None) -> tuple[str, str]:
-    encoding = (
-        encoding
-        or chardet.detect(
-            _telling(raw), encoding_era=_ERAS, prefer_superset=not raw.isascii(), compat_names=False
-        )["encoding"]
-    )
+    import chardet
+
+    if not encoding:
+        eras = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
+        found = chardet.detect(
+            _telling(raw), encoding_era=eras, prefer_superset=not raw.isascii(), compat_names=False
+        )
+        encoding = found["encoding"]
     if encoding is None:
         raise InputError(f"{name} is not a table that can be read. Save it as an Excel workbook or as CSV.")
     try:

@@ -88,7 +88,8 @@ class CellGrid:
 
     def without_blank_rows(self) -> Self:
         """Drop empty rows, unless they are all there is, or the gaps of a table with one column."""
-        blank = self.survey.blank
+        blank = self.survey.blank.copy()
+        blank[:1] |= not "".join(next(self.rows(0, 1), [])).strip(" -–—=")  # A rule under the header.
         if not blank.any() or blank.all() or len(self.header) == 1:
             return self
         kept = [line for line, empty in zip(self.lines(), blank.tolist(), strict=True) if not empty]
