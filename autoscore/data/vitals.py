@@ -1,5 +1,6 @@
 """Recognising vital signs and tests, by a usual name together with plausible values."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
@@ -179,8 +180,8 @@ def second_unit(measurement: str, scale: Scale, sample: Floats) -> str:
     )
 
 
-def count_within(sample: Floats, ends: Range) -> int:
-    return int(sample.searchsorted(ends[1], "right") - sample.searchsorted(ends[0]))
+def count_within(ordered: Any, ends: Range) -> int:
+    return bisect_right(ordered, ends[1]) - bisect_left(ordered, ends[0])
 
 
 def _match(

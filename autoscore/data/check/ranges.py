@@ -140,18 +140,18 @@ class Numbers:
         """Yield each usual code, or far end, that one row in 200 has while hardly any have a number near it."""
         values, sample, low, high = self.column.values, self.glance.sample, self.glance.low, self.glance.high
         coded = _CODES.take(_CODES.searchsorted(sample), mode="clip") == sample
-        others = sample[~coded & (sample > min(low, 0)) & (sample < high)]
-        if not len(others):
+        others = sample[~coded & (sample > min(low, 0)) & (sample < high)].tolist()
+        if not others:
             return
-        codes = {
-            end for end in (low, high) if end in CODES or (end % 1 == 0 and not 0 < end < 3 * others[-1])
-        }
-        codes.update(sample[coded].tolist())
-        if not codes or len(steps := np.diff(np.unique(others))) < 2:
-            return
-        middle, step = others[len(others) // 2], np.sort(steps)[len(steps) // 2]
-        for code in codes:
-            reach = max(abs(code - middle) / 4, 3 * step)
+        lower, middle, upper = (others[len(others) * quarter // 4] for quarter in (1, 2, 3))
+        ends = [end for end in (low, high) if end in CODES or (end % 1 == 0 and not 0 < end < 3 * others[-1])]
+        for code in {*ends, *sample[coded].tolist()}:
+            reach = max(abs(code - middle), upper - lower) / 4
+            if count_within(others, (code - reach, code + reach)) > len(others) / 50:
+                continue
+            # On a coarse scale the next values are further off.
+            steps = np.diff(sorted(set(others)))
+            reach = max(reach, 3 * float(np.median(steps))) if len(steps) > 1 else HUGE
             if (near := count_within(others, (code - reach, code + reach))) <= len(others) / 50:
                 share = max(1 / 200, 2 * near / len(sample))
                 if np.count_nonzero(values == code) >= max(5, share * np.count_nonzero(~np.isnan(values))):
@@ -229,7 +229,3 @@ def _reach(low: float, high: float, middle: float) -> float:
         return _LARGEST
     power = math.floor(math.log10(far))
     return next(limit for digit in (1, 2, 5, 10) if (limit := float(f"{digit}e{power}")) >= far)
-
-
-def within(values: Floats, accepted: Any) -> Floats:  # BRIDGE: use kinds.read_like
-    return cleaned(NumericColumn("", values, accepted=accepted), values)
