@@ -189,11 +189,11 @@ class Extract(Database):
         self.variables: dict[str, Variable] = {}
         # Queries with at most one row per `visit`. Each becomes a table when a variable first needs it.
         self.parts: dict[str, str] = {}
-        # What the tables turned out to hold: details of the patient, kinds of event, and times that are only dates.
+        # What the tables turned out to hold.
         self.holds: set[Literal["admissions", "deaths", "disposition"]] = set()
-        self.details: set[str] = set()
-        self.events: set[str] = set()
-        self.undated: set[str] = set()
+        self.details: set[str] = set()  # Of the patient, such as age.
+        self.events: set[str] = set()  # Their kinds, such as icu.
+        self.dates_only: set[str] = set()  # Fields that never give a time of day.
         # What is lost for want of tables that the layout does not name.
         self.unnamed: list[str] = []
 

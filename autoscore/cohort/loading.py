@@ -1,4 +1,4 @@
-"""Loading a file's cells as identifiers, text, numbers and times.
+"""Loading a file's cells as identifiers, text, numbers and times, and linking its rows by their identifiers.
 
 DuckDB reads the plainest spellings itself. Every other distinct cell goes through the rules that all of
 autoscore follows, so a file means here what it means to `build` and `score`.
@@ -11,7 +11,7 @@ import shutil
 import zlib
 from io import TextIOWrapper
 from pathlib import Path
-from typing import IO, Literal, NamedTuple, cast
+from typing import IO, Any, Literal, NamedTuple, cast
 
 import duckdb
 import numpy as np
@@ -23,13 +23,12 @@ from autoscore.card.cells import (
     cell_text,
     distinct_cells,
     number_text,
-    numbers_in,
     read_numbers,
 )
-from autoscore.card.errors import InputError, listing
+from autoscore.card.errors import InputError, listing, respelled
 from autoscore.card.names import find_columns
 from autoscore.cohort.extract import DAY, END_OF_DAY, HOUR, Extract, FlowStep, listed, literal
-from autoscore.cohort.layout import Table
+from autoscore.cohort.layout import LinkedFile, Table
 from autoscore.data.dates import read_dates
 from autoscore.data.files.delimited import TextStart
 from autoscore.data.files.numbers import NumberFormat, read_written
@@ -55,6 +54,13 @@ _UNPARSED = (
 )
 _ENDINGS = (".csv", ".csv.gz", ".parquet", ".tsv", ".txt", ".xlsx")
 _UTC_TIME = re.compile(rb":\d\d(\.\d+)? ?(Z|UTC|\+00(:?00)?)\b")
+
+# For each link: the table that knows the identifier, its column there, and the number that replaces it.
+_LINKS = {
+    "visit": ("visits", "visit_id", "visit"),
+    "patient": ("people", "patient_id", "rowid"),
+    "admission": ("stays", "admission_id", "rowid"),
+}
 
 
 def load(
@@ -85,7 +91,7 @@ def load(
     for field, (column, cell) in fields.items():
         if not column or cell not in _TYPES:
             continue
-        _read_odd_cells(extract, name, field, cell, f"{file}, column {column!r}", source.delimiter)
+        _read_odd_cells(extract, name, field, cell, column, source.delimiter)
         if cell != "number" and extract.layout.times != "hours":
             _note_bare_dates(extract, name, field, cell, f"{file} gives {column!r} as dates without times")
     if not rows and lacking:
@@ -164,7 +170,8 @@ def _streamed(extract: Extract, path: Path, wanted: list[str]) -> _Source | None
 
 def _in_memory(extract: Extract, path: Path, wanted: list[str]) -> _Source:
     """Open any file that autoscore reads: a workbook, or text with stray lines."""
-    table, cells = read_table(path, encoding=extract.layout.encoding, text_columns=wanted), {}
+    layout, cells = extract.layout, {}
+    table = read_table(path, encoding=layout.encoding, decimal=layout.decimal, text_columns=wanted)
     for at, position in enumerate(find_columns(table.columns, wanted, path.name)):
         codes, distinct = distinct_cells(table.iloc[:, position])
         cells[f"c{at}"] = np.array([*map(cell_text, distinct), None], object)[codes]
@@ -262,7 +269,7 @@ def _quick(raw: str, kind: str, cell: Cell, hours: bool) -> tuple[str, str]:
     return f"epoch_ms(TRY_CAST({text} AS TIMESTAMP)) // 1000{late}", sound
 
 
-def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: str, delimiter: str) -> None:
+def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, column: str, delimiter: str) -> None:
     odd = f"odd_{field}"
     dated = cell != "number" and extract.layout.times != "hours"
     # Dates repeat far more than moments do, so a plain time of day is set aside, and added afterwards.
@@ -278,12 +285,12 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
         return
     texts, counts = map(list, zip(*found, strict=True))
     if cell == "number":
-        values = _numbers(extract, name, field, texts, place, delimiter)
-    else:
-        values = _seconds(extract, texts, place)
-    extract.register(
-        "readings", pd.DataFrame({"spelling": pd.Series(texts, dtype=object), "reading": values})
-    )
+        # 1,234 and 1.234 are settled by the cells around them.
+        usual = f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL AND {odd} IS NULL ORDER BY 1 LIMIT 5000"
+        texts += map(number_text, extract.column(usual))
+    cells = pd.Series(texts, dtype=object, name=column)
+    values = _interpreted(extract, cells, cell, delimiter)[: len(found)]
+    extract.register("readings", pd.DataFrame({"spelling": cells[: len(found)], "reading": values}))
     extract.create(
         name,
         f"""SELECT {name}.* EXCLUDE ({odd})
@@ -291,44 +298,29 @@ def _read_odd_cells(extract: Extract, name: str, field: str, cell: Cell, place: 
             FROM {name} LEFT JOIN readings ON {spelling} = spelling""",
     )
     if dated and (read := np.isfinite(values) @ np.array(counts)):
+        place = f"{extract.file}, column {column!r}"
         extract.note("dates", place, f"{place}: read {read:,} dates in other spellings than year-month-day.")
 
 
-def _numbers(extract: Extract, name: str, field: str, texts: list[str], place: str, delimiter: str) -> Floats:
-    """Read odd cells among some usual ones, since 1,234 and 1.234 are settled by the cells around them."""
-    usual = extract.column(
-        f"SELECT DISTINCT {field} FROM {name} WHERE {field} IS NOT NULL AND odd_{field} IS NULL ORDER BY 1 LIMIT 5000"
-    )
-    cells = pd.Series([*texts, *map(number_text, usual)], dtype=object, name="")
+def _interpreted(extract: Extract, cells: "pd.Series[Any]", cell: Cell, delimiter: str) -> Floats:
+    """Read cells as numbers, or as times in seconds."""
+    layout = extract.layout
     try:
-        return read_numbers(read_written(cells, NumberFormat(delimiter, extract.layout.decimal)))[
-            : len(texts)
-        ]
+        if cell == "number":
+            return read_numbers(read_written(cells, NumberFormat(delimiter, layout.decimal)))
+        if layout.times != "hours":
+            moments = read_dates(cells, day_first=layout.day_first)
+            return np.floor((moments - pd.Timestamp(0)).dt.total_seconds().to_numpy())
     except InputError as error:
-        problem = str(error).removeprefix("In '', ").replace("`decimal`", "decimal in the layout")
-        raise InputError(f"{place}: {problem}") from None
-
-
-def _seconds(extract: Extract, texts: list[str], place: str) -> Floats:
-    if extract.layout.times == "hours":
-        hours = numbers_in(texts)
-        if (wrong := np.abs(hours) >= _MOST_HOURS).any():
-            raise InputError(
-                f"{place} has {texts[wrong.argmax()][:40]!r}, but the layout says that times are hours."
-            )
-        return np.round(hours * HOUR)
-    try:
-        moments = read_dates(pd.Series(texts, dtype=object), day_first=extract.layout.day_first)
-    except InputError as error:
-        # Its row number counts distinct cells, not rows of the file.
-        problem = (
-            re.sub(r" in row \d+", "", str(error), count=1)
-            .replace("'The date'", "a date")
-            .replace("In 'the dates', ", "")
-            .replace("with `day_first`", "with day_first in the layout")
-        )
-        raise InputError(f"{place}: {problem}") from None
-    return np.floor((moments - pd.Timestamp(0)).dt.total_seconds().to_numpy())
+        # A row number would count distinct cells, not rows of the file.
+        problem = re.sub(r" in row \d+", "", str(error), count=1)
+        settings = {key: f"{key} in the layout" for key in ("day_first", "decimal")}
+        raise InputError(f"{extract.file}: {respelled(problem, settings)}") from None
+    hours = read_numbers(cells)
+    if (wrong := np.abs(hours) >= _MOST_HOURS).any():
+        place, text = f"{extract.file}, column {cells.name!r}", cells[wrong].iloc[0]
+        raise InputError(f"{place} has {text[:40]!r}, but the layout says that times are hours.")
+    return np.round(hours * HOUR)
 
 
 def _note_bare_dates(extract: Extract, name: str, field: str, cell: Cell, what: str) -> None:
@@ -336,10 +328,55 @@ def _note_bare_dates(extract: Extract, name: str, field: str, cell: Cell, what: 
     timed = extract.rows(f"SELECT 1 FROM {name} WHERE {field} % {DAY} NOT IN (0, {END_OF_DAY}) LIMIT 1")
     if timed or not extract.value(f"SELECT count({field}) FROM {name}"):
         return
-    extract.undated.add(field)
+    extract.dates_only.add(field)
     if cell == "time":
         extract.run(f"UPDATE {name} SET {field} = {field} + {END_OF_DAY} WHERE {field} % {DAY} = 0")
         message = f"{what}, so each counts from the end of its day."
         extract.note("dates", what, message, concern=field == "departure")
     elif field == "arrival":
         extract.note("dates", what, f"{what}, so each visit counts from midnight.", concern=True)
+
+
+def load_linked(extract: Extract, table: LinkedFile, fields: Fields, lacking: str) -> bool:
+    """Load `raw`, with the numbers of each record's `visit`, `patient` and `admission`. Orphans go."""
+    links = [link for link in _LINKS if getattr(table, link)]
+    identifiers: Fields = {f"{link}_text": (getattr(table, link), "text") for link in links}
+    numbers = [
+        f"{known}.{number}::INTEGER AS {link}" if link in links else f"NULL::INTEGER AS {link}"
+        for link, (known, _, number) in _LINKS.items()
+    ]
+    joins = [f"LEFT JOIN {_LINKS[link][0]} ON {link}_text = {'.'.join(_LINKS[link][:2])}" for link in links]
+    query = f"SELECT {', '.join(numbers)}, cells.* EXCLUDE ({', '.join(identifiers)}) FROM cells {' '.join(joins)}"
+    if not load(extract, "raw", table, {**identifiers, **fields}, lacking=lacking, query=query):
+        return False
+    extract.delete_orphans("raw", f"coalesce({', '.join(links)}) IS NULL", by_visit=links == ["visit"])
+    return True
+
+
+def during_visits(name: str, table: LinkedFile) -> str:
+    """Return a query that gives each record of `name` to its visit, with that visit's moments.
+
+    `earliest` is the first moment at which the record may be used. A record that is found only
+    through an admission betrays that there was one, so it must wait until after that decision.
+    """
+    routes = {
+        "visit": "JOIN visits v ON v.visit = r.visit",
+        "patient": """ASOF JOIN visits v ON v.patient = r.patient AND r.time >= v.arrival
+            WHERE r.visit IS NULL
+            AND r.time <= coalesce(v.left_hospital, CASE WHEN v.ongoing THEN r.time END, v.ward, v.departed, r.time)""",
+        "admission": "JOIN visits v ON v.stay = r.admission WHERE r.visit IS NULL AND r.patient IS NULL",
+    }
+    return " UNION ALL ".join(
+        f"""SELECT r.* EXCLUDE (visit), v.visit, v.arrival, v.triage, v.ed, v.ward,
+                {"coalesce(v.ed, v.triage) + 1" if link == "admission" else "NULL::BIGINT"} AS earliest
+            FROM {name} r {route}"""
+        for link, route in routes.items()
+        if getattr(table, link)
+    )
+
+
+def with_owners(name: str) -> str:
+    """Return a query for the records of `name`, each with its patient, and its admission if it has one."""
+    return f"""SELECT r.* REPLACE (coalesce(v.patient, r.patient, s.patient) AS patient,
+                                   coalesce(r.admission, v.stay) AS admission)
+               FROM {name} r LEFT JOIN visits v ON v.visit = r.visit LEFT JOIN stays s ON s.rowid = r.admission"""

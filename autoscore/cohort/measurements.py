@@ -13,8 +13,7 @@ from autoscore.card.errors import InputError, listing
 from autoscore.card.units import catalogue, convert, unit_key
 from autoscore.cohort.extract import MINUTE, Extract, FlowStep, listed, literal, sentence
 from autoscore.cohort.layout import Layout, MeasurementFile, MeasureSource
-from autoscore.cohort.linking import during_visits, load_linked
-from autoscore.cohort.loading import Fields, can_wait
+from autoscore.cohort.loading import Fields, can_wait, during_visits, load_linked
 from autoscore.data.columns import meaning_among
 from autoscore.data.vitals import candidates
 

@@ -173,7 +173,7 @@ def _add_return(extract: Extract, name: str, kind: str, span: int, words: str) -
     if not possible or extract.layout.times == "hours":
         raise InputError(f"The outcome {name!r} needs dates, and {needs}.")
     # Where only dates are given, a return on the day of leaving counts.
-    slack = DAY if began in extract.undated else 0
+    slack = DAY if began in extract.dates_only else 0
     extract.parts[kind] = f"""
         SELECT v.visit, min(r.{began}) AS next_{kind} FROM visits v JOIN {table} r
         ON r.patient = v.patient AND r.{began} > v.{began} AND r.{began} + {slack} > v.left_hospital

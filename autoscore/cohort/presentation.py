@@ -51,7 +51,7 @@ def add_presentation(extract: Extract) -> None:
         if column in extract.details:
             name = column.removeprefix("other_")
             extract.add(name, sentence(name), "triage", column)
-    if extract.layout.times != "hours" and "arrival" not in extract.undated:
+    if extract.layout.times != "hours" and "arrival" not in extract.dates_only:
         _add_clock(extract)
     if extract.layout.visits.triage:
         wait = f"CASE WHEN triaged = stated_triage THEN (triaged - arrival) // {MINUTE} END::INTEGER"

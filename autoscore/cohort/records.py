@@ -16,8 +16,7 @@ from autoscore.cohort.extract import (
     sentence,
 )
 from autoscore.cohort.layout import DiagnosisFile, LinkedFile, MoveFile, TreatmentFile
-from autoscore.cohort.linking import during_visits, load_linked, with_owners
-from autoscore.cohort.loading import Fields, can_wait
+from autoscore.cohort.loading import Fields, can_wait, during_visits, load_linked, with_owners
 from autoscore.cohort.presentation import mentions, spaced
 from autoscore.cohort.stage import PLACES
 
@@ -158,7 +157,7 @@ def add_past_use(extract: Extract) -> None:
     }
     if "admissions" in extract.holds:
         # Counted from midnight, an admission would be the history of that morning's visit.
-        began = f"began + {END_OF_DAY}" if "began" in extract.undated else "began"
+        began = f"began + {END_OF_DAY}" if "began" in extract.dates_only else "began"
         sources["admissions"] = ("Admissions", f"SELECT patient, NULL, rowid, {began} FROM stays")
     for kind, name, label in (("surgery", "surgeries", "Operations"), ("icu", "icu_stays", "ICU stays")):
         if kind in extract.events:

@@ -1,6 +1,6 @@
 """Every check of a stream in turn, its verdict, and its tables by period."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from autoscore.drift.alerts import FEWEST_TESTED, KINDS, WIDTHS, Alert, Calendar
 from autoscore.drift.outcomes import OutcomeCheck, VisitOutcomes, check_outcomes, rows_by_period
 from autoscore.drift.patients import check_patients
 from autoscore.drift.recording import Recording, check_recording
-from autoscore.drift.stream import Stream
+from autoscore.drift.stream import ItemValues, Stream
 from autoscore.evaluate.calibration import observed_expected
 from autoscore.evaluate.intervals import Estimate, Sample
 from autoscore.evaluate.ranks import ratio
@@ -114,7 +114,6 @@ def review(stream: Stream, events: VisitOutcomes | None, noticed: Sequence[Findi
             f"than {FEWEST_TESTED}. Give more visits, or choose longer periods with `by`."
         )
         findings.append(Finding("untested", "", message, concern=True))
-    periods = _periods(stream).join(_outcomes(stream, events)) if events else _periods(stream)
     return Drift(
         stream.watched.title,
         calendar.unit,
@@ -123,12 +122,7 @@ def review(stream: Stream, events: VisitOutcomes | None, noticed: Sequence[Findi
         table.assign(period=[calendar.labels[alert.period] for alert in alerts]),
         tuple(_lines(smaller, calendar)),
         (*findings, *noticed),
-        {
-            "periods": periods,
-            **_attribution(stream),
-            "variables": _variables(stream),
-            "bands": _bands(stream),
-        },
+        _tables(stream, events),
     )
 
 
@@ -234,6 +228,16 @@ def _outcome_notes(
         yield Finding("unfollowed_shift", fared.unfollowed[0], message, concern=True)
 
 
+def _tables(stream: Stream, events: VisitOutcomes | None) -> dict[str, pd.DataFrame]:
+    inputs = (_variable_columns(stream, variable) for variable in stream.variables if variable.column)
+    return {
+        "periods": _periods(stream).join(_outcomes(stream, events)) if events else _periods(stream),
+        **_attribution(stream),
+        "variables": _stacked(stream.calendar, inputs),
+        "bands": _stacked(stream.calendar, _band_columns(stream)),
+    }
+
+
 def _periods(stream: Stream) -> pd.DataFrame:
     calendar, score, card = stream.calendar, stream.prediction.score, stream.watched.card
     columns: dict[str, Any] = {
@@ -292,11 +296,8 @@ def _attribution(stream: Stream) -> dict[str, pd.DataFrame]:
     calendar, sizes = stream.calendar, np.abs(stream.attributions)
     shares = ratio(sizes, sizes.sum(axis=1, keepdims=True))
     names = [variable.name for variable in stream.items]
-    by_period = [
-        pd.DataFrame({"period": calendar.labels, "variable": name, "share": calendar.means(shares[:, at])})
-        for at, name in enumerate(names)
-    ]
-    found = {"attribution": pd.concat(by_period, ignore_index=True)}
+    by_item = ({"variable": name, "share": calendar.means(shares[:, at])} for at, name in enumerate(names))
+    found = {"attribution": _stacked(calendar, by_item)}
     latest = calendar.period >= max(len(calendar) - stream.n_early, stream.n_early)
     ends = [shares[rows & ~np.isnan(shares[:, 0])] for rows in (stream.early, latest)]
     if can_show(min(map(len, ends))):
@@ -308,38 +309,33 @@ def _attribution(stream: Stream) -> dict[str, pd.DataFrame]:
     return found
 
 
-def _variables(stream: Stream) -> pd.DataFrame:
-    calendar, parts = stream.calendar, []
-    for variable, summary in stream.references.items():
-        if variable.column is None:
-            continue
-        columns = {
-            "period": calendar.labels,
-            "variable": variable.name,
-            "mean": np.nan if variable.values is None else calendar.means(variable.values),
-            "not_recorded": calendar.means(variable.as_recorded == variable.item.n_bands),
-            "refused": calendar.means(variable.refused),
-            "other_unit": calendar.means(variable.other_unit.rows) if variable.other_unit else 0.0,
-            "reference_mean": np.nan if summary.mean is None else summary.mean,
-            "reference_sd": np.nan if summary.sd is None else summary.sd,
-            "reference_not_recorded": summary.patients[-1] / max(sum(summary.patients), 1),
-        }
-        parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)
+def _variable_columns(stream: Stream, variable: ItemValues) -> dict[str, Any]:
+    means, summary = stream.calendar.means, stream.references[variable]
+    return {
+        "variable": variable.name,
+        "mean": np.nan if variable.values is None else means(variable.values),
+        "not_recorded": means(variable.as_recorded == variable.item.n_bands),
+        "refused": means(variable.refused),
+        "other_unit": means(variable.other_unit.rows) if variable.other_unit else 0.0,
+        "reference_mean": np.nan if summary.mean is None else summary.mean,
+        "reference_sd": np.nan if summary.sd is None else summary.sd,
+        "reference_not_recorded": summary.patients[-1] / max(sum(summary.patients), 1),
+    }
 
 
-def _bands(stream: Stream) -> pd.DataFrame:
+def _band_columns(stream: Stream) -> Iterator[dict[str, Any]]:
     """Give each band's share of the recorded values."""
-    calendar, parts = stream.calendar, []
     for variable in stream.items:
-        visits = stream.references[variable].patients
+        visits = stream.references[variable].patients[:-1]
         for at, band in enumerate(variable.item.bands):
-            columns = {
-                "period": calendar.labels,
+            yield {
                 "variable": variable.name,
                 "band": band.text,
-                "share": calendar.means(variable.bands == at, variable.recorded),
-                "reference_share": visits[at] / max(sum(visits[:-1]), 1),
+                "share": stream.calendar.means(variable.bands == at, variable.recorded),
+                "reference_share": visits[at] / max(sum(visits), 1),
             }
-            parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)
+
+
+def _stacked(calendar: Calendar, parts: Iterable[dict[str, Any]]) -> pd.DataFrame:
+    """Make one table of parts that each have a row for every period."""
+    return pd.concat([pd.DataFrame({"period": calendar.labels, **part}) for part in parts], ignore_index=True)

@@ -7,6 +7,7 @@ beside the predictor: an intercept, one intercept per division of the grades, or
 `Logistic` documents the methods that all three share. Each takes time in proportion to the rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -26,6 +27,11 @@ class Derivatives(NamedTuple):
     log_likelihood: float
     score: Floats
     information: Floats
+
+
+# Each row's score along one direction, given as a change in the baseline and in each row's predictor.
+# Directions are taken one at a time, so that no matrix of rows by coefficients is ever held.
+RowScores = Callable[[Floats, Floats], Floats]
 
 
 def expit(log_odds: Floats) -> Floats:
@@ -85,6 +91,11 @@ class Logistic:
         scores, cross, products = design.moments(score, information)
         matrix = _symmetric(information.sum().reshape(1, 1), cross[None], products)
         return Derivatives(value, np.append(score.sum(), scores), matrix)
+
+    def row_scores(self, predictor: Floats, baseline: Floats) -> RowScores:
+        """Return the scores that robust errors add up by patient."""
+        residuals = self.by_row(predictor, baseline).score
+        return lambda of_baseline, along: residuals * (of_baseline + along)
 
     def risks(self, at: Floats, predictor: Floats, baseline: Floats) -> Floats:
         """Return a row of risks for each linear predictor in `at`, given the fit to these rows."""
@@ -178,6 +189,18 @@ class ProportionalOdds:
         baseline_score, baseline_information = self._by_baseline(baseline, rows)
         matrix = _symmetric(baseline_information, cross, products)
         return Derivatives(value, np.append(baseline_score, scores), matrix)
+
+    def row_scores(self, predictor: Floats, baseline: Floats) -> RowScores:
+        grade, thresholds = self.grade, np.r_[np.inf, baseline, -np.inf]
+        at_least, worse = expit(predictor + thresholds[grade]), expit(predictor + thresholds[grade + 1])
+        scale = self.weights / np.maximum(at_least - worse, 1e-300)
+        lower, upper = scale * at_least * (1 - at_least), scale * worse * (1 - worse)
+
+        def scores(of_baseline: Floats, along: Floats) -> Floats:
+            shift = np.r_[0, of_baseline, 0]
+            return np.asarray(lower * (shift[grade] + along) - upper * (shift[grade + 1] + along))
+
+        return scores
 
     def risks(self, at: Floats, predictor: Floats, baseline: Floats) -> Floats:
         at_least = expit(at[:, None] + baseline)
@@ -315,6 +338,19 @@ class Cox:
                 cross = at_risk.T @ (mixed[start:stop] * of_events)
                 products += of_events.T @ (tied[start:stop] * of_events) - cross - cross.T
         return products
+
+    def row_scores(self, predictor: Floats, baseline: Floats) -> RowScores:
+        """Return the score residuals: a row's departures from the mean of each risk set that it was in."""
+        sets, hazards = self.risk_sets, self.hazards(predictor)
+        events, n_tied = self.weights * sets.event, np.bincount(sets.tie)[sets.tie]
+
+        def scores(of_baseline: Floats, along: Floats) -> Floats:
+            means = sets.sums(hazards.relative * along) / hazards.at_risk
+            observed = events * sets.per_time(means / n_tied)[sets.times_at_risk]
+            expected = hazards.relative * sets.accumulated(means * hazards.increments)
+            return np.asarray(hazards.by_row.score * along - observed + expected)
+
+        return scores
 
     def risks(self, at: Floats, predictor: Floats, baseline: Floats) -> Floats:
         cumulative = self.risk_sets.per_time(self.hazards(predictor).increments).cumsum()

@@ -58,6 +58,24 @@ class BandFit(Regression):
         variances = np.abs(np.diag(self.covariance))[len(self.baseline) :]
         return [np.abs(errors) for errors in self._by_band(np.sqrt(variances))]
 
+    def influence(self, bands: Sequence[Codes], likelihood: Likelihood) -> Callable[[Floats], Floats]:
+        """Return a function from a contrast of the parameters to each row's influence on that contrast.
+
+        Summed by patient and squared, influences give the cluster-robust (sandwich) variance. `bands` and
+        `likelihood` are those that `fit_bands` was given.
+        """
+
+        def predictor(coefficients: Floats) -> Floats:
+            effects = self.design.effects(coefficients)
+            return np.asarray(sum(row.take(codes) for row, codes in zip(effects, bands, strict=True)))
+
+        def influence(contrast: Floats) -> Floats:
+            of_baseline, of_coefficients = np.split(self.covariance @ contrast, [len(self.baseline)])
+            return scores(of_baseline, predictor(of_coefficients))
+
+        scores = likelihood.row_scores(predictor(self.coefficients), self.baseline)
+        return influence
+
     def _by_band(self, per_coefficient: Floats) -> list[Floats]:
         rows = self.design.effects(per_coefficient)
         return [row[:size] for row, size in zip(rows, self.sizes, strict=True)]

@@ -178,17 +178,16 @@ def _vital_signs(visits: pd.DataFrame, random: Generator) -> pd.DataFrame:
         rows,
         "visit_id",
         np.concatenate([visits["triage"], later["time"]]),
-        **{name: values[name] if name == "temperature_c" else _whole(values[name]) for name in SIGNS},
+        **{
+            name: values[name] if name == "temperature_c" else pd.array(values[name], "Int16")
+            for name in SIGNS
+        },
         on_oxygen=pd.Categorical.from_codes(values["on_oxygen"].astype(int), pd.Index(["no", "yes"])),
         acvpu=pd.Categorical.from_codes(
             np.nan_to_num(values["acvpu"], nan=-1).astype(int), pd.Index([*"ACVPU"])
         ),
     )
     return table.sort_values("time", kind="stable")
-
-
-def _whole(values: Array) -> "pd.arrays.IntegerArray":
-    return pd.arrays.IntegerArray(np.nan_to_num(values).astype(np.int16), np.isnan(values))
 
 
 def _results(visits: pd.DataFrame, random: Generator) -> pd.DataFrame:
@@ -201,13 +200,12 @@ def _results(visits: pd.DataFrame, random: Generator) -> pd.DataFrame:
         "CRP": 1.3 * visits["infected"],
         "ALB": -0.1 * visits["cancer"],
     }
-    tables = []
+    tables, units = [], list(dict.fromkeys(unit for unit, *_ in TESTS.values()))
     for code, (test, (unit, usual, slope, spread, decimals)) in enumerate(TESTS.items()):
         shift = chronic[test].to_numpy()[row] if test in chronic else 0
         value = np.minimum(usual * np.exp(slope * burden + shift + random.normal(0, spread, n)), 900).round(
             decimals
         )
-        units = list(dict.fromkeys(each[0] for each in TESTS.values()))
         results = _records(
             samples,
             "visit_id",

@@ -178,12 +178,14 @@ def _triage(visits: dict[str, Array], random: Generator) -> dict[str, Array]:
 
 def _emergency_care(visits: dict[str, Array], random: Generator) -> dict[str, Array]:
     n = len(visits["arrival"])
-    pull = np.array([each[3] for each in COMPLAINTS.values()])[visits["complaint"]]
+    by_complaint = np.array([each[3] for each in COMPLAINTS.values()])[visits["complaint"]]
     later = visits["illness"] + 0.5 * visits["trend"]
     upset = np.logaddexp(0, 3 * (later - 0.3)) / 3
     # In the pandemic, beds are kept for the breathless: the same signs mean something else.
     rationed = (visits["arrival"] >= PANDEMIC) * np.where(visits["covid"], 0.9, -0.6)
-    admitted = chance(-1.9 + 0.5 * later + 1.9 * upset + 0.55 * visits["frailty"] + pull + rationed, random)
+    admitted = chance(
+        -1.9 + 0.5 * later + 1.9 * upset + 0.55 * visits["frailty"] + by_complaint + rationed, random
+    )
     decision = visits["seen"] + np.minimum(_minutes(140, 0.45, n, random), 12 * HOUR)
     wait = np.where(admitted, _minutes(100, 0.7, n, random), _minutes(15, 0.5, n, random))
     return {"admitted": admitted, "decision": decision, "departure": decision + np.minimum(wait, 20 * HOUR)}
