@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.cells import (
-    NOT_RECORDED,
+    GAPS,
     Floats,
     Mask,
     cell_text,
@@ -28,8 +28,8 @@ from autoscore.card.risk import Outcome
 from autoscore.data.headers import parse_header
 
 MOST_GRADES = 50
-_NOT_YET = ("pending", "awaited", "tbc")
-UNKNOWN = (*NOT_RECORDED, *_NOT_YET, "unknown", "not known", "missing", "?", "??", "-", ".", "-99", "-999")
+# As an outcome, "NR" may be no response, and "ND" no disease.
+UNKNOWN = (*(gap for gap in GAPS if gap not in ("nr", "nd")), "pending", "awaited", "tbc", "-99", "-999")
 
 States = NDArray[np.int8]
 
