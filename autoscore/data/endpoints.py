@@ -28,8 +28,7 @@ from autoscore.card.risk import Outcome
 from autoscore.data.headers import parse_header
 
 MOST_GRADES = 50
-# As an outcome, "NR" may be no response, and "ND" no disease.
-UNKNOWN = (*(gap for gap in GAPS if gap not in ("nr", "nd")), "pending", "awaited", "tbc", "-99", "-999")
+UNKNOWN = (*GAPS, "pending", "awaited", "tbc", "-99", "-999")
 
 States = NDArray[np.int8]
 
