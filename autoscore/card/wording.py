@@ -74,8 +74,7 @@ class Words:
     urgent_total: str = "With a total of {total} or more as well, take that total’s action."
     no_risk: str = "does not apply"
     unchecked_signs: str = "Danger signs not checked"
-    for_signs: str = "For danger signs only (optional)"
-    for_others: str = "Not scored (optional)"
+    not_scored: str = "Safety checks, not scored (optional)"
 
     # On paper
     patient: str = "Patient"
@@ -141,7 +140,6 @@ class Words:
     alerted: str = "ALERT"
     not_alerted: str = "no"
     problem: str = "Problem"
-    from_total: str = "From a total of"
     possible_total: str = "Possible total, once gaps are filled"
     partly_recorded: str = "not fully recorded"
     not_accepted: str = "not an accepted value"
@@ -361,12 +359,6 @@ def asked_with(card: Scorecard) -> dict[str, list[str]]:
         ]
         asked[item.variable] = [each.variable for each in sorted(new, key=lambda each: each.optional)]
     return asked
-
-
-def optional_heading(card: Scorecard) -> str:
-    """Head the inputs that no item reads."""
-    scored = {name for item in card.items for name in item.inputs}
-    return WORDS.for_signs if not card.scope or scored.issuperset(card.scope.variables) else WORDS.for_others
 
 
 def choices(inputs: Sequence[LevelInput]) -> list[tuple[str, str]]:

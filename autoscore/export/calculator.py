@@ -68,7 +68,6 @@ class _Section:
     stage: StageCards
     scored: list[_Question]
     optional: list[_Question]
-    optional_heading: str
 
 
 def calculator(
@@ -114,12 +113,10 @@ def _section(stage: StageCards, questions: dict[str, _Question]) -> _Section:
                 )
     new = list(questions)[asked:]
     scored = {name for card in stage.cards for item in card.items for name in item.inputs}
-    only_signs = all(wording.optional_heading(card) == WORDS.for_signs for card in stage.cards)
     return _Section(
         stage,
         [questions[name] for name in new if name in scored],
         [questions[name] for name in new if name not in scored],
-        WORDS.for_signs if only_signs else WORDS.for_others,
     )
 
 

@@ -134,31 +134,26 @@ def _page(card: Scorecard, layout: Layout) -> dict[str, Any]:
         WORDS.refused_value,
     )
     height = 13 if layout == "card" and len(card.items) <= 8 else 9
-    if card.signs:
-        height -= 3
+    danger = {
+        "groups": [group._asdict() for group in wording.sign_groups(card)],
+        "heading": wording.signs_heading(card, WORDS.check_signs),
+        "rule": wording.danger_rule(card),
+        "instead": wording.instead_of_risk(card),
+    }
     return {
         "warning": card.origin.warning,
         "title": card.title,
         "facts": wording.facts(card),
-        "danger": _danger(card) if card.signs else None,
+        "danger": danger if card.signs else None,
         "items": [_row(card, item, most) for item in card.items],
         "totals": wording.totals(card),
         "alert": wording.alert(card),
         "headings": _headings(card),
         "has_actions": bool(card.actions),
-        "blocks": _risk_blocks(card, height),
+        "blocks": _risk_blocks(card, height - 3 if card.signs else height),
         "notes": notes,
         "footnote": _footnote(card),
         "provenance": f"{wording.provenance(card)} {WORDS.made_with.format(version=__version__)}",
-    }
-
-
-def _danger(card: Scorecard) -> dict[str, Any]:
-    return {
-        "groups": [group._asdict() for group in wording.sign_groups(card)],
-        "heading": wording.signs_heading(card, WORDS.check_signs),
-        "rule": wording.danger_rule(card),
-        "instead": wording.instead_of_risk(card),
     }
 
 

@@ -11,18 +11,12 @@ from autoscore.card.cells import AMBIGUOUS_NUMBER, NUMBER, NUMBER_WORDS
 from autoscore.card.errors import listing
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import Input, LevelInput, NumberInput
-from autoscore.card.items import ColumnItem, Item, LevelItem, NumericItem
+from autoscore.card.items import ColumnItem, Item, LevelItem
 from autoscore.card.logic import AllOf, Among, AnyOf, Count, Quantity, Ratio, Recorded, Test, Value, Within
 from autoscore.card.scorecard import Scorecard
 
 # What `str.strip` removes. Other languages trim other characters.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
-READING = {
-    "words": list(NUMBER_WORDS.items()),
-    "number": NUMBER,
-    "ambiguous": AMBIGUOUS_NUMBER,
-    "spaces": SPACES,
-}
 
 _SIGMA, _FINAL_SIGMA = "\u03c3", "\u03c2"
 # Above every cut-off that a card can hold, and short enough for a language without exponents.
@@ -51,20 +45,16 @@ def card_rules(card: Scorecard) -> Rules:
         "risk_table": [[row.total, *row.risks] for row in card.risk_table],
         "actions": [[band.lowest, band.name] for band in card.actions],
         "threshold": card.threshold.total if card.threshold else None,
-        "reading": READING,
+        "number_words": list(NUMBER_WORDS.items()),
+        "reading": {"number": NUMBER, "ambiguous": AMBIGUOUS_NUMBER, "spaces": SPACES},
     }
 
 
 def _input_rules(read: Input) -> Rules:
-    rules = {"variable": read.variable, "optional": read.optional, "gaps": sorted(gaps_of(read))}
+    rules: Rules = {"variable": read.variable, "optional": read.optional, "gaps": sorted(gaps_of(read))}
     if isinstance(read, NumberInput):
-        marks = [*map(tuple, read.marks)]
-        return rules | {
-            "limits": read.limits,
-            "accepted": read.accepted_text,
-            "codes": read.unknown_codes,
-            "marks": marks,
-        }
+        rules |= {"limits": read.limits, "codes": read.unknown_codes, "marks": [*map(tuple, read.marks)]}
+        return rules | {"accepted": read.accepted_text}
     spellings: list[list[str]] = [[] for _ in range(len(read.levels) + 1)]
     for spelling, position in read.spellings.items():
         spellings[position].append(spelling)
@@ -79,24 +69,18 @@ def gaps_of(read: Input) -> frozenset[str]:
 
 
 def _item_rules(item: Item, names: Sequence[str]) -> Rules:
-    rules = {
+    rules: Rules = {
         "variable": item.variable,
         "kind": item.kind,
         "inputs": [names.index(name) for name in item.inputs],
         "points": item.band_points,
         "missing": item.missing,
     }
-    match item:
-        case NumericItem():
-            return rules | {"edges": item.edges}
-        case LevelItem():
-            return rules | {"level_bands": [band for band, group in enumerate(item.groups) for _ in group]}
-        case RatioItem():
-            return rules | {"ratio": item.ratio, "edges": item.edges, "undefined": item.undefined}
-        case CountItem():
-            return rules | {"tests": [_test_rules(test) for test in item.tests], "edges": item.edges}
-        case HighestItem():
-            return rules | {"tests": [_test_rules(test) for test in item.tests]}
+    if isinstance(item, LevelItem):
+        rules["level_bands"] = [band for band, group in enumerate(item.groups) for _ in group]
+    if isinstance(item, CountItem | HighestItem):
+        rules["tests"] = [*map(_test_rules, item.tests)]
+    return rules | {key: getattr(item, key) for key in ("edges", "ratio", "undefined") if hasattr(item, key)}
 
 
 def _test_rules(test: Test | Quantity) -> Rules:
@@ -206,12 +190,10 @@ class Formulas(ABC):
             return self.choose([settled, *refusals], if_gap)
         gap = self.any_of(*(self.is_gap(self.value(name)) for name in item.inputs))
         if isinstance(item, RatioItem):
-            return self.choose(
-                [*refusals, (gap, if_gap)], self.banded(self._ratio(item.quantity), item.edges, results)
-            )
-        return self.choose(
-            [(gap, if_gap), *zip(self._in_each_band(item), results, strict=False)], self.nothing
-        )
+            banded = self.banded(self._ratio(item.quantity), item.edges, results)
+            return self.choose([*refusals, (gap, if_gap)], banded)
+        bands = zip(self._in_each_band(item), results, strict=False)
+        return self.choose([(gap, if_gap), *bands], self.nothing)
 
     def points_range(self, item: CountItem | HighestItem) -> tuple[str, str]:
         """The points that an item surely reaches, and those that it possibly does."""
@@ -223,14 +205,16 @@ class Formulas(ABC):
 
     def unchecked_signs(self, *, titles: bool = False) -> str:
         """List the inputs for want of whose exact value a danger sign is unknown."""
-        entries, signs = [], self.card.signs
+        entries = []
         for name, read in self.inputs.items():
-            tests = [sign.test for sign in signs if name in sign.variables]
-            question = self.any_of(self.is_gap(self.value(name)), *self.any_limit(name))
-            # The usual sign tests one value, and is unknown whenever that is a gap.
-            if tests and (self.any_limit(name) or not any(_tests_only(test, name) for test in tests)):
-                question = self.all_of(question, self.any_of(*map(self._unknown, tests)))
-            if tests:
+            if tests := [sign.test for sign in self.card.signs if name in sign.variables]:
+                limit = self.any_limit(name)
+                question = self.any_of(self.is_gap(self.value(name)), *limit)
+                # The usual sign compares one value, and is unknown whenever that is a gap.
+                if limit or not any(
+                    isinstance(test, Within) and test.quantity == Value(name) for test in tests
+                ):
+                    question = self.all_of(question, self.any_of(*map(self._unknown, tests)))
                 entries.append((question, read.title if titles else name))
         return self.listed(entries)
 
@@ -331,16 +315,6 @@ class Formulas(ABC):
         return self.choose(
             [(self._holds(test, surely=surely), result) for _, test, result in lines], results[-1]
         )
-
-
-def _tests_only(test: Test, variable: str) -> bool:
-    """Whether a test does nothing but compare one input's value."""
-    match test:
-        case Within(Value(name)) | Among(name):
-            return name == variable
-        case AllOf(tests) | AnyOf(tests):
-            return all(_tests_only(each, variable) for each in tests)
-    return False
 
 
 def opening_comment(card: Scorecard) -> list[str]:

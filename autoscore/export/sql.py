@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 from autoscore.card import wording
 from autoscore.card.cells import LIMIT_MARKS, NUMBER_WORDS, read_number
+from autoscore.card.conditions import Criterion
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.inputs import Input, LevelInput, NumberInput
 from autoscore.card.items import Item
@@ -26,8 +27,6 @@ from autoscore.export.templates import render
 
 Dialect = Literal["sqlite", "duckdb", "postgresql", "sqlserver"]
 
-# SQLite's parser takes only so many nested calls.
-_FOLDS_PER_STEP = 8
 _BOOLEANS = {"true": {"yes", "y", "t"}, "false": {"no", "n", "f"}}
 _WIDTH = 90
 # Marks where a formula's lines break, and is no part of it: text between quotes may hold line ends of its own.
@@ -44,9 +43,8 @@ def sql(card: Scorecard, *, dialect: Dialect | None = None) -> str:
             f"There is no SQL dialect {dialect!r}. {suggestion(str(dialect), get_args(Dialect))}"
         )
     write = _Sql(card, server=dialect == "sqlserver")
-    folds = case_folds(card)
     total, *risks = map(write.name, result_names(card))
-    of_items = {name for item in card.items for name in item.inputs}
+    signs, unchecked, alert = map(write.name, alert_names(card))
     return render(
         "code/score.sqlserver.sql.j2" if write.server else "code/score.sql.j2",
         card=card,
@@ -55,15 +53,10 @@ def sql(card: Scorecard, *, dialect: Dialect | None = None) -> str:
         spaces=write.text(SPACES),
         marks=LIMIT_MARKS,
         number_words=NUMBER_WORDS,
-        folds=[folds[at : at + _FOLDS_PER_STEP] for at in range(0, len(folds), _FOLDS_PER_STEP)],
-        item_inputs=write.numbered(of_items),
-        total_inputs=write.numbered(of_items.union(card.scope.variables if card.scope else ())),
-        sign_inputs=write.numbered({name for sign in card.signs for name in sign.variables}),
+        folds=case_folds(card),
         total=total,
-        risks={name: write.risk_cases(position) for position, name in enumerate(risks)},
-        names=dict(
-            zip(("danger_signs", "unchecked_signs", "alert"), map(write.name, alert_names(card)), strict=True)
-        ),
+        risks=risks,
+        names={"danger_signs": signs, "unchecked_signs": unchecked, "alert": alert},
     )
 
 
@@ -80,9 +73,15 @@ class _Sql(Formulas):
         self.server = server
         self._numbers = {name: number for number, name in enumerate(card.all_inputs, 1)}
 
-    def numbered(self, names: Collection[str]) -> dict[int, Input]:
-        """Return some inputs by the numbers that they go by in the query."""
-        return {number: self.inputs[name] for name, number in self._numbers.items() if name in names}
+    def read_by(self, *rules: Item | Criterion | None) -> dict[int, Input]:
+        """Return the inputs of some items or conditions, by the numbers that they go by in the query."""
+        read = {
+            name
+            for each in rules
+            if each
+            for name in (each.variables if isinstance(each, Criterion) else each.inputs)
+        }
+        return {number: self.inputs[name] for name, number in self._numbers.items() if name in read}
 
     def name(self, name: str) -> str:
         return "[" + name.replace("]", "]]") + "]" if self.server else '"' + name.replace('"', '""') + '"'
@@ -176,14 +175,10 @@ class _Sql(Formulas):
         ]
         return self.choose([*gaps, *cases], "'refused'")
 
-    def risk_cases(self, position: int) -> list[str]:
-        """Return the lines of a CASE that gives one of the risks of each total."""
-        if not self.card.risk_table:
-            return []
-        totals = self.card.possible_totals
-        risks = zip(totals, self.card.risk_of(totals)[:, position].tolist(), strict=True)
-        cases = [f"WHEN {self.number(total)} THEN {self.number(risk)}" for total, risk in risks]
-        return [" ".join(cases[at : at + 3]) for at in range(0, len(cases), 3)]
+    def risk(self, total: str, position: int) -> str:
+        rows = self.card.risk_table
+        risks = [self.number(row.risks[position]) for row in rows]
+        return self.banded(total, [row.total for row in rows[1:]], risks) if rows else self.nothing
 
     def _garbled(self, read: LevelInput) -> list[str]:
         """Return questions that catch a listed level which its column's type has respelt as an unlisted one."""

@@ -45,7 +45,7 @@ function engine(card) {
     const [prefix, suffix, below, shift] = mark ?? ["", "", false, 0];
     const written = numberOf(key.slice(prefix.length, key.length - suffix.length));
     if (!mark && input.codes.includes(written)) return { span: null };
-    const number = new Map(reading.words).get(key) ?? written + shift;
+    const number = new Map(card.number_words).get(key) ?? written + shift;
     if (Math.abs(number) > 1e300) return refuse(`'${shown}', which is not a plain number`);
     const [low, high] = input.limits;
     const span = [below ? low : Math.max(number, low), mark && !below ? high : Math.min(number, high)];

@@ -109,7 +109,7 @@ def test_what_is_shown_equals_the_library(show):
 def test_a_danger_sign_shows_at_once_and_displaces_a_low_risk(show, snapshot):
     page = show(bedside.with_signs())
     status = page.get_by_role("status").first
-    optional = page.get_by_role("group", name="For danger signs only (optional)")
+    optional = page.get_by_role("group", name="Safety checks, not scored (optional)")
     assert optional.locator("input, select").count() == 3
     optional.get_by_label("SpO2").fill("85")
     assert status.inner_text() == snapshot(name="alone")

@@ -1,6 +1,5 @@
 """The card as an Excel workbook with live formulas: a sheet for one patient, and one for a pasted list."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from io import BytesIO
 from typing import Any
@@ -9,10 +8,9 @@ import xlsxwriter
 from xlsxwriter.utility import xl_col_to_name, xl_rowcol_to_cell
 
 from autoscore.card import wording
-from autoscore.card.display import item_lines
+from autoscore.card.display import item_lines, risk_lines
 from autoscore.card.inputs import Input, NumberInput
 from autoscore.card.items import ColumnItem
-from autoscore.card.risk import percent
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.wording import WORDS
 from autoscore.export.excel.workings import Result, Sheet, Workings
@@ -89,24 +87,22 @@ class _Builder:
     def write_card(self) -> None:
         """Write the card for reading. The formulas do not look here."""
         card, sheet, styles = self.card, self.rules, self.styles
-        rows: list[tuple[str, Sequence[str | float]]] = []
+        rows: list[tuple[str, list[str]]] = []
         if card.signs:
-            rows += [
-                ("heading", [wording.signs_heading(card, WORDS.danger_signs), "", ""]),
-                *(("text", [each.heading, "; ".join(each.signs)]) for each in wording.sign_groups(card)),
-            ]
+            rows.append(("heading", [wording.signs_heading(card, WORDS.danger_signs), "", ""]))
+            rows += [("text", [each.heading, "; ".join(each.signs)]) for each in wording.sign_groups(card)]
             rows += [("problem", [wording.danger_rule(card)]), ("problem", [wording.instead_of_risk(card)])]
         rows.append(("heading", [WORDS.item, WORDS.band, WORDS.points]))
         for item in card.items:
-            rows += [
-                ("text", ["" if at else item.heading, *line]) for at, line in enumerate(item_lines(item))
-            ]
-        if card.risk_table:
-            rows += [("note", []), ("heading", [WORDS.from_total, *card.outcome.risk_headings])]
-            rows += [("text", [str(line.total), *map(percent, line.risks)]) for line in card.risk_table]
-        if card.actions:
-            rows += [("note", []), ("heading", [WORDS.from_total, WORDS.action])]
-            rows += [("text", [str(band.lowest), wording.action(band)]) for band in card.actions]
+            for at, line in enumerate(item_lines(item)):
+                rows.append(("text", ["" if at else item.heading, *line]))
+        headings = card.outcome.risk_headings if card.risk_table else ()
+        if lines := risk_lines(card, most=len(card.possible_totals)):
+            rows += [("note", []), ("heading", [WORDS.total, WORDS.action, *headings])]
+        for each in lines:
+            rows.append(
+                ("text", [each.totals, wording.action(each.action) if each.action else "", *each.risks])
+            )
         for row, (style, cells) in enumerate(rows):
             for column, cell in enumerate(cells):
                 sheet.put(row, column, cell, styles[style])
@@ -145,10 +141,13 @@ class _Builder:
                 workings.text(f"▲ {WORDS.danger_sign}: "),
             )
             self._write_banner(f'IF({signs}="","",{title}&{signs})')
-        possible = workings.score_patient(self._write_questions())
+        workings.score_patient(self._write_questions())
         row = self.row + 1
         *results, _, problem = self.results
-        for heading, style, step in (*results, Result(WORDS.possible_total, "points", possible)):
+        for heading, style, step in (
+            *results,
+            Result(WORDS.possible_total, "points", workings.possible_totals),
+        ):
             sheet.put(row, 0, heading, styles["name"])
             if style in _WIDE_STYLES:
                 sheet.raw.merge_range(row, 1, row, 3, "", styles[style])
@@ -203,7 +202,7 @@ class _Builder:
                 cells[name] = self._ask(card.all_inputs[name], "part")
         others = [wanted for name, wanted in card.all_inputs.items() if name not in cells]
         if others:
-            self._headings(sheet, self.row, [wording.optional_heading(card), WORDS.value, "", ""], widths)
+            self._headings(sheet, self.row, [WORDS.not_scored, WORDS.value, "", ""], widths)
             self.row += 1
         for wanted in others:
             hint = wording.sign_hints(card).get(wanted.variable, "")
@@ -221,7 +220,7 @@ class _Builder:
 
     def _ask(self, wanted: Input, style: str) -> str:
         sheet, row = self.patient, self.row
-        sheet.raw.write_blank(row, 1, None, self.styles[_kind(wanted)])
+        sheet.raw.write_blank(row, 1, None, self.styles[wanted.kind])
         self._validate(sheet, row, row, 1, wanted)
         optional = wanted.optional and style == "part"
         self._name(f"{wanted.heading}, {WORDS.optional}" if optional else wanted.heading, style)
@@ -238,7 +237,7 @@ class _Builder:
         widths = [max(fixed.get(style, 9), min(len(heading) + 2, 30)) for heading, style, _ in results]
         self._headings(sheet, 0, headings, widths)
         for column, (name, wanted) in enumerate(self.card.all_inputs.items(), start):
-            style = styles[f"pasted {_kind(wanted)}"]
+            style = styles[f"pasted {wanted.kind}"]
             sheet.raw.set_column(column, column, min(max(14, len(name) + 2), 40), style)
             sheet.put(0, column, name, styles["pasted heading"])
             self._validate(sheet, 1, n_rows, column, wanted)
@@ -251,7 +250,3 @@ class _Builder:
         sheet.put(n_rows + 1, 0, WORDS.last_row.format(rows=f"{n_rows:,}"), styles["problem"])
         sheet.raw.freeze_panes(1, 0)
         sheet.raw.set_selection(0, start, 0, start)
-
-
-def _kind(wanted: Input) -> str:
-    return "numeric" if isinstance(wanted, NumberInput) else "levels"

@@ -37,15 +37,13 @@ class Sheet:
         self.name = name
         self.raw = book.add_worksheet(name)
 
-    def put(self, row: int, column: int, value: str | float, style: Any = None) -> str:
-        """Write a value, and return its address."""
+    def put(self, row: int, column: int, value: str | float, style: Any = None) -> None:
         if not isinstance(value, str):
             self.raw.write_number(row, column, value, style)
         elif value.startswith("<r>"):  # XlsxWriter would take it for the XML of rich text.
             self.raw.write_rich_string(row, column, "<", "r", value[2:32_000], *filter(None, [style]))
         else:
             self.raw.write_string(row, column, value[:32_000], style)
-        return f"{self.name}!{xl_rowcol_to_cell(row, column, True, True)}"
 
     def put_down(self, row: int, column: int, values: Sequence[str | float], style: Any = None) -> str:
         """Write values one under another, and return their range."""
@@ -101,11 +99,14 @@ class Workings(Formulas):
         self._spans = {name: self._read(each) for name, each in self.inputs.items()}
         self.items = [*map(self._score, card.items)]
         self._applies = self.possibly(card.scope.test) if card.scope else "TRUE"
-        self._scored = self.all_of(self._started, self._applies)
-        added = ",".join(item.points for item in self.items)
-        self.total = self._step(
-            "total", f'IF(AND({self._scored},COUNT({added})={len(card.items)}),SUM({added}),"")'
-        )
+        _, points, lowest, highest = ("+".join(steps) for steps in zip(*self.items, strict=True))
+        self.total = self._unless_refused("total", f"{points}+0")
+        span = f"({lowest}+0)&{self.text(f' {WORDS.to} ')}&({highest}+0)"
+        self.possible_totals = self._unless_refused("possible totals", span)
+
+    def _unless_refused(self, heading: str, sums: str) -> str:
+        """An item without points has text in their place, so adding them fails."""
+        return self._step(heading, f'IF(AND({self._started},{self._applies}),IFERROR({sums},""),"")')
 
     def add_list(self, heading: str, values: Sequence[str | float]) -> str:
         """Return the range that holds some values, which are written once."""
@@ -200,20 +201,11 @@ class Workings(Formulas):
         letter = step.removesuffix(_ROW)
         return f"INDEX({self._sheet.name}!${letter}:${letter},ROW()+{_FIRST_LISTED - 2})"
 
-    def score_patient(self, cells: Mapping[str, str]) -> str:
-        """Score the patient whose inputs are in `cells`. Return the step for their possible totals."""
+    def score_patient(self, cells: Mapping[str, str]) -> None:
+        """Score the patient whose inputs are in `cells`."""
         of_items = {name: cells[name] for item in self.card.items for name in item.inputs}
         in_use, started = (f"COUNTA({','.join(each.values())})>0" for each in (cells, of_items))
         self._write_row(_SINGLE, [cells[name] for name in self._values], in_use, started)
-        lowest = "+".join(item.lowest for item in self.items)
-        highest = "+".join(item.highest for item in self.items)
-        to = self.text(f" {WORDS.to} ")
-        # A refused item's points are text, so adding them fails.
-        span = f'IF({self._scored},IFERROR(({lowest}+0)&{to}&({highest}+0),""),"")'
-        possible = self._column("possible totals")
-        formula = f'IF({self._in_use},{span},"")'
-        self._sheet.calculate(_SINGLE - 1, self._n_columns - 1, formula.replace(_ROW, str(_SINGLE)))
-        return possible
 
     def score_list(self, pasted: str, n_rows: int) -> str:
         """Score the rows under the headers of `pasted`. Return the cell that names any fault in those."""
@@ -280,7 +272,7 @@ class Workings(Formulas):
         name, cell = wanted.variable, self._values[wanted.variable]
         text = self._step(f"{name}: text", formulas.spaced(cell))
         if isinstance(wanted, NumberInput):
-            return self._read_number(wanted, cell, f"LOWER(TRIM({text}))")
+            return self._read_number(wanted, cell, self._step(f"{name}: key", f"LOWER(TRIM({text}))"))
         key = self._step(f"{name}: level", formulas.level_key(cell, text, case_folds(self.card)))
         places = {text: position + 1 for text, position in folded_spellings(wanted).items() if text}
         spellings = self.add_list(f"{name}: spelling", list(places))
@@ -297,21 +289,16 @@ class Workings(Formulas):
     def _read_number(self, wanted: NumberInput, cell: str, key: str) -> list[str]:
         name, marks = wanted.variable, wanted.marks
         fits = [
-            f'LEFT({key},{len(m.prefix)})="{m.prefix}"' if m.prefix else f'RIGHT({key},1)="{m.suffix}"'
-            for m in marks
+            (f'LEFT({key},{len(prefix)})="{prefix}"' if prefix else f'RIGHT({key},1)="{suffix}"', str(at))
+            for at, (prefix, suffix, _, _) in enumerate(marks, 2)
         ]
-        mark = self._step(
-            f"{name}: mark of a limit",
-            "".join(f"IF({fit},{at}," for at, fit in enumerate(fits, 2)) + "1" + ")" * len(fits),
-        )
+        mark = self._step(f"{name}: mark of a limit", self.choose(fits, "1"))
 
         def of_mark(heading: str, values: Sequence[float]) -> str:
             return f"INDEX({self.add_list(heading, [0, *values])},{mark})"
 
-        before, after = (
-            of_mark("before", [len(m.prefix) for m in marks]),
-            of_mark("after", [len(m.suffix) for m in marks]),
-        )
+        before = of_mark("before", [len(m.prefix) for m in marks])
+        after = of_mark("after", [len(m.suffix) for m in marks])
         bare = self._step(f"{name}: bare", f"TRIM(MID({key},{before}+1,LEN({key})-{before}-{after}))")
         is_word = f"({self.add_list('word', list(NUMBER_WORDS))}={key})"
         word = f"SUMPRODUCT({is_word}*{self.add_list('its number', list(NUMBER_WORDS.values()))})"
@@ -322,16 +309,11 @@ class Workings(Formulas):
         least = f"IF({of_mark('below', [int(m.below) for m in marks])}=1,{low},MAX({bound},{low}))"
         most = f"IF({of_mark('above', [int(not m.below) for m in marks])}=1,{high},MIN({bound},{high}))"
         gaps = [f"SUMPRODUCT(--({self.add_list('not recorded', [*filter(None, wanted.gaps)])}={key}))>0"]
-        gaps += [
-            f'AND(ISTEXT({cell}),{key}="")',
-            *(f"AND({mark}=1,{number}={self.number(code)})" for code in wanted.unknown_codes),
-        ]
-        cases = [
-            (f"ISERROR({cell})", f'"{REFUSED}"'),
-            (self.any_of(*gaps), f'"{GAP}"'),
-            (self.is_gap(number), f'"{REFUSED}"'),
-        ]
-        read = self._step(name, self.choose(cases, f'IF({least}>{most},"{REFUSED}",{least})'))
+        gaps.append(f'AND(ISTEXT({cell}),{key}="")')
+        gaps += [f"AND({mark}=1,{number}={self.number(code)})" for code in wanted.unknown_codes]
+        checked = f'IF(IFERROR({least}<={most},FALSE),{least},"{REFUSED}")'
+        cases = [(f"ISERROR({cell})", f'"{REFUSED}"'), (self.any_of(*gaps), f'"{GAP}"')]
+        read = self._step(name, self.choose(cases, checked))
         return [read, self._step(f"{name}: most", f"IF(ISNUMBER({read}),{most},{read})")]
 
     def _score(self, item: Item) -> ItemSteps:
@@ -344,31 +326,24 @@ class Workings(Formulas):
         if isinstance(item, CountItem | HighestItem):
             lowest, highest = self.points_range(item)
             if_gap = if_gap if item.missing is None else f"MAX({lowest},MIN({highest},{if_gap}))"
-        by_band = f"INDEX({self.add_list(f'{name}: points', item.band_points)},{band})"
-        points = self._step(
-            f"{name}: points", f'IF({band}=0,"{REFUSED}",IF({band}={gap},{if_gap},{by_band}))'
-        )
-        return ItemSteps(
-            band, points, *(self.choose([(f"{band}={gap}", end)], points) for end in (lowest, highest))
-        )
+        by_band = self.add_list(f"{name}: points", [REFUSED, *item.band_points])
+        points = self._step(f"{name}: points", f"IF({band}={gap},{if_gap},INDEX({by_band},{band}+1))")
+        ends = (self.choose([(f"{band}={gap}", end)], points) for end in (lowest, highest))
+        return ItemSteps(band, points, *ends)
 
     def _problems(self) -> str:
-        card = self.card
-        said = (
-            [self._say(f"NOT({self._applies})", WORDS.only_for.format(who=card.scope.words))]
-            if card.scope
-            else []
-        )
-        for name, wanted in self.inputs.items():
-            said.append(self._say(self.is_refused(name), WORDS.check.format(name=wanted.heading)))
-        for item, scored in zip(card.items, self.items, strict=True):
+        said = [
+            (self.is_refused(name), WORDS.check.format(name=each.heading))
+            for name, each in self.inputs.items()
+        ]
+        if scope := self.card.scope:
+            said.insert(0, (f"NOT({self._applies})", WORDS.only_for.format(who=scope.words)))
+        for item, scored in zip(self.card.items, self.items, strict=True):
             if isinstance(item, RatioItem):
                 both_zero = self.all_of(*(f"{self.value(name)}=0" for name in item.ratio))
-                said.append(self._say(both_zero, WORDS.undefined.format(name=item.title)))
+                said.append((both_zero, WORDS.undefined.format(name=item.title)))
             for limit in self.any_limit(*item.inputs):
-                said.append(self._say(f"AND({scored.band}=0,{limit})", WORDS.spans.format(name=item.title)))
+                said.append((f"AND({scored.band}=0,{limit})", WORDS.spans.format(name=item.title)))
             if item.missing is None:
-                said.append(
-                    self._say(f"{scored.band}={item.n_bands + 1}", WORDS.needs.format(name=item.heading))
-                )
-        return "&".join(said)
+                said.append((f"{scored.band}={item.n_bands + 1}", WORDS.needs.format(name=item.heading)))
+        return "&".join(self._say(*each) for each in said)
