@@ -157,23 +157,17 @@ class _Sql(Formulas):
         cases = []
         for number, read in inputs.items():
             alike.setdefault(gaps_of(read), []).append(str(number))
-            own = []
+            own = f"input = {number}"
             if isinstance(read, LevelInput):
-                own.append(
-                    (self._one_of("cell", folded_spellings(read).keys() - gaps_of(read)), "'recorded'")
-                )
-                if read.other:
-                    own += [*((each, "'refused'") for each in self._garbled(read)), ("1 = 1", "'recorded'")]
-            else:
-                if codes := ", ".join(map(self.number, read.unknown_codes)):
-                    own.append((f"mark = '' AND reading IN ({codes})", "'blank'"))
-                own.append(("lowest <= highest", "'recorded'"))
-            cases += [(f"input = {number} AND {question}", state) for question, state in own]
-        gaps = [
-            (f"input IN ({', '.join(each)}) AND {self._one_of('cell', texts)}", "'blank'")
-            for texts, each in alike.items()
-        ]
-        return self.choose([*gaps, *cases], "'refused'")
+                listed = self._one_of("cell", folded_spellings(read).keys() - gaps_of(read))
+                cases.append((f"{own} AND {listed}", "'recorded'"))
+                cases += [(f"{own} AND {each}", "'refused'") for each in self._garbled(read) if read.other]
+                cases.append((own, "'recorded'" if read.other else "'refused'"))
+            elif codes := ", ".join(map(self.number, read.unknown_codes)):
+                cases.append((f"{own} AND mark = '' AND reading IN ({codes})", "'blank'"))
+        for texts, numbers in alike.items():
+            cases.insert(0, (f"input IN ({', '.join(numbers)}) AND {self._one_of('cell', texts)}", "'blank'"))
+        return self.choose([*cases, ("lowest <= highest", "'recorded'")], "'refused'")
 
     def risk(self, total: str, position: int) -> str:
         rows = self.card.risk_table

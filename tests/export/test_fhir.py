@@ -84,7 +84,7 @@ def test_expressions_and_signs_equal_the_library(at):
     rows = mixed_patients(card, 12)
     refusable = [name for name, read in card.all_inputs.items() if not getattr(read, "other", False)]
     rows += [
-        row | {name: "?" if card.all_inputs[name].kind == "levels" else -999}
+        row | {name: "no such code" if card.all_inputs[name].kind == "levels" else -999}
         for row, name in zip(rows, refusable[:5], strict=False)
     ]
     fill, rows = form(card), filled_in(card, rows)
