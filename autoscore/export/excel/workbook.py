@@ -96,16 +96,20 @@ class _Builder:
         for item in card.items:
             for at, line in enumerate(item_lines(item)):
                 rows.append(("text", ["" if at else item.heading, *line]))
-        headings = card.outcome.risk_headings if card.risk_table else ()
         if lines := risk_lines(card, most=len(card.possible_totals)):
-            rows += [("note", []), ("heading", [WORDS.total, WORDS.action, *headings])]
+            headings = card.outcome.risk_headings if card.risk_table else ()
+            rows += [
+                ("note", []),
+                ("heading", [WORDS.total, *[WORDS.action] * bool(card.actions), *headings]),
+            ]
         for each in lines:
-            rows.append(
-                ("text", [each.totals, wording.action(each.action) if each.action else "", *each.risks])
-            )
+            action = [wording.action(each.action) if each.action else ""] if card.actions else []
+            rows.append(("text", [each.totals, *action, *each.risks]))
         for row, (style, cells) in enumerate(rows):
             for column, cell in enumerate(cells):
                 sheet.put(row, column, cell, styles[style])
+            if style == "text":  # Not every program makes room for wrapped text.
+                sheet.raw.set_row(row, min(400, 15 * (1 + max(len(cells[0]) // 34, len(cells[1]) // 44))))
         for column, width in enumerate([32, 48, *[16] * len(card.outcome.risk_headings)]):
             sheet.raw.set_column(column, column, width)
 
