@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from tests.cohort.hospital import cells
@@ -132,3 +133,10 @@ def test_visits_alone_are_enough(hospital, refused):
     assert hospital.link()["visits_90d"].tolist() == [0, 1, 0]
     with refused():
         hospital.link("ward")
+
+
+def test_units_may_be_spelt_as_in_ucum(hospital, clean):
+    measures = hospital.layout["measurements"][0]["measures"]
+    for name, unit in (("sbp", "mm[Hg]"), ("temperature_c", "Cel"), ("heart_rate", "/min")):
+        measures[name] = {"name": name, "unit": unit}
+    pd.testing.assert_frame_equal(hospital.link(), clean, check_like=True)
