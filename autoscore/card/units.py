@@ -116,7 +116,7 @@ class KnownMeasurement(Frozen):
     names: _Words
     words: _Words = ()
     vital: bool = False
-    keep_unit: bool = False
+    keep_unit: bool
     scales: Annotated[tuple[Scale, ...], BeforeValidator(_by_unit)] = Field(default=(), alias="units")
     factors: dict[str, float] = {}
     levels: Annotated[dict[str, str], BeforeValidator(_by_word)] = {}
@@ -150,9 +150,7 @@ class KnownMeasurement(Frozen):
             for name, ends in standard.model_dump(include={"accepted", "typical", "usual"}).items()
         }
         decimals = standard.decimals + round(math.log10(standard.accepted[1] / ranges["accepted"][1]))
-        return parse(
-            Scale, {"unit": known_unit(unit) or unit, "decimals": min(max(decimals, 0), 6), **ranges}
-        )
+        return standard.replace(unit=known_unit(unit) or unit, decimals=min(max(decimals, 0), 6), **ranges)
 
     def loinc(self, unit: str) -> str:
         """Return the LOINC code of a result in this unit, or "" if we have none."""
@@ -168,8 +166,11 @@ def score_data(name: str) -> dict[str, Any]:
 @cache
 def catalogue() -> dict[str, KnownMeasurement]:
     """Return the measurements that we know, by key."""
-    entries = score_data("measurements")
-    return {key: parse(KnownMeasurement, {"key": key, **entry}) for key, entry in entries.items()}
+    filled = (
+        {"key": key, "names": key.replace("_", ""), "keep_unit": "units" not in entry} | entry
+        for key, entry in score_data("measurements").items()
+    )
+    return {entry["key"]: parse(KnownMeasurement, entry) for entry in filled}
 
 
 def convert(values: Any, from_unit: str, to_unit: str, measurement: str = "") -> Floats:
@@ -196,8 +197,7 @@ def convert(values: Any, from_unit: str, to_unit: str, measurement: str = "") ->
     if ratio is None:
         raise InputError(f"Cannot convert {from_unit!r} to {to_unit!r}. Convert the column in the file.")
     scaled = (numbers - 32 * (source == "°F")) * ratio + 32 * (target == "°F")
-    rounded: Floats = np.round(scaled, 9)
-    return rounded
+    return np.asarray(scaled.round(9))
 
 
 def _ratio(source: str, target: str) -> float | None:
@@ -205,15 +205,11 @@ def _ratio(source: str, target: str) -> float | None:
     if unit_key(source) == unit_key(target):
         return 1
     source, target = known_unit(source), known_unit(target)
-    for units in _UNITS.values():
-        if source in units and target in units:
-            return units[source][0] / units[target][0]
-    return None
+    units = next((units for units in _UNITS.values() if source in units and target in units), None)
+    return units[source][0] / units[target][0] if units else None
 
 
 def _size(known: KnownMeasurement, unit: str) -> float | None:
     """Return how many of a measurement's standard unit make one of `unit`."""
-    for listed, factor in {known.unit: 1, **known.factors}.items():
-        if ratio := _ratio(unit, listed):
-            return ratio * factor
-    return None
+    factors = {known.unit: 1, **known.factors}
+    return next((ratio * factors[each] for each in factors if (ratio := _ratio(unit, each))), None)

@@ -117,16 +117,6 @@ def stride(rows: int, size: int = SAMPLE) -> slice:
     return slice(None, None, rows // size | 1)
 
 
-def sorted_sample(values: Floats) -> Floats:
-    """Return some of the recorded values, in order."""
-    sample = values[stride(len(values))]
-    sample = sample[np.isfinite(sample)]
-    if len(sample) < min(SAMPLE // 6, len(values) // 2):
-        sample = values[np.isfinite(values)]
-        sample = sample[stride(len(sample))]
-    return np.sort(sample)
-
-
 @dataclass(frozen=True, eq=False)
 class Glance:
     """A column's exact ends, with a sorted sample and the number of different values in it."""
@@ -151,6 +141,12 @@ class Glance:
 
 
 def glance_at(values: Floats) -> Glance:
-    sample = sorted_sample(values)
+    sample = values[stride(len(values))]
+    sample = sample[np.isfinite(sample)]
+    if len(sample) < min(SAMPLE // 6, len(values) // 2):
+        sample = values[np.isfinite(values)]
+        sample = sample[stride(len(sample))]
+    sample = np.sort(sample)
     distinct = int(np.count_nonzero(sample[1:] != sample[:-1])) + bool(len(sample))
-    return Glance(float(np.fmin.reduce(values)), float(np.fmax.reduce(values)), sample, distinct)
+    low, high = (float(end.reduce(values, initial=np.nan)) for end in (np.fmin, np.fmax))
+    return Glance(low, high, sample, distinct)

@@ -76,17 +76,6 @@ class Header:
         return "".join(rest) in vocabulary(topic) or (bool(rest) and vocabulary(topic).issuperset(rest))
 
     @cached_property
-    def main_word(self) -> str:
-        """The word that says what kind of thing this is.
-
-        >>> [parse_header(name).main_word for name in ("mode_of_arrival", "age_at_diagnosis", "diagnosis_group_2")]
-        ['mode', 'age', 'diagnosis']
-        """
-        phrase = takewhile(lambda word: word not in vocabulary("preposition"), self.words)
-        telling = [word for word in phrase if not word.isdigit() and word not in vocabulary("grouping")]
-        return telling[-1] if telling else ""
-
-    @cached_property
     def is_count(self) -> bool:
         return self.has("count") and self.words != ("n",)
 
@@ -98,6 +87,13 @@ class Header:
     def is_coded(self) -> bool:
         """Whether whole numbers under this name are codes, in no order."""
         return self.main_word in vocabulary("category") and not self.is_amount
+
+    @cached_property
+    def main_word(self) -> str:
+        """The word that says what kind of thing this is: mode in `mode_of_arrival`, age in `age_at_diagnosis`."""
+        phrase = takewhile(lambda word: word not in vocabulary("preposition"), self.words)
+        telling = [word for word in phrase if not word.isdigit() and word not in vocabulary("grouping")]
+        return telling[-1] if telling else ""
 
     @cached_property
     def candidates(self) -> tuple[Candidate, ...]:
@@ -112,8 +108,7 @@ class Header:
         for length in range(min(len(words), 5), 0, -1):
             for start in range(len(words) - length + 1):
                 name, others = "".join(words[start : start + length]), words[:start] + words[start + length :]
-                found = [each for each in _measurements().get(name, ()) if _leave_alone(others, each)]
-                if found:
+                if found := [each for each in _measurements().get(name, ()) if _leave_alone(others, each)]:
                     return tuple(self._candidate(each, name, others) for each in found)
         return ()
 
@@ -123,9 +118,8 @@ class Header:
         order = max((list(qualifiers()).index(word) for word in qualifying), default=-1)
         # "Heart rate, highest"; but a name that says more than we can reword stays as it is.
         label = ", ".join(filter(None, [known.label, *(qualifiers()[word] for word in qualifying)]))
-        return Candidate(
-            known, self.label if further else label, (order, len(further), known.names.index(name))
-        )
+        rank = order, len(further), known.names.index(name)
+        return Candidate(known, self.label if further else label, rank)
 
     @cached_property
     def measurement(self) -> str:
@@ -174,9 +168,8 @@ def _split_unit(name: str) -> tuple[str, str]:
 
 
 def _leave_alone(words: tuple[str, ...], known: KnownMeasurement) -> bool:
-    allowed = {*known.words, *qualifiers(), *vocabulary("neutral")}
-    if not known.vital:
-        allowed |= vocabulary("specimen")
+    specimens = () if known.vital else vocabulary("specimen")
+    allowed = {*known.words, *qualifiers(), *vocabulary("neutral"), *specimens}
     rest = " ".join(word for word in words if word not in allowed)
     # `age_10` is more likely in decades than the tenth of several.
     return not rest or (known.key != "age" and bool(_OCCASION(rest)))

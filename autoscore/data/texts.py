@@ -1,6 +1,5 @@
 """A column of text, by its distinct cells: which are numbers, limits, marks for unknown or words."""
 
-import math
 import re
 from collections.abc import Sequence
 from datetime import date, time
@@ -10,13 +9,10 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from autoscore.card.cells import (
-    NO,
     NUMBER_WORDS,
     UNKNOWN_MARKS,
-    YES,
     Floats,
     Mask,
     cell_text,
@@ -30,12 +26,12 @@ from autoscore.card.cells import (
 from autoscore.card.errors import listing
 from autoscore.card.inputs import MOST_LEVELS
 from autoscore.card.units import Range, catalogue
-from autoscore.data.columns import FLAG_CODES, meaning_among
+from autoscore.data.columns import FLAG_CODES, Rows, meaning_among
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header
 from autoscore.data.privacy import can_show, patients_by_group
 
-FLAG = (NO[0], YES[0])
+FLAG = ("no", "yes")
 # Beside yes and no, these too say that the answer is unknown.
 _FLAG_MARKS = {"u", "uk", "dk", "nk", "nd", "nr", "don't know", "unsure", *map(number_text, FLAG_CODES)}
 _NUMBER_WITH_TEXT = re.compile(
@@ -70,8 +66,8 @@ class TextTally:
     def _marks_beside_a_flag(self) -> list[str]:
         used = np.flatnonzero(self.counts)[:_FEW]
         keys = set(level_keys([self.cells[at] for at in used])) - {""}
-        answers = keys - _FLAG_MARKS
-        is_flag = len(used) < _FEW and answers <= {*YES, *NO} and len(set(flag_words(answers).values())) == 2
+        sides = flag_words(answers := keys - _FLAG_MARKS)
+        is_flag = len(used) < _FEW and set(sides) == answers and len(set(sides.values())) == 2
         return sorted(keys - answers) if is_flag else []
 
     def examples(self, among: Mask) -> str:
@@ -100,7 +96,7 @@ class TextTally:
         """
         numbers = np.append(np.where(self.plain, self.numbers, np.nan), np.nan)
         exact, counts = self.numbers[self.plain], self.counts[self.plain]
-        lowest, highest = -math.inf, math.inf
+        lowest, highest = -np.inf, np.inf
         for at in sorted(np.flatnonzero(self.wordy), key=lambda at: -self.counts[at]):
             side, number = split_limit(self.cells[at])
             if not side:
@@ -111,11 +107,11 @@ class TextTally:
                 side, number = ">=", number + 1
             below = side.startswith("<")
             covered = counts[exact < number if below else exact > number].sum()
-            edge = math.nextafter(number, math.inf) if side == "<=" else number
+            edge = float(np.nextafter(number, np.inf)) if side == "<=" else number
             low, high = (max(lowest, edge), highest) if below else (lowest, min(highest, edge))
             if low <= high and (can_show(self.counts[at]) or covered <= self.recorded / 10):
                 lowest, highest = low, high
-                numbers[at] = math.nextafter(number, -math.inf if below else math.inf)
+                numbers[at] = np.nextafter(number, -np.inf if below else np.inf)
         return numbers[self.codes], (lowest, highest), ~np.isnan(numbers[:-1]) & ~self.plain
 
     def is_numeric(self, header: Header) -> bool:
@@ -136,11 +132,6 @@ class TextTally:
         """Say whether numbers and words share a column that is neither a flag nor codes."""
         both = self.plain.sum() > 1 and self.wordy.any()
         return bool(both and not self._is_flag and not self._is_coded(header))
-
-    @property
-    def is_varied(self) -> bool:
-        """Whether nearly all of many cells differ, and few are numbers."""
-        return bool(len(self.cells) >= max(500, 0.95 * self.counts.sum()) and self.plain.mean() <= 0.3)
 
     def guessed_gaps(self) -> list[str]:
         """Return the marks for unknown that occur, and that are no levels."""
@@ -169,7 +160,7 @@ class TextTally:
             return "free_text" if prose else "identifier"
         return None
 
-    def levels(self) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    def levels(self) -> tuple[Rows, tuple[str, ...]]:
         """Return each row's level, -1 for a gap, and the levels in order, each as most often spelt."""
         spelling: dict[str, str] = {}
         for at in sorted(np.flatnonzero(self.counts), key=lambda at: (-self.counts[at], self.texts[at])):

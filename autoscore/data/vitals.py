@@ -3,7 +3,6 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from autoscore.card.cells import GAPS, Floats, distinct_cells, level_key, read_n
 from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.units import KnownMeasurement, Range, Scale, catalogue, convert
-from autoscore.data.columns import SENTINELS, Declared, LevelColumn, meaning_among, sorted_sample
+from autoscore.data.columns import SENTINELS, Declared, LevelColumn, glance_at, meaning_among
 from autoscore.data.headers import Candidate, parse_header
 
 MIXED = "mixed"
@@ -22,17 +21,13 @@ MASKED_AGES = (290, 320)
 
 
 class FoundVital(NamedTuple):
-    """The column that holds a vital sign, and its `values` in the standard unit.
-
-    Its `unit` is `MIXED` where many values are in a second one.
-    """
+    """The column that holds a vital sign."""
 
     column: Any
-    unit: str
-    values: Any
+    unit: str  # `MIXED` where many values are in a second one.
+    values: Any  # In the standard unit.
 
 
-@cache
 def vital_signs() -> dict[str, KnownMeasurement]:
     """Return the vital signs by key."""
     return {key: known for key, known in catalogue().items() if known.vital}
@@ -47,7 +42,7 @@ def find_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None = N
     >>> [(key, vital.column, vital.unit) for key, vital in found.items()]
     [('temp_c', 'BT', '°F')]
     """
-    said = declared_by_position(table, declared or {})
+    said = declared_by_position(table, declared) if declared else {}
     options = []
     for at, name in enumerate(table.columns):
         own = said.get(at, Declared())
@@ -69,8 +64,6 @@ def standard_vitals(table: pd.DataFrame, declared: Mapping[str, Declared] | None
 
 
 def declared_by_position(table: pd.DataFrame, declared: Mapping[str, Declared]) -> dict[int, Declared]:
-    if not declared:
-        return {}
     return dict(zip(find_columns(table.columns, list(declared)), declared.values(), strict=True))
 
 
@@ -196,7 +189,7 @@ def _match(
         plausible = not doubted or pd.notna(levels).sum() > 0.8 * recorded.sum()
         return FoundVital(column.name, "", levels) if plausible else None
     written, unit = read_numbers(column), own.unit or parse_header(str(column.name)).unit
-    sample, values = sorted_sample(written), np.full(len(column), np.nan)
+    sample, values = glance_at(written).sample, np.full(len(column), np.nan)
     if not (scales := scales_of(sign, sample, unit, column.name, declared=bool(own.unit) or not doubted)):
         return None
     mixed = not unit and second_unit(sign.key, scales[0], sample)

@@ -152,7 +152,8 @@ class ColumnReading:
             not forced and len(cells) > 20_000
         ):  # If nearly all sampled values differ, the rest need no reading.
             sample = TextTally(cells.iloc[stride(len(cells), 2000)])
-            self.role = sample.role() if sample.is_varied else None
+            varied = len(sample.cells) >= max(500, 0.95 * sample.counts.sum()) and sample.plain.mean() <= 0.3
+            self.role = sample.role() if varied else None
             if self.role:
                 return
         tally = TextTally(cells, unknown, patients)

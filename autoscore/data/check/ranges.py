@@ -51,9 +51,8 @@ class Numbers:
             values = np.where(np.isin(column.values, marks), np.nan, column.values)
             column = replace(column, values=values, sentinels=marks, unknown=tuple(map(number_text, marks)))
         self.column, self.declared, self.note = column, declared, note
-        self.header, self.glance = parse_header(column.name), glance_at(column.values)
+        self.header, self.glance, self.dropped = parse_header(column.name), glance_at(column.values), 0
         self.scales: list[Scale] = []  # The units that a known measurement may be in.
-        self.dropped = 0
 
     def measure(self, event: Mask | None) -> bool:
         """Fill in the column, and say whether any value is left. `event` tells an arrest from a pulse not taken."""
@@ -82,7 +81,7 @@ class Numbers:
         column, before = replace(self.column, **changes), self.column.values
         self.column = replace(column, values=cleaned(column, before))
         self.glance = glance_at(self.column.values)
-        dropped: Floats = before[np.isnan(self.column.values) & ~np.isnan(before)]
+        dropped = np.compress(np.isnan(self.column.values) & ~np.isnan(before), before)
         self.dropped += len(dropped)
         return dropped
 
