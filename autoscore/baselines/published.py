@@ -4,61 +4,41 @@ What this module adds is finding the columns under their usual names, and partia
 """
 
 import re
-import tomllib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from autoscore.baselines.vital_columns import WORDS, Declarations, VitalColumns
+from autoscore.baselines.vital_columns import Declarations, VitalColumns, spoken
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.errors import InputError, RefusedValueWarning, suggestion
 from autoscore.card.expressions import HighestItem, RatioItem
 from autoscore.card.items import scored_names
-from autoscore.card.schema import Frozen, Name, Text, parse
+from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tables import Patients
 from autoscore.card.tally import Tally, Texts, nullable
+from autoscore.card.units import score_data
 from autoscore.evaluate.prediction import Prediction
 
 # In the order of a report.
 NAMES = ("news2", "news", "mews", "qsofa", "rems", "raps", "cart", "shock_index")
 
 
-class Response(Frozen):
-    """A published response band."""
-
-    name: Name
-    monitoring: Text = ""
-    action: Text = ""
-
-
-class Publication(Frozen):
-    """What a published card holds under `origin.settings`. `monitoring` has an entry per action band."""
-
-    source: Text
-    convention: Text = ""
-    monitoring: tuple[Text, ...] = ()
-    red_score: Response | None = None
-
-
 @dataclass(frozen=True)
 class PublishedScore:
     """A published score. Columns are found under their usual names.
 
-    A row with a missing input gets no total, and one with an impossible value is refused with a warning. An
-    absent column is an error, unless `partial` is set; the result is then named after what it lacks.
+    A row with a missing input gets no total. An impossible value, or a child, is refused with a warning. An
+    absent column is an error, unless `partial` is set and over half are there; the result is then named
+    after what it lacks.
 
-    Parameters
-    ----------
-    name : str
-        One of the names that `published` takes, in lower case.
+    Each method takes `patients` as a `Scorecard` does. `declared` says what is known of a column, such as
+    the vital sign that it holds, by the column's name.
     """
 
     name: str
@@ -86,28 +66,12 @@ class PublishedScore:
         return _load(self.name)
 
     def total(self, patients: Patients, *, partial: bool = False) -> "pd.Series[Any]":
-        """Return each patient's total.
-
-        Parameters
-        ----------
-        patients : DataFrame or dict
-            A table, or one patient's values.
-        partial : bool
-            Score without the inputs that have no column, if over half are there.
-        """
+        """Return each patient's total."""
         scored = self._warned(patients, partial=partial)
         return pd.Series(scored.totals, scored.tally.index, name=scored.label if scored.lacks else "total")
 
     def points(self, patients: Patients, *, partial: bool = False) -> pd.DataFrame:
-        """Return each item's points.
-
-        Parameters
-        ----------
-        patients : DataFrame or dict
-            A table, or one patient's values.
-        partial : bool
-            Leave out the items that have no column, if over half are there.
-        """
+        """Return each item's points."""
         if self.is_ratio:
             raise InputError(f"{self.title} is a ratio, and has no points. Use `total`.")
         scored = self._warned(patients, partial=partial)
@@ -119,28 +83,14 @@ class PublishedScore:
         return pd.DataFrame(points, tally.index)
 
     def band(self, patients: Patients) -> "pd.Series[Any]":
-        """Return each patient's response band, as an ordered category. A partial score has none.
-
-        Parameters
-        ----------
-        patients : DataFrame or dict
-            A table, or one patient's values.
-        """
+        """Return each patient's response band, as an ordered category. A partial score has none."""
         if not _load(self.name).actions:
             raise InputError(f"{self.title} has no published response bands. Use `total`.")
         scored = self._warned(patients, partial=False)
         return pd.Series(scored.response_columns()["band"], scored.tally.index, name="band")
 
     def explain(self, patients: Patients, *, declared: Declarations = None) -> pd.DataFrame:
-        """Return `total`, any red score, response and alert, what was `not_recorded`, and what was `refused`.
-
-        Parameters
-        ----------
-        patients : DataFrame or dict
-            A table, or one patient's values.
-        declared : dict, optional
-            What is known of a column, such as the vital sign that it holds, by the column's name.
-        """
+        """Return `total`, any red score, response and alert, what was `not_recorded`, and what was `refused`."""
         scored = self._scored(VitalColumns(patients, declared), partial=False)
         card, tally = scored.card, scored.tally
         columns = {"total": scored.totals}
@@ -155,26 +105,11 @@ class PublishedScore:
         return pd.DataFrame(columns, tally.index)
 
     def prediction(self, table: Patients, declared: Declarations = None) -> Prediction:
-        """Score a table for evaluation, as a partial score if a few of the inputs are absent.
-
-        Parameters
-        ----------
-        table : DataFrame or dict
-        declared : dict, optional
-            As for `explain`.
-        """
+        """Score a table for evaluation, as a partial score if a few of the inputs are absent."""
         return self._scored(VitalColumns.recognised(table, declared), partial=True).prediction()
 
     def standard_table(self, patients: Patients, declared: Declarations = None) -> pd.DataFrame:
-        """Return the table as `card` reads it: a column for each input, in its standard name and unit.
-
-        Parameters
-        ----------
-        patients : DataFrame or dict
-            A table, or one patient's values. An impossible value becomes inf, which the card refuses.
-        declared : dict, optional
-            As for `explain`.
-        """
+        """Return the table as `card` reads it: a column for each input, in its standard name and unit."""
         return self._scored(VitalColumns(patients, declared), partial=False).table
 
     def __repr__(self) -> str:
@@ -183,12 +118,10 @@ class PublishedScore:
     def _scored(self, vitals: VitalColumns, *, partial: bool) -> "_ScoredVitals":
         scored = _ScoredVitals(self.name, vitals)
         if scored.lacks and not (partial and scored.mostly_there):
-            way_out = (
-                " In Python, `partial=True` scores without it, and says so." if scored.mostly_there else ""
-            )
+            way_out = " In Python, `partial=True` scores without it, and says so."
             raise InputError(
                 f"{self.title} needs {_words(scored.lacks)}, for which the table has no column. Name such a "
-                f"column {' or '.join(map(repr, scored.lacks))}.{way_out}"
+                f"column {' or '.join(map(repr, scored.lacks))}.{way_out if scored.mostly_there else ''}"
             )
         return scored
 
@@ -218,7 +151,7 @@ class _ScoredVitals:
     def __init__(self, name: str, vitals: VitalColumns) -> None:
         self.name, self.vitals = name, vitals
         self.card = card = _load(name)
-        self.publication = parse(Publication, card.origin.settings)
+        self.publication: dict[str, Any] = card.origin.settings
         conditions = [each for item in card.items if isinstance(item, HighestItem) for each in item.highest]
         self.stand_ins = {key: other for each in conditions for key, other in each.stand_ins.items()}
         self.lacks = [key for key in card.variables if not self._sources(key)]
@@ -237,9 +170,8 @@ class _ScoredVitals:
         # A stand-in that is not needed is not read, so that "3T" for a GCS refuses no one who has an ACVPU.
         for key, stand_in in self.stand_ins.items():
             columns[stand_in] = columns[stand_in].where(columns[key].isna().to_numpy())
-        return pd.DataFrame(
-            {key: cells.array for key, cells in columns.items()}, self.vitals.table.index, copy=False
-        )
+        arrays = {key: cells.array for key, cells in columns.items()}
+        return pd.DataFrame(arrays, self.vitals.table.index, copy=False)
 
     @cached_property
     def tally(self) -> Tally:
@@ -279,81 +211,53 @@ class _ScoredVitals:
 
     def response_columns(self) -> dict[str, Any]:
         """Return each row's `band`, and its `monitoring` and `action` where those are published."""
-        responses, positions = self._responses()
-        names = list(dict.fromkeys(each.name for each in responses))
-        codes = np.array([*(names.index(each.name) for each in responses), -1])[positions]
-        columns: dict[str, Any] = {"band": pd.Categorical.from_codes(codes, pd.Index(names), ordered=True)}
-        if self.publication.monitoring:
-            columns["monitoring"] = np.array([*(each.monitoring for each in responses), ""], object)[
-                positions
-            ]
-        if any(each.action for each in responses):
-            columns["action"] = np.array([*(each.action for each in responses), ""], object)[positions]
-            columns["action"][self.tally.danger & ~self.complete] = self.card.danger_action
+        card, starts = self.card, [band.lowest for band in self.card.actions]
+        responses = [{"name": band.name, "action": band.action} for band in card.actions]
+        for response, how_often in zip(responses, self.publication.get("monitoring", ()), strict=False):
+            response["monitoring"] = how_often
+        positions = np.searchsorted(starts, self.score, side="right") - 1
+        if "red_score" in self.publication and card.threshold:
+            red = starts.index(card.threshold.total)
+            responses.insert(red, self.publication["red_score"])
+            positions = np.select([positions >= red, self.tally.danger], [positions + 1, red], positions)
+        positions[~self.complete] = -1
+        codes, names = pd.factorize(np.array([each["name"] for each in responses], object))
+        bands = pd.Categorical.from_codes(np.append(codes, -1)[positions], pd.Index(names), ordered=True)
+        columns: dict[str, Any] = {"band": bands}
+        for key in ("monitoring", "action"):
+            if any(texts := [each.get(key, "") for each in responses]):
+                columns[key] = np.array([*texts, ""], object)[positions]
+        if "action" in columns:
+            columns["action"][self.tally.danger & ~self.complete] = card.danger_action
         return columns
 
-    def _responses(self) -> tuple[list[Response], NDArray[np.intp]]:
-        """Return the responses from the mildest, and each row's position among them; -1 without a total."""
-        card, red_score = self.card, self.publication.red_score
-        monitoring = self.publication.monitoring or ("",) * len(card.actions)
-        responses = [
-            Response(name=band.name, monitoring=how_often, action=band.action)
-            for band, how_often in zip(card.actions, monitoring, strict=True)
-        ]
-        starts = [band.lowest for band in card.actions]
-        positions = np.searchsorted(starts, self.score, side="right") - 1
-        if red_score and card.threshold:
-            red = starts.index(card.threshold.total)
-            responses.insert(red, red_score)
-            positions = np.select([positions >= red, self.tally.danger], [positions + 1, red], positions)
-        return responses, np.where(self.complete, positions, -1)
-
     def prediction(self) -> Prediction:
-        if len(self.score) and self.tally.outside.all():
-            raise InputError(
-                f"{self.card.name} is for adults, and these patients are all children. Leave it out."
-            )
+        adults = ~self.tally.outside
+        if len(adults) and not adults.any():
+            raise InputError(f"{self.card.name} is for adults, and these are all children. Leave it out.")
         name = f"{self.name}_partial" if self.lacks else self.name
-        refused = self.tally.refused & ~self.tally.outside
-        danger = self.tally.danger & ~self.tally.outside if self.card.danger_signs else None
+        refused = self.tally.refused & adults if (self.tally.refused & adults).any() else None
+        danger = self.tally.danger & adults if self.card.danger_signs else None
+        note = " ".join(filter(None, self._notes()))
         return Prediction(
-            name,
-            self.label,
-            self.score,
-            None,
-            "published",
-            self._note(),
-            self.complete,
-            refused if refused.any() else None,
-            danger,
+            name, self.label, self.score, None, "published", note, self.complete, refused, danger
         )
 
-    def _note(self) -> str:
-        vitals, inputs = self.vitals, self.card.all_inputs
-        read = dict.fromkeys(
-            str(vitals.written(each).name)
-            for key in scored_names(self.card.items)
-            for each in vitals.sources(key)
-        )
-        sentences = [f"Read from {', '.join(read)}."]
+    def _notes(self) -> Iterator[str]:
+        vitals, children = self.vitals, self.tally.outside
         if self.lacks:
-            sentences.insert(0, f"Not the published {self.card.name}: the table lacks {_words(self.lacks)}.")
-        if gaps := int((~self.complete & ~self.tally.outside).sum()):
-            treatment = (
-                "they are left out of its comparisons" if self.ratio else "each such input scored 0 points"
-            )
-            sentences.append(
-                f"{gaps:,} of {len(self.score):,} rows had an input missing or impossible; {treatment}."
-            )
+            yield f"Not the published {self.card.name}: the table lacks {_words(self.lacks)}."
+        read = (each for key in scored_names(self.card.items) for each in vitals.sources(key))
+        yield f"Read from {', '.join(str(vitals.written(key).name) for key in dict.fromkeys(read))}."
+        if gaps := (~self.complete & ~children).sum():
+            fate = "they are left out of its comparisons" if self.ratio else "each such input scored 0 points"
+            yield f"{gaps:,} of {len(self.score):,} rows had an input missing or impossible; {fate}."
         if any(vitals.sources(key) for key in self.stand_ins.values() if key in ("gcs", "acvpu")):
-            sentences.append(self.publication.convention)
-        if "spo2_scale" in inputs and not vitals.sources("spo2_scale"):
-            sentences.append("SpO2 scale 1 throughout.")
-        if children := int(self.tally.outside.sum()):
-            sentences.append(
-                f"It is for adults, so {children:,} child row(s) are left out of its comparisons."
-            )
-        return " ".join(sentences)
+            yield self.publication.get("convention", "")
+        if "spo2_scale" in self.card.all_inputs and not vitals.sources("spo2_scale"):
+            yield "SpO2 scale 1 throughout."
+        if children.any():
+            yield f"It is for adults, so {children.sum():,} child row(s) are left out of its comparisons."
 
 
 def published(name: str) -> PublishedScore:
@@ -398,15 +302,9 @@ def published_predictions(
 
 @cache
 def _load(name: str) -> Scorecard:
-    text = (files("autoscore.scores") / "published" / f"{name}.toml").read_text(encoding="utf-8")
-    return parse(Scorecard, tomllib.loads(text), name)
+    return parse(Scorecard, score_data(f"published/{name}"), name)
 
 
 def _words(keys: Sequence[str]) -> str:
-    """Name inputs as a clinician would.
-
-    >>> _words(["spo2", "on_oxygen", "acvpu"])
-    'SpO2, oxygen and consciousness'
-    """
-    *others, last = (WORDS[key] for key in keys)
+    *others, last = map(spoken, keys)
     return f"{', '.join(others)} and {last}" if others else last

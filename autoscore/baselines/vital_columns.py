@@ -3,6 +3,7 @@
 A header alone says which column is read, and a cell alone says what it holds. No other patient matters.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -22,21 +23,8 @@ from autoscore.data.vitals import MIXED, candidates, declared_by_position, find_
 
 Declarations = Mapping[str, Declared] | None
 
-WORDS = {
-    "age": "age",
-    "heart_rate": "heart rate",
-    "resp_rate": "respiratory rate",
-    "sbp": "systolic pressure",
-    "dbp": "diastolic pressure",
-    "map": "mean arterial pressure",
-    "temp_c": "temperature",
-    "spo2": "SpO2",
-    "spo2_scale": "SpO2 scale",
-    "on_oxygen": "oxygen",
-    "fio2": "FiO2",
-    "acvpu": "consciousness",
-    "gcs": "GCS",
-}
+_WORDS = {"spo2": "SpO2", "spo2_scale": "SpO2 scale", "fio2": "FiO2", "gcs": "GCS", "on_oxygen": "oxygen"}
+_PER_YEAR = {"y": 1, "mo": 12, "w": 52, "d": 365}
 
 
 class _Option(NamedTuple):
@@ -47,6 +35,11 @@ class _Option(NamedTuple):
     rank: tuple[int, ...]
     header: str
     said: Declared
+
+
+def spoken(key: str) -> str:
+    """Name a vital sign as a clinician would, within a sentence."""
+    return _WORDS.get(key) or catalogue()[key].label.lower().replace("blood ", "")
 
 
 def could_be_vital(header: str) -> bool:
@@ -72,9 +65,8 @@ class VitalColumns:
         self._options: dict[str, list[_Option]] = {}
         for name, own in headers.items():
             # Beside a column of SpO2, `oxygen` can only be the oxygen given.
-            left = [
-                each for each in meanings[name] if len(meanings[name]) == 1 or each.sign.key not in certain
-            ]
+            named = meanings[name]
+            left = [each for each in named if len(named) == 1 or each.sign.key not in certain]
             if len(left) == 1:
                 key = left[0].sign.key
                 option = _Option(not own.holds, name_key(name) != key, left[0].rank, name, own)
@@ -109,7 +101,7 @@ class VitalColumns:
         for other in others:
             if best.undeclared and best.renamed and other.rank[-1] != best.rank[-1]:
                 raise InputError(
-                    f"Both {best.header!r} and {other.header!r} could be {WORDS[key]}. Name the right one {key!r}."
+                    f"Both {best.header!r} and {other.header!r} could be {spoken(key)}. Name the right one {key!r}."
                 )
         return best
 
@@ -120,11 +112,10 @@ class VitalColumns:
     def cells(self, key: str) -> "pd.Series[Any]":
         """Return an input as a card reads it. An impossible value is inf, which every input refuses."""
         cells = self._read(key) if key in self._options else pd.Series(np.nan, self.table.index)
-        if key == "map":
-            return cells.mask(
-                cells.isna(), (read_numbers(self.cells("sbp")) + 2 * read_numbers(self.cells("dbp"))) / 3
-            )
-        return cells
+        if key != "map":
+            return cells
+        calculated = (read_numbers(self.cells("sbp")) + 2 * read_numbers(self.cells("dbp"))) / 3
+        return cells.mask(cells.isna(), calculated)
 
     def _read(self, key: str) -> "pd.Series[Any]":
         if key not in self._cells:
@@ -141,7 +132,7 @@ class VitalColumns:
             if len(sources) > 1 and not (side or np.isinf(number)):
                 continue
             column = self.written(each)
-            text, why = cell_text(column.iloc[row])[:60], f"which is not a possible value of {WORDS[each]}"
+            text, why = cell_text(column.iloc[row])[:60], f"which is not a possible value of {spoken(each)}"
             if side:
                 why = SPANS_A_CUT
             elif levels := catalogue()[each].levels:
@@ -170,8 +161,7 @@ def _numbers(column: "pd.Series[Any]", known: KnownMeasurement, said: Declared) 
         low, high = known.scales[0].accepted
         if said.accepted:
             low, high = convert(said.accepted, unit or known.unit, known.unit)
-        result = np.where(np.isnan(values), np.nan, UNREADABLE)
-        np.copyto(result, values, where=(values >= low) & (values <= high))
+        result = np.where((values < low) | (values > high), UNREADABLE, values)
         # No value is possible in two of a vital sign's units, so each shows its own.
         for scale in () if unit else known.scales[1:]:
             within = (values >= scale.accepted[0]) & (values <= scale.accepted[1])
@@ -179,7 +169,16 @@ def _numbers(column: "pd.Series[Any]", known: KnownMeasurement, said: Declared) 
         if known.key == "spo2" and not unit:
             result[values == 1] = UNREADABLE
         if known.key == "gcs":
-            result[values != np.floor(values.clip(0, 99))] += UNREADABLE
+            result[values > np.floor(values)] = UNREADABLE
         return result
 
-    return with_numbers(standard.presented(column, unit), possible)
+    cells = standard.presented(column, unit)
+    if known.key == "age" and cells.dtype.kind == "O":
+        cells = cells.astype(object).map(_in_years)
+    return with_numbers(cells, possible)
+
+
+def _in_years(cell: Any) -> Any:
+    """Read an age such as "18 months" or "2y", so that a child is not scored for want of a plain number."""
+    found = re.match(r"\s*(\d+) ?(y|mo|w|d)[a-z]*\b", cell.lower()) if isinstance(cell, str) else None
+    return int(found[1]) / _PER_YEAR[found[2]] if found else cell

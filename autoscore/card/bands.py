@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -10,12 +11,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from autoscore.card.cells import Floats, number_text
-from autoscore.card.inputs import (
-    Input,
-    Measurement,
-    Named,
-    places_of,
-)
+from autoscore.card.inputs import Input, Measurement, Named, places_of
 from autoscore.card.logic import Values
 
 MOST_BANDS = 250
@@ -36,14 +32,6 @@ def plain_number(points: float) -> float:
 # A derived card has `Points`. A published or typed-in one may have halves and negatives.
 Points = Annotated[int, Field(ge=0, le=MOST_POINTS)]
 AnyPoints = Annotated[int | float, AfterValidator(_whole_or_half)]
-BandPoints = Annotated[tuple[AnyPoints, ...], Field(max_length=MOST_BANDS)]
-Missing = Annotated[AnyPoints | None, Field(description="Points if not recorded; null gives no total.")]
-MissingRule = Annotated[
-    Literal["given", "learned", "typical"],
-    Field(
-        description="Whether `missing` was set by hand, learned from gaps, or is the typical patient's band."
-    ),
-]
 Cuts = Annotated[tuple[Measurement, ...], Field(description="The lowest value of each band but the first.")]
 
 # A patient's band on one item. With n bands, n means not recorded and n + 1 means refused.
@@ -71,24 +59,16 @@ class Lookup(NamedTuple):
     highest: Scores
 
 
-class ListedPoints(Named):
-    points: BandPoints
-
-    def _check_count(self, needed: int, reason: str) -> None:
-        if len(self.points) != needed:
-            raise ValueError(
-                f"{self.variable!r} {reason}, so it needs {needed} points, not {len(self.points)}"
-            )
-
-    def _check_cuts(self, cuts: Sequence[float]) -> None:
-        if any(lower >= upper for lower, upper in pairwise(cuts)):
-            raise ValueError(f"the cut-offs of {self.variable!r} must rise, with no repeats")
-        self._check_count(len(cuts) + 1, f"has {len(cuts)} cut-offs")
-
-
 class BandedItem(Named):
-    missing: Missing = None
-    missing_rule: MissingRule = "given"
+    """An item: its bands, and what a gap scores."""
+
+    missing: AnyPoints | None = Field(
+        default=None, description="Points if not recorded; null gives no total."
+    )
+    missing_rule: Literal["given", "learned", "typical"] = Field(
+        default="given",
+        description="`missing` was set by hand, learned from gaps, or is the typical patient's.",
+    )
 
     @property
     @abstractmethod
@@ -119,14 +99,18 @@ class BandedItem(Named):
         return len(self.band_points)
 
     @property
+    def possible_points(self) -> tuple[float, ...]:
+        return self.band_points if self.missing is None else (*self.band_points, self.missing)
+
+    @property
     def min_points(self) -> float:
-        return min(self._possible_points())
+        return min(self.possible_points)
 
     @property
     def max_points(self) -> float:
-        return max(self._possible_points())
+        return max(self.possible_points)
 
-    @property
+    @cached_property
     def has_halves(self) -> bool:
         return any(points % 1 for points in (*self.band_points, self.missing or 0))
 
@@ -142,13 +126,32 @@ class BandedItem(Named):
     def _by_band(self, gap: float) -> Scores:
         return np.array([*self.band_points, gap, gap], np.float64 if self.has_halves else np.int16)
 
-    def _possible_points(self) -> tuple[float, ...]:
-        return self.band_points if self.missing is None else (*self.band_points, self.missing)
 
-    def _check_zero(self) -> Self:
-        if 0 not in self._possible_points():
+class _Points(Named):
+    points: tuple[AnyPoints, ...] = Field(max_length=MOST_BANDS)
+
+
+# The order of an item's bases gives the order of its fields, which is part of a card's version.
+class ListedItem(BandedItem, _Points):
+    """An item that lists the points of its bands."""
+
+    @property
+    def band_points(self) -> tuple[float, ...]:
+        return self.points
+
+    def _check_points(self, needed: int, reason: str) -> Self:
+        if len(self.points) != needed:
+            raise ValueError(
+                f"{self.variable!r} {reason}, so it needs {needed} points, not {len(self.points)}"
+            )
+        if 0 not in self.possible_points:
             raise ValueError(f"{self.variable!r} needs a band of 0 points: take {self.min_points} from each")
         return self
+
+    def _check_cuts(self, cuts: Sequence[float]) -> Self:
+        if any(lower >= upper for lower, upper in pairwise(cuts)):
+            raise ValueError(f"the cut-offs of {self.variable!r} must rise, with no repeats")
+        return self._check_points(len(cuts) + 1, f"has {len(cuts)} cut-offs")
 
 
 def bands_between(edges: Sequence[float], values: Floats) -> Bands:
@@ -181,6 +184,8 @@ def range_texts(
         if not stepped:
             return f"under {show(stop)}" if start is None else f"{show(start)} to under {show(stop)}"
         last = round(stop - 10.0**-places, places)
+        if start is None and last == accepted[0] == 0 and places:  # It holds results such as "<0.01".
+            return f"under {show(stop)}"
         if last == (accepted[0] if start is None else start):
             return show(last)
         if start is None:

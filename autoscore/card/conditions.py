@@ -194,6 +194,10 @@ class Condition(Frozen):
             words = f"{own.title} {words}" if named else words
         return f"{words} (if not recorded, {self.otherwise.words(inputs)})" if self.otherwise else words
 
+    def criterion(self, inputs: Inputs) -> "Criterion":
+        test = self.test(inputs)
+        return Criterion(self.words(inputs), test, self.variables)
+
     def _as_part(self, inputs: Inputs) -> str:
         compound = not self.label and (len(self._members) > 1 or len(self.levels) > 1)
         return f"({self.words(inputs)})" if compound else self.words(inputs)
@@ -224,10 +228,10 @@ class Criterion(NamedTuple):
     test: Test
     variables: tuple[str, ...]
 
-    @classmethod
-    def of(cls, condition: Condition, inputs: Inputs) -> "Criterion":
-        test = condition.test(inputs)
-        return cls(condition.words(inputs), test, condition.variables)
+    @property
+    def exclusion(self) -> str:
+        """Why a patient gets no total, where this says whom the card applies to."""
+        return f"the card applies only to: {self.words}"
 
 
 def variables_of(conditions: Sequence[Condition]) -> tuple[str, ...]:
@@ -237,9 +241,8 @@ def variables_of(conditions: Sequence[Condition]) -> tuple[str, ...]:
 
 def number_inputs(inputs: Sequence[Input]) -> list[NumberInput]:
     """Return inputs that are compared or divided, refusing one that holds levels."""
-    for each in inputs:
-        if not isinstance(each, NumberInput):
-            raise ValueError(f"{each.variable!r} holds levels, so it has no bounds and is in no ratio")
+    if levels := [each.variable for each in inputs if isinstance(each, LevelInput)]:
+        raise ValueError(f"{levels[0]!r} holds levels, so it has no bounds and is in no ratio")
     return [each for each in inputs if isinstance(each, NumberInput)]
 
 

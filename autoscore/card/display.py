@@ -3,45 +3,17 @@
 import textwrap
 from html import escape
 from itertools import groupby, zip_longest
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from autoscore.card.cells import Floats
-from autoscore.card.conditions import Criterion
+from autoscore.card.definition import Definition
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.items import Item
-from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, percent, totals_text
+from autoscore.card.risk import ActionBand, percent, totals_text
 
 Rows = list[tuple[str, ...]]
-
-
-class Printable(Protocol):
-    """What the views need of a `Scorecard`, which imports them."""
-
-    @property
-    def outcome(self) -> Outcome: ...
-    @property
-    def items(self) -> tuple[Item, ...]: ...
-    @property
-    def actions(self) -> tuple[ActionBand, ...]: ...
-    @property
-    def threshold(self) -> Threshold | None: ...
-    @property
-    def risk_table(self) -> tuple[RiskRow, ...]: ...
-    @property
-    def danger_action(self) -> str: ...
-    @property
-    def title(self) -> str: ...
-    @property
-    def possible_totals(self) -> list[float]: ...
-    @property
-    def signs(self) -> tuple[Criterion, ...]: ...
-    @property
-    def scope(self) -> Criterion | None: ...
-    def risk_of(self, totals: ArrayLike) -> Floats: ...
-    def action_of(self, total: float) -> ActionBand | None: ...
 
 
 class RiskLine(NamedTuple):
@@ -57,14 +29,14 @@ class RiskLine(NamedTuple):
         return totals_text(self.lowest, self.highest)
 
 
-def risk_lines(card: Printable, most: int = 20) -> list[RiskLine]:
-    """Return total, risk and action in about `most` lines.
+def risk_lines(card: Definition, most: int = 20) -> list[RiskLine]:
+    """Return total, risk and action in about `most` lines, for the totals that a patient can have.
 
     Totals that share a line show the range of their risks. No line crosses an action band or the threshold.
     """
     if not card.risk_table and not card.actions:
         return []
-    totals = card.possible_totals
+    totals = card.reachable_totals
     by_total = card.risk_of(totals) if card.risk_table else np.empty((len(totals), 0))
     texts = [tuple(map(percent, row)) for row in by_total]
     runs = [run for run, (_, alike) in enumerate(groupby(texts)) for _ in alike]
@@ -90,9 +62,16 @@ def _range_text(risks: Floats) -> str:
     return least if least == most else f"{least} to {most}"
 
 
-def _sign_rows(card: Printable) -> Rows:
+def _sign_rows(card: Definition) -> Rows:
+    """Give each measurement one line, as in "Heart rate 40 or less; 131 or more"."""
+    lines: dict[str, str] = {}
+    for sign in card.signs:
+        titles = (card.all_inputs[name].title for name in sign.variables)
+        title = next((each for each in titles if sign.words.startswith((f"{each} ", f"{each}:"))), sign.words)
+        rest = sign.words.removeprefix(title).lstrip(": ")
+        lines[title] = f"{lines[title]}; {rest}" if title in lines and rest else lines.get(title, sign.words)
     heading = f"Danger signs. Any one, whatever the total: {card.danger_action}"
-    return [(heading,), *((sign.words,) for sign in card.signs)] if card.signs else []
+    return [(heading,), *((line,) for line in lines.values())] if lines else []
 
 
 def item_lines(item: Item) -> list[tuple[str, str]]:
@@ -118,22 +97,17 @@ def item_lines(item: Item) -> list[tuple[str, str]]:
     return [*lines, ("not recorded", str(item.missing))]
 
 
-def _item_rows(card: Printable) -> Rows:
+def _item_rows(card: Definition) -> Rows:
     rows: Rows = [("Item", "Band", "Points")]
     for item in card.items:
         rows += [("" if at else item.heading, *line) for at, line in enumerate(item_lines(item))]
     return rows
 
 
-def _risk_rows(card: Printable) -> Rows:
+def _risk_rows(card: Definition) -> Rows:
     headings = card.outcome.risk_headings if card.risk_table else ()
-    rows: Rows = [
-        (
-            "Total, if no danger sign" if card.signs else "Total",
-            *headings,
-            *(["Action"] if card.actions else []),
-        )
-    ]
+    total = "Total, if no danger sign" if card.signs else "Total"
+    rows: Rows = [(total, *headings, *(["Action"] if card.actions else []))]
     previous = None
     for line in risk_lines(card, most=12):
         action = line.action
@@ -143,7 +117,7 @@ def _risk_rows(card: Printable) -> Rows:
     return rows if len(rows) > 1 else []
 
 
-def _text_table(rows: Rows, right: int | None = None, wrap: int = 44) -> str:
+def _text_table(rows: Rows, right: int | None, wrap: int) -> str:
     wrapped = [[textwrap.wrap(cell, wrap) or [""] for cell in row] for row in rows]
     lines = [line for row in wrapped for line in zip_longest(*row, fillvalue="")]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -155,23 +129,15 @@ def _text_table(rows: Rows, right: int | None = None, wrap: int = 44) -> str:
     return "\n".join("  ".join(cells).rstrip() for cells in padded)
 
 
-def _points_range(card: Printable) -> str:
-    lowest, highest = card.possible_totals[0], card.possible_totals[-1]
-    return f"({lowest}{' to ' if lowest < 0 else '-'}{highest} points)"
+def _head(card: Definition) -> list[str]:
+    totals = totals_text(card.reachable_totals[0], card.reachable_totals[-1])
+    scope = f"Only for: {card.scope.words}" if card.scope else ""
+    return list(filter(None, [card.origin.warning, f"{card.title} ({totals} points)", scope]))
 
 
-def _scope_text(card: Printable) -> str:
-    return f"Only for: {card.scope.words}" if card.scope else ""
-
-
-def as_text(card: Printable) -> str:
-    parts = [f"{card.title} {_points_range(card)}\n{_scope_text(card)}".rstrip()]
-    if signs := _sign_rows(card):
-        parts.append(_text_table(signs, wrap=88))
-    parts.append(_text_table(_item_rows(card), right=2))
-    if risks := _risk_rows(card):
-        parts.append(_text_table(risks))
-    return "\n\n".join(parts)
+def as_text(card: Definition) -> str:
+    tables = [(_sign_rows(card), None, 100), (_item_rows(card), 2, 44), (_risk_rows(card), None, 44)]
+    return "\n\n".join(["\n".join(_head(card)), *(_text_table(*table) for table in tables if table[0])])
 
 
 def _html_table(rows: Rows) -> str:
@@ -182,11 +148,11 @@ def _html_table(rows: Rows) -> str:
     return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>"
 
 
-def as_html(card: Printable) -> str:
+def as_html(card: Definition) -> str:
     tables = "".join(_html_table(rows) for rows in (_item_rows(card), _risk_rows(card)) if rows)
-    scope = f"<p>{escape(_scope_text(card))}</p>" if card.scope else ""
+    first, *others = map(escape, _head(card))
+    head = f"<p><strong>{first}</strong></p>" + "".join(f"<p>{line}</p>" for line in others)
     signs = _html_table(_sign_rows(card)) if card.signs else ""
     return (
-        f"<p><strong>{escape(card.title)}</strong> {_points_range(card)}</p>{scope}{signs}"
-        f'<div style="display:flex;flex-wrap:wrap;gap:2em;align-items:flex-start">{tables}</div>'
+        f'{head}{signs}<div style="display:flex;flex-wrap:wrap;gap:2em;align-items:flex-start">{tables}</div>'
     )

@@ -14,18 +14,14 @@ from autoscore.card.bands import (
     BandedItem,
     Bands,
     Cuts,
-    ListedPoints,
+    ListedItem,
     Lookup,
     bands_between,
     range_texts,
 )
 from autoscore.card.cells import Mask
 from autoscore.card.conditions import MOST_CONDITIONS, Condition, just_under, number_inputs, variables_of
-from autoscore.card.inputs import (
-    Decimals,
-    Input,
-    Inputs,
-)
+from autoscore.card.inputs import Decimals, Input, Inputs
 from autoscore.card.logic import FALSE, TRUE, Count, Ratio, Span, Test, Values
 from autoscore.card.schema import NOT_EMPTY, Name
 
@@ -72,7 +68,7 @@ class _ExpressionItem(BandedItem):
         )
 
 
-class RatioItem(_ExpressionItem, ListedPoints):
+class RatioItem(_ExpressionItem, ListedItem):
     """One measurement over another, such as the shock index, cut into bands."""
 
     kind: Literal["ratio"] = "ratio"
@@ -82,8 +78,7 @@ class RatioItem(_ExpressionItem, ListedPoints):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._check_cuts(self.cuts)
-        return self._check_zero()
+        return self._check_cuts(self.cuts)
 
     def _check_inputs(self) -> None:
         number_inputs(list(self.inputs.values()))
@@ -95,10 +90,6 @@ class RatioItem(_ExpressionItem, ListedPoints):
     @property
     def quantity(self) -> Ratio:
         return Ratio(*self.ratio)
-
-    @property
-    def band_points(self) -> tuple[float, ...]:
-        return self.points
 
     @property
     def band_texts(self) -> Sequence[str]:
@@ -149,11 +140,13 @@ class _ConditionsItem(_ExpressionItem):
         return [condition.words(self.inputs) for condition in self.conditions]
 
     def _check_inputs(self) -> None:
-        for condition in self.conditions:
-            condition.test(self.inputs)
+        _ = self.tests  # Compiling a condition checks it against its inputs.
 
-    def _possible_points(self) -> tuple[float, ...]:
-        return self.band_points
+    @property
+    def possible_points(self) -> tuple[float, ...]:
+        """A gap scores `missing` only where that lies within what the conditions allow."""
+        low, high = min(self.band_points), max(self.band_points)
+        return tuple(points for points in super().possible_points if low <= points <= high)
 
     def look_up(self, values: Values) -> Lookup:
         bands, worst = self._possible_bands(values)
@@ -164,7 +157,7 @@ class _ConditionsItem(_ExpressionItem):
         return Lookup(bands, points, lowest, highest)
 
 
-class CountItem(_ConditionsItem, ListedPoints):
+class CountItem(_ConditionsItem, ListedItem):
     """How many conditions hold, cut into bands. A checklist has a point for each."""
 
     kind: Literal["count"] = "count"
@@ -173,14 +166,13 @@ class CountItem(_ConditionsItem, ListedPoints):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._check_cuts(self.cuts)
         if max(self.cuts, default=0) > len(self.count):
             raise ValueError(
                 f"{self.variable!r} counts {len(self.count)} conditions, so no cut-off is higher"
             )
         if any(fewer > more for fewer, more in pairwise(self.points)):
             raise ValueError(f"the points of {self.variable!r} must not fall as the count rises")
-        return self._check_zero()
+        return self._check_cuts(self.cuts)
 
     @property
     def conditions(self) -> Sequence[Condition]:
@@ -194,10 +186,6 @@ class CountItem(_ConditionsItem, ListedPoints):
     def is_checklist(self) -> bool:
         """Whether each condition simply scores a point."""
         return self.points == tuple(range(len(self.count) + 1))
-
-    @property
-    def band_points(self) -> tuple[float, ...]:
-        return self.points
 
     @property
     def band_texts(self) -> Sequence[str]:

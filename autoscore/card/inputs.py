@@ -99,9 +99,8 @@ class NumberFields(_ColumnFields):
     @property
     def gaps(self) -> tuple[str, ...]:
         """The texts that mean not recorded."""
-        return rules.GAPS + tuple(
-            level_key(text) for text in self.unknown if math.isinf(rules.read_number(text))
-        )
+        words = (level_key(text) for text in self.unknown if math.isinf(rules.read_number(text)))
+        return (*rules.GAPS, *words)
 
     @property
     def marks(self) -> list[Mark]:
@@ -175,9 +174,8 @@ class NumberInput(NumberFields):
     def span(self, column: "pd.Series[Any]") -> Span:
         """Return the ends of each cell: NaN if it is not recorded, and inf if it is refused."""
         least, most = self._unchecked_span(column)
-        return (
-            Span.of(self.checked(least)) if least is most else Span(self.checked(least), self.checked(most))
-        )
+        checked = self.checked(least)
+        return Span(checked, checked if least is most else self.checked(most))
 
     def read(self, column: "pd.Series[Any]") -> Floats:
         """Return one number for each cell of `span`: for a limit, the end that it names."""
@@ -191,7 +189,7 @@ class NumberInput(NumberFields):
 
     def refusal(self, cell: Any) -> str:
         """Say why a cell was refused."""
-        text, (least, most) = cell_text(cell)[:60], self._cell_span(cell)
+        text, (least, most) = _shown(cell), self._cell_span(cell)
         if least < most:
             return f"{self.variable} is {text!r}, {rules.SPANS_A_CUT}"
         if abs(least) > HUGE:
@@ -260,12 +258,9 @@ class LevelInput(LevelFields):
         # One match may be chance, as where 1 means "Non" and the card reads it as yes.
         if by_code <= by_label or by_code < min(2, len(self.levels), len(described.codes)):
             return described.in_labels(column)
-        gaps = {
-            label: None
-            for label, code in described.codes.items()
-            if level_key(label) in rules.GAPS and not listed(code)
-        }
-        return Description(codes={**described.codes, **gaps}).in_codes(described.in_labels(column))
+        # A code that the card lacks keeps its label, which may say "Unknown".
+        codes = {label: code for label, code in described.codes.items() if listed(code)}
+        return Description(codes=codes).in_codes(described.in_labels(column))
 
     def span(self, column: "pd.Series[Any]") -> Span:
         return Span.of(self.read(column))
@@ -282,11 +277,15 @@ class LevelInput(LevelFields):
 
     def refusal(self, cell: Any) -> str:
         """Say why a cell was refused."""
-        return f"{self.variable} is {cell_text(cell)[:60]!r}, which is not one of {listing(self.levels)}"
+        return f"{self.variable} is {_shown(cell)!r}, which is not one of {listing(self.levels)}"
 
 
 Input = NumberInput | LevelInput
 Inputs = Mapping[str, Input]
+
+
+def _shown(cell: Any) -> str:
+    return str(cell) if isinstance(cell, bool | np.bool_) else cell_text(cell)[:60]
 
 
 def with_numbers(column: "pd.Series[Any]", change: Callable[[Floats], Floats]) -> "pd.Series[Any]":
@@ -301,9 +300,8 @@ def with_numbers(column: "pd.Series[Any]", change: Callable[[Floats], Floats]) -
             changed[at] = cells[at]
         elif side and math.isfinite(changed[at]):
             # ">" would skip a whole step of the card's decimals, which another unit does not share.
-            changed[at] = (">=" if side == ">" and changed[at] != numbers[at] else side) + number_text(
-                changed[at]
-            )
+            mark = ">=" if side == ">" and changed[at] != numbers[at] else side
+            changed[at] = mark + number_text(changed[at])
     return pd.Series(np.array(changed, object)[codes], column.index, object).infer_objects()
 
 

@@ -10,17 +10,14 @@ from pydantic import Discriminator, Field, Tag, model_validator
 
 from autoscore.card.bands import (
     AnyPoints,
-    BandedItem,
     Bands,
     Cuts,
-    ListedPoints,
+    ListedItem,
     Lookup,
     bands_between,
     range_texts,
 )
 from autoscore.card.cells import Floats, distinct_cells
-from autoscore.card.conditions import Condition, variables_of
-from autoscore.card.errors import listing
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import (
     Input,
@@ -35,13 +32,13 @@ from autoscore.card.logic import Span, Values
 from autoscore.card.schema import Name
 
 
-# The order of an item's bases gives the order of its fields, which is part of a card's version.
-class _CutItem(BandedItem, ListedPoints):
+# These hold the fields that come before an input's.
+class _CutItem(ListedItem):
     kind: Literal["numeric"] = "numeric"
     cuts: Cuts
 
 
-class _GroupedItem(BandedItem, ListedPoints):
+class _GroupedItem(ListedItem):
     kind: Literal["levels"] = "levels"
     groups: tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...] = Field(
         description="The levels of each band."
@@ -63,8 +60,7 @@ class NumericItem(NumberFields, _CutItem):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._check_cuts(self.cuts)
-        return self._check_zero()
+        return self._check_cuts(self.cuts)
 
     @cached_property
     def input(self) -> NumberInput:
@@ -74,10 +70,6 @@ class NumericItem(NumberFields, _CutItem):
     @property
     def inputs(self) -> dict[str, Input]:
         return {self.variable: self.input}
-
-    @property
-    def band_points(self) -> tuple[float, ...]:
-        return self.points
 
     @property
     def band_texts(self) -> Sequence[str]:
@@ -123,9 +115,8 @@ class LevelItem(LevelFields, _GroupedItem):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._check_count(len(self.groups), f"has {len(self.groups)} groups of levels")
         self._check_levels(self.levels)
-        return self._check_zero()
+        return self._check_points(len(self.groups), f"has {len(self.groups)} groups of levels")
 
     @cached_property
     def input(self) -> LevelInput:
@@ -151,19 +142,6 @@ class LevelItem(LevelFields, _GroupedItem):
         texts = [joiner.join(map(self.level_text, group)) for group in self.groups]
         return texts if self.other is None else [*texts, "any other"]
 
-    @property
-    def spellings(self) -> dict[str, int]:
-        """The band of each accepted spelling, trimmed and in lower case; `n_bands` is not recorded.
-
-        Anything else goes to the "any other" band, or is refused where there is none.
-        """
-        bands = [*self._level_bands, self.n_bands]
-        return {spelling: bands[position] for spelling, position in self.input.spellings.items()}
-
-    @property
-    def _level_bands(self) -> list[int]:
-        return [band for band, group in enumerate(self.groups) for _ in group]
-
     def look_up(self, values: Values) -> Lookup:
         return self.with_points(self._locate_positions(Span.of(values[self.variable]).least))
 
@@ -177,10 +155,11 @@ class LevelItem(LevelFields, _GroupedItem):
         return self._locate_positions(self.input.read_levels(levels))
 
     def _locate_positions(self, positions: Floats) -> Bands:
+        own = [band for band, group in enumerate(self.groups) for _ in group]
         # An unlisted level has position -1, which finds the last band.
-        bands = np.array([*self._level_bands, self.n_bands, self.n_bands + 1, self.n_bands - 1], np.uint8)
-        gap = len(bands) - 3
-        return bands[np.nan_to_num(positions, nan=gap, posinf=gap + 1).astype(np.intp)]
+        bands = np.array([*own, self.n_bands, self.n_bands + 1, self.n_bands - 1], np.uint8)
+        gap = len(own)
+        return bands[np.where(np.isnan(positions), gap, positions.clip(max=gap + 1)).astype(np.intp)]
 
 
 ColumnItem = NumericItem | LevelItem
@@ -188,13 +167,7 @@ ExpressionItem = RatioItem | CountItem | HighestItem
 Item = ColumnItem | ExpressionItem
 
 
-_KIND_OF_KEY = {
-    "groups": "levels",
-    "levels": "levels",
-    "ratio": "ratio",
-    "count": "count",
-    "highest": "highest",
-}
+_KIND_OF_KEY = {"groups": "levels"} | {kind: kind for kind in ("levels", "ratio", "count", "highest")}
 
 
 def _kind(fields: Any) -> str:
@@ -221,24 +194,3 @@ def scored_names(items: Sequence[Item]) -> list[str]:
     """Return the inputs that items read, in order."""
     read = ((item.variable,) if isinstance(item, ColumnItem) else item.variables for item in items)
     return list(dict.fromkeys(name for names in read for name in names))
-
-
-def resolve_inputs(
-    items: Sequence[Item], declared: Sequence[Input], conditions: Sequence[Condition]
-) -> dict[str, Input]:
-    """Return every input of a card, in order of use. One that only `conditions` read is optional."""
-    known: dict[str, Input] = {item.variable: item.input for item in items if isinstance(item, ColumnItem)}
-    for each in declared:
-        if each.variable in known:
-            raise ValueError(f"{each.variable!r} is declared twice: an item that is a column declares it")
-        known[each.variable] = each
-    scored = scored_names(items)
-    read = dict.fromkeys([*scored, *variables_of(conditions)])
-    if unknown := [name for name in read if name not in known]:
-        raise ValueError(f"the card reads {listing(unknown)}, so declare it under `inputs`")
-    if unused := [name for name in known if name not in read]:
-        raise ValueError(f"nothing on the card reads {listing(unused)}, so take it out of `inputs`")
-    return {
-        name: known[name] if name in scored else known[name].model_copy(update={"optional": True})
-        for name in read
-    }

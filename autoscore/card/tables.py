@@ -33,43 +33,30 @@ def as_frame(table: Any) -> pd.DataFrame | None:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, Mapping):
-        return pd.DataFrame(dict(table)) if table and all(map(is_list_like, table.values())) else None
-    if isinstance(table, list | tuple):
-        are_rows = table and all(isinstance(row, Mapping) for row in table)
-        return pd.DataFrame([dict(row) for row in table]) if are_rows else None
+        return pd.DataFrame(dict(table)) if set(map(is_list_like, table.values())) == {True} else None
+    if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
+        return pd.DataFrame([dict(row) for row in table])
     import narwhals as nw
 
     frame = nw.from_native(table, pass_through=True)
     if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
         return None
     eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    return pd.DataFrame({column.name: _pandas_column(column) for column in eager.iter_columns()})
+    return pd.DataFrame({column.name: as_series(column) for column in eager.iter_columns()})
 
 
 def as_series(column: Any) -> Any:
     """Return a polars or Arrow column as a pandas one, and anything else as it is."""
     import narwhals as nw
 
-    series = (
-        None if isinstance(column, pd.Series) else nw.from_native(column, series_only=True, pass_through=True)
-    )
-    return _pandas_column(series) if isinstance(series, nw.Series) else column
-
-
-def _pandas_column(column: Any) -> "pd.Series[Any]":
-    """Convert a narwhals column by way of NumPy or a list, since polars' own conversion needs pyarrow."""
-    import narwhals as nw
-
-    kind, name = column.dtype, column.name or None
-    if kind.is_integer() and column.null_count():
-        return pd.Series(column.to_list(), dtype="UInt64" if kind == nw.UInt64 else "Int64", name=name)
-    if (
-        kind.is_integer()
-        or kind.is_float()
-        or kind == nw.Duration
-        or (kind == nw.Datetime and not kind.time_zone)
-    ):
-        return pd.Series(column.to_numpy(), name=name, copy=True)
-    if kind == nw.Enum:
-        return pd.Series(pd.Categorical(column.to_list(), kind.categories, ordered=True), name=name)
-    return pd.Series(column.to_list(), name=name)
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if isinstance(column, pd.Series) or not isinstance(series, nw.Series):
+        return column
+    # By way of NumPy or a list, since polars' own conversion needs pyarrow.
+    kind, name = series.dtype, series.name or None
+    if kind.is_integer() and series.null_count():
+        return pd.Series(series.to_list(), dtype="UInt64" if kind == nw.UInt64 else "Int64", name=name)
+    if isinstance(kind, nw.Enum):
+        return pd.Series(pd.Categorical(series.to_list(), kind.categories, ordered=True), name=name)
+    in_numpy = kind.is_integer() or kind.is_float()
+    return pd.Series(series.to_numpy() if in_numpy else series.to_list(), name=name, copy=True)

@@ -1,7 +1,8 @@
 """The scoring engine: read each input, evaluate the expressions, look up the bands, and add."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd, ior
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,8 @@ Texts = NDArray[np.object_]
 def nullable(points: Scores, absent: Mask) -> Any:
     """Return points as Int64, or as Float64 where they may be halves, with gaps where they are `absent`."""
     if points.dtype.kind == "f":
-        return pd.arrays.FloatingArray(points, absent.copy())
+        return pd.arrays.FloatingArray(points, absent, copy=True)
     return pd.arrays.IntegerArray(points.astype(np.int64), absent.copy())
-
-
-def out_of_scope(scope: Criterion) -> str:
-    """Say why a patient whom the card is not for gets no total."""
-    return f"the card applies only to: {scope.words}"
 
 
 class Tally:
@@ -72,14 +68,13 @@ class Tally:
 
     def span(self, name: str) -> Span:
         """Return what an input reads: NaN where it is absent or not recorded, and inf where it is refused."""
+        if name not in self.columns:
+            return Span.of(np.full(len(self.index), np.nan))
         if name not in self._spans:
-            absent = name not in self.columns
-            blank = Span.of(np.full(len(self.index), np.nan)) if absent else None
-            self._spans[name] = blank or self.inputs[name].span(self.columns[name])
+            self._spans[name] = self.inputs[name].span(self.columns[name])
         return self._spans[name]
 
     def values(self, name: str) -> Floats:
-        """Return the lower end of `span`."""
         return self.span(name).least
 
     def _values_of(self, names: Iterable[str]) -> Values:
@@ -92,8 +87,7 @@ class Tally:
         return self.items[position].points_of(self.bands[position])
 
     def item_missing(self, position: int) -> Mask:
-        missing: Mask = self.bands[position] == self.items[position].n_bands
-        return missing
+        return np.asarray(self.bands[position] == self.items[position].n_bands)
 
     def item_refused(self, position: int) -> Mask:
         return self.bands[position] > self.items[position].n_bands
@@ -102,57 +96,43 @@ class Tally:
         item = self.items[position]
         return self.bands[position] >= item.n_bands + (item.missing is not None)
 
-    @property
+    @cached_property
     def sums(self) -> Scores:
         """The points added up, whether or not the row can be scored."""
-        sums = self._zeros()
-        for position in range(len(self.items)):
-            sums += self.item_points(position)
-        return sums
+        return self._added(map(self.item_points, range(len(self.items))))
 
-    def _zeros(self) -> Scores:
-        return np.zeros(
-            len(self.index), np.float64 if any(item.has_halves for item in self.items) else np.int16
-        )
+    def _added(self, points: Iterable[Scores]) -> Scores:
+        halves = any(item.has_halves for item in self.items)
+        return reduce(iadd, points, np.zeros(len(self.index), np.float64 if halves else np.int16))
+
+    def _any(self, masks: Iterable[Mask]) -> Mask:
+        return reduce(ior, masks, np.zeros(len(self.index), bool))
 
     @property
     def totals(self) -> Floats:
         """The totals for evaluation: NaN where a gap has no rule, or the card is not for the patient."""
-        totals = self.sums.astype(np.float64)
-        for position, item in enumerate(self.items):
-            if item.missing is None:
-                totals[self.item_unscored(position)] = np.nan
-        totals[self.outside] = np.nan
-        return totals
+        unruled = (self.item_unscored(at) for at, item in enumerate(self.items) if item.missing is None)
+        return np.where(self.outside | self._any(unruled), np.nan, self.sums)
 
     def possible_totals(self) -> tuple[Scores, Scores]:
         """Return the lowest and highest total that each patient could have once the gaps are filled."""
-        lowest, highest = self._zeros(), self._zeros()
-        for position, item in enumerate(self.items):
-            found = self._lookups.get(position) or item.with_points(self.bands[position])
-            lowest += found.lowest
-            highest += found.highest
-        return lowest, highest
+        pairs = enumerate(zip(self.items, self.bands, strict=True))
+        found = [self._lookups.get(at) or item.with_points(bands) for at, (item, bands) in pairs]
+        return self._added(each.lowest for each in found), self._added(each.highest for each in found)
 
     @cached_property
     def outside(self) -> Mask:
         """The patients whom the card is known not to apply to."""
         return self._truth(self._scope) == FALSE if self._scope else np.zeros(len(self.index), bool)
 
-    @property
+    @cached_property
     def refused(self) -> Mask:
         """The rows with a value that an item refuses, or that the card does not apply to."""
-        return self._outside_or(map(self.item_refused, range(len(self.items))))
+        return self.outside | self._any(map(self.item_refused, range(len(self.items))))
 
-    @property
+    @cached_property
     def unscored(self) -> Mask:
-        return self._outside_or(map(self.item_unscored, range(len(self.items))))
-
-    def _outside_or(self, masks: Iterable[Mask]) -> Mask:
-        rows = self.outside.copy()
-        for mask in masks:
-            rows |= mask
-        return rows
+        return self.outside | self._any(map(self.item_unscored, range(len(self.items))))
 
     @cached_property
     def signs(self) -> list[Truth]:
@@ -162,13 +142,10 @@ class Tally:
     def _truth(self, criterion: Criterion) -> Truth:
         return criterion.test.truth(self._values_of(criterion.variables))
 
-    @property
+    @cached_property
     def danger(self) -> Mask:
         """The patients who have a danger sign."""
-        danger = np.zeros(len(self.index), bool)
-        for truth in self.signs:
-            danger |= truth == TRUE
-        return danger
+        return self._any(truth == TRUE for truth in self.signs)
 
     def sign_words(self) -> Texts:
         """Give the words of each row's danger signs."""
@@ -181,9 +158,8 @@ class Tally:
         wanted = {name: np.zeros(len(self.index), bool) for sign in self._signs for name in sign.variables}
         for sign, truth in zip(self._signs, self.signs, strict=True):
             for name in sign.variables:
-                wanted[name] |= (truth == UNKNOWN) & (
-                    ~np.isfinite(self.values(name)) | self.span(name).is_limit
-                )
+                span = self.span(name)
+                wanted[name] |= (truth == UNKNOWN) & (~np.isfinite(span.least) | span.is_limit)
         return self.listed((name, wanted[name]) for name in self.inputs if name in wanted)
 
     def missing_names(self) -> Texts:
@@ -220,7 +196,7 @@ class Tally:
         """Say for each row why it gets no total; "" if it gets one."""
         reasons = np.full(len(self.index), "", object)
         if self._scope:
-            _append(reasons, self.outside, out_of_scope(self._scope))
+            _append(reasons, self.outside, self._scope.exclusion)
         unexplained = dict(self.refusals())
         for position, item in enumerate(self.items):
             for name in item.inputs:

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from autoscore import Scorecard, published
+from autoscore import Scorecard, published, read_table
 from autoscore.baselines.published import NAMES, published_predictions
 from autoscore.card.description import Description, describe
 
@@ -67,7 +67,9 @@ def test_words_in_other_rows_do_not_hide_a_patient_who_responds_only_to_voice():
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("age", [{"age": 2}, {"Age (months)": 24}, {"age_months": 24}, {"age": "<1"}])
+@pytest.mark.parametrize(
+    "age", [{"age": 2}, {"Age (months)": 24}, {"age_months": 24}, {"age": "<1"}, {"age": "18 months"}]
+)
 def test_an_adult_score_refuses_a_child(name, age):
     child = pd.read_csv(FAULTS / "child.csv").drop(columns="age").assign(dbp=50, gcs=15, **age)
     result = published(name).explain(child).iloc[0]
@@ -108,3 +110,9 @@ def test_a_labelled_column_is_read_as_labels_or_codes_to_suit_the_card(groups, c
     card = Scorecard(items=[{"variable": "x", "groups": groups, "points": [0, 5], "missing": 1}])
     labelled = Description(codes={"Injury": 1, "Chest pain": 2, "Unknown": 9})
     assert card.total(describe(pd.DataFrame({"x": cells}), {"x": labelled})).tolist() == [0, 5, 1]
+
+
+def test_labelled_codes_score_the_same_in_the_library_and_the_command(cli):
+    card, table = FAULTS / "codes.card.json", FAULTS / "labels.sav"
+    assert Scorecard.load(card).total(read_table(table)).tolist() == [0, 5, 5]
+    assert pd.read_csv(io.StringIO(cli("score", card, table)[1]))["total"].tolist() == [0, 5, 5]

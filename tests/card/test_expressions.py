@@ -163,7 +163,7 @@ def test_why_a_row_is_refused(snapshot):
 
 def test_the_views_put_the_danger_signs_first(snapshot):
     html = TRIAGE._repr_html_()
-    assert html.index("Heart rate 131 or more") < html.index("Points")
+    assert html.index("Heart rate 40 or less; 131 or more") < html.index("Points")
     assert "\n\n\n".join(map(str, [TRIAGE, WELLS_DVT, HEART])) == snapshot
 
 

@@ -118,7 +118,7 @@ def test_values_that_are_already_read_are_banded_as_their_cells_are(data):
     card = data.draw(ANY_CARD)
     tally = card.tally(as_frame(data.draw(st.lists(patients(card), min_size=3, max_size=6))))
     for position, item in enumerate(card.items):
-        found = item.look_up({name: tally.values(name) for name in item.inputs})
+        found = item.look_up({name: tally.span(name) for name in item.inputs})
         assert found.bands.tolist() == tally.bands[position].tolist()
         assert found.points.tolist() == tally.item_points(position).tolist()
 
@@ -127,9 +127,9 @@ def test_values_that_are_already_read_are_banded_as_their_cells_are(data):
 def test_the_printed_risk_table_covers_every_total_once_with_its_own_risk_and_action(card, most):
     lines = risk_lines(card, most)
     covered = [
-        total for line in lines for total in card.possible_totals if line.lowest <= total <= line.highest
+        total for line in lines for total in card.reachable_totals if line.lowest <= total <= line.highest
     ]
-    assert covered == (card.possible_totals if card.risk_table or card.actions else [])
+    assert covered == (card.reachable_totals if card.risk_table or card.actions else [])
     for line in lines:
         assert card.action_of(line.lowest) == card.action_of(line.highest) == line.action
         if card.risk_table:

@@ -172,3 +172,17 @@ def test_a_card_shows_as_a_table_in_a_terminal_and_a_notebook():
 def test_a_card_without_a_name_is_titled_by_its_outcome(events, title):
     card = CARD.replace(name="", outcome={"variable": "icu_stay", "events": events})
     assert card.title == f"Risk score: {title}"
+
+
+def test_the_printed_risk_table_lists_only_totals_that_a_patient_can_have(snapshot):
+    flags = [{"variable": name, "groups": [["no"], ["yes"]], "points": [0, 3]} for name in "ab"]
+    risks = [{"total": total, "risk": total / 10} for total in range(7)]
+    card = Scorecard(items=flags, risk_table=risks, origin={"warning": "Not for use."})
+    assert card.reachable_totals == [0, 3, 6]
+    assert str(card) == snapshot
+
+
+def test_a_changed_copy_does_not_keep_what_the_original_worked_out():
+    assert CARD.max_total == 7
+    assert CARD.model_copy(update={"items": CARD.items[:1]}).max_total == 3
+    assert CARD.replace(items=CARD.items[:1]).variables == ["hr"]
