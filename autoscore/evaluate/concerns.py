@@ -8,13 +8,14 @@ import pandas as pd
 
 from autoscore.card.errors import Finding, listing
 from autoscore.evaluate.intervals import Z
-from autoscore.evaluate.names import METRIC_LABELS, counted
+from autoscore.evaluate.names import METRIC_LABELS, cohort_phrase, counted
 from autoscore.evaluate.scored import MeasuredCohort, Record, Scored
 
 ENOUGH_EVENTS = 100
 # A ratio or slope is a concern when it is outside this range and its interval excludes 1.
 TOLERATED = (0.8, 1.25)
 CLEARLY_WORSE = 0.05
+_FEWEST_IN_PERIOD = 10
 # The kinds of finding that change how results are shown.
 FEW_EVENTS, NO_BETTER_THAN_CHANCE = "few_events", "no_better_than_chance"
 
@@ -57,22 +58,29 @@ def cohort_findings(cohort: MeasuredCohort) -> Iterator[Finding]:
         yield Finding(FEW_EVENTS, "", message, True)
 
 
-def chance_findings(card: Scored, corrected: pd.DataFrame | None = None) -> Iterator[Finding]:
+def chance_findings(card: Scored, metrics: pd.DataFrame) -> Iterator[Finding]:
     """Say so if the interval of a card's discrimination, in all its test rows together, reaches 0.5.
 
-    Where those hold few events, and do not show it to run backwards, an interval `corrected` for optimism
-    that lies above 0.5 clears it.
+    Where those hold few events, and do not show it to run backwards, an interval corrected for optimism that
+    lies above 0.5 clears it. Of several test periods in `metrics`, each with enough events must be above 0.5.
     """
-    cohort = card.cohort
+    cohort, metric = card.cohort, card.cohort.observed.main_metric
+    own = metrics[(metrics["model"] == card.prediction.name) & (metrics["metric"] == metric)]
+    periods = own[own["cohort"].str.fullmatch(r"test_\d+") & (own["events"] >= _FEWEST_IN_PERIOD)]
+    corrected = own[own["cohort"] == "bootstrap"]
+
     tested = cohort.sample.interval(card.discrimination, "share")
-    shown = tested.estimate if np.isnan(tested.lower) else tested.lower
     inconclusive = cohort.effective_events < ENOUGH_EVENTS and not tested.upper < 0.5
-    if shown <= 0.5 and not (inconclusive and corrected is not None and corrected["lower"].iloc[0] > 0.5):
-        figure = f"{tested.estimate:.2f}" if np.isnan(tested.lower) else with_interval(tested._asdict())
-        message = (
-            "Not for use: this card is not shown to do better than chance "
-            f"({METRIC_LABELS[cohort.observed.main_metric]} {figure}, in {counted(len(cohort.observed), 'test row')})."
-        )
+    cleared = inconclusive and (corrected["lower"] > 0.5).any()
+    failures = [
+        (each, cohort_phrase(each["cohort"])) for each in periods.query("estimate <= 0.5").to_dict("records")
+    ]
+    if np.fmin(tested.lower, tested.estimate) <= 0.5 and not cleared:
+        failures.insert(0, (tested._asdict(), counted(len(cohort.observed), "test row")))
+    for record, place in failures[:1]:
+        figure = f"{record['estimate']:.2f}" if np.isnan(record["lower"]) else with_interval(record)
+        shown = f"{METRIC_LABELS[metric]} {figure}, in {place}"
+        message = f"Not for use: this card is not shown to do better than chance ({shown})."
         yield Finding(NO_BETTER_THAN_CHANCE, "", message, True)
 
 

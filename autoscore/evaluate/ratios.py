@@ -17,7 +17,6 @@ from autoscore.card.tally import Patients
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.intervals import Linear, Sample, Z, two_sided_p
 from autoscore.regression.likelihood import Likelihood, likelihood_of
-from autoscore.regression.robust import influence_on
 from autoscore.regression.solver import fit_bands
 
 # A larger standard error of a log ratio means that only the fit's tiny ridge kept it finite.
@@ -100,7 +99,7 @@ def _ratios(
     """Fit the items together; yield each line that has a ratio, and the ratio with its interval and p."""
     bands = [item.bands for item in items]
     fit = fit_bands(bands, [len(item.lines) for item in items], likelihood)
-    influence = None if sample.patients is None else influence_on(fit, bands, likelihood)
+    influence = None if sample.patients is None else fit.influence(bands, likelihood)
     # Row k picks coefficient k out of the parameters. Slot -1, of a band with none, finds a row of zeros.
     picks = np.eye(len(fit.covariance) + 1, len(fit.covariance))[len(fit.baseline) :]
     for item, slots, effects in zip(items, fit.design.slots, fit.effects, strict=True):

@@ -13,6 +13,7 @@ from autoscore.card.cells import Floats, Mask
 from autoscore.card.scorecard import Scorecard
 from autoscore.data.outcomes import Observed
 from autoscore.data.privacy import can_show
+from autoscore.data.splits import Positions
 from autoscore.evaluate.calibration import calibration_line
 from autoscore.evaluate.discrimination import discrimination
 from autoscore.evaluate.intervals import Sample, Z
@@ -20,7 +21,6 @@ from autoscore.evaluate.ranks import rank
 from autoscore.evaluate.scored import MeasuredCohort
 
 Totals = NDArray[np.int16]
-Positions = NDArray[np.intp]
 
 COHORT = "bootstrap"
 _BANDS = {"p2.5": 0.025, "p25": 0.25, "median": 0.5, "p75": 0.75, "p97.5": 0.975}

@@ -177,7 +177,8 @@ def _method(settings: CardSettings, card: Scorecard) -> str:
     fixed = f" The authors required or fixed {in_words(settings.required)}." if settings.required else ""
     shrunk = ", with its slope shrunk to allow for the search" if settings.searched_terms(card.items) else ""
     table = (
-        f" The risk for each total came from {model} on the development rows{shrunk}, and was then frozen."
+        f" The risk for each total came from {model} on the development rows{shrunk}. "
+        "It was allowed to bend, still rising, if a straight line in the total clearly misfitted, and was then frozen."
     )
     if settings.method == "classic":
         percentiles = in_words([f"{100 * share:g}" for share in settings.quantiles])

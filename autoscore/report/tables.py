@@ -237,7 +237,8 @@ def _danger_signs(table: pd.DataFrame, results: Results) -> pd.DataFrame:
         columns["Predicted by the total"] = _shares(table["predicted"])
         columns["Observed / expected"] = _intervals(table, "observed_expected", _places(2))
     about = {"target": "Of"} if results.outcome.kind != "binary" else {}
-    return _headed(table.assign(n=rows), {**about, "sign": "Sign", **_COUNTS}, **columns)
+    table = table.assign(n=rows, target=[text[:1].upper() + text[1:] for text in table["target"]])
+    return _headed(table, {**about, "sign": "Sign", **_COUNTS}, **columns)
 
 
 def _strip(table: pd.DataFrame, _: Results) -> pd.DataFrame:

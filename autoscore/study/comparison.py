@@ -82,7 +82,7 @@ def check_safety(
         return results
     cohort = MeasuredCohort("test", tested.observed, Sample(len(tested), tested.patients))
     scored = Scored.on(prediction, cohort)
-    if chance := tuple(chance_findings(scored, results.tables.get(TableName.OPTIMISM))):
+    if chance := tuple(chance_findings(scored, results.metrics)):
         others = (each for each in results.findings if each.kind != "like_chance")
         results = replace(results, findings=(*chance, *others))
     if age_group(columns) == "children":

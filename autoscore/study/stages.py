@@ -30,8 +30,7 @@ from autoscore.evaluate.results import Job, Results
 from autoscore.export.calculator import calculator
 from autoscore.export.paper import paper_card
 from autoscore.fit.derive import Derived, derive
-from autoscore.fit.finish import describe_items, review_card
-from autoscore.fit.items import item_bands
+from autoscore.fit.finish import review_card, summarise_items
 from autoscore.fit.parsimony import survey_candidates
 from autoscore.fit.settings import CardSettings
 from autoscore.fit.tuning.edits import edits_text
@@ -146,6 +145,7 @@ def check_study(study: Study, source: StudyTable, *, progress: Progress = silent
         ignore=ignored,
         exclude=study.card.exclude,
         comparators=study.rivals.columns,
+        timely=dictionary.declared,
     )
     for name, why in withheld.items():
         development = development.noting(
@@ -199,14 +199,14 @@ def given_card(prepared: Prepared, card: Scorecard) -> Derived:
     development = prepared.development
     CardSettings(variables=tuple(card.variables)).candidates(development.columns)  # Refuses unusable ones.
     rows = development.with_columns(development.columns).weighted()
-    now = describe_items(card.items, rows.columns, item_bands(card.items, rows.columns), rows.observed)
+    now = summarise_items(card.items, rows)
     then = card.development.items if card.development else ()
     if [(each.patients, each.events) for each in now] != [(each.patients, each.events) for each in then]:
         raise InputError(
             "These are not the development rows that the card was made on: the table, or the split in "
             "study.toml, has changed. Give the original table with `data`, or build again."
         )
-    return Derived(card, review_card(card, development.columns), given=True)
+    return Derived(card, review_card(card, development), given=True)
 
 
 def compare_card(
@@ -336,14 +336,14 @@ def write_study(
     folder.mkdir(parents=True, exist_ok=True)
     texts = {
         "card.json": card.to_json(),
-        "calculator.html": calculator(card, warning=results.warning),
+        "calculator.html": calculator(card),
         "study.toml": study.to_toml(destination),
         "tune.toml": edits_text(card),
     } | {f"card-alternative-{at}.json": each.to_json() for at, each in enumerate(results.alternatives, 1)}
     for name, text in texts.items():
         (folder / name).write_bytes(text.encode())
     try:
-        (folder / "card.pdf").write_bytes(paper_card(card, warning=results.warning))
+        (folder / "card.pdf").write_bytes(paper_card(card))
     except InputError as error:  # The card and its evidence stand, even if no page can hold it.
         unprinted = Finding("no_paper", "", f"card.pdf was not written. {error}", concern=True)
         results = results.adding(findings=[unprinted])

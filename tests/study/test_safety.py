@@ -113,3 +113,10 @@ def test_a_few_children_leave_the_comparison_with_an_adult_score_paired():
     line = found[found["model"].str.startswith("mews")].iloc[0]
     assert line["n"] == 1440
     assert line["card"] == pytest.approx(roc_auc_score(mixed["died"][60:], CARD.total(mixed[60:])))
+
+
+def test_a_card_that_fails_in_one_test_period_is_marked_however_well_it_does_in_the_other():
+    year = np.repeat(["2020-06-01", "2021-06-01", "2022-06-01"], [700, 650, 150])
+    visits = VISITS.assign(day=year, died=VISITS["died"] ^ (year == "2022-06-01"))
+    results = build(visits, outcome="died", date="day", test_from=["2021-01-01", "2022-01-01"], **QUICK)
+    assert "in test period 2" in results.warning
