@@ -72,7 +72,7 @@ def chance_findings(card: Scored, metrics: pd.DataFrame) -> Iterator[Finding]:
     tested = cohort.sample.interval(card.discrimination, "share")
     inconclusive = cohort.effective_events < ENOUGH_EVENTS and not tested.upper < 0.5
     cleared = inconclusive and (corrected["lower"] > 0.5).any()
-    failures = [
+    failures: list[tuple[Record, str]] = [
         (each, cohort_phrase(each["cohort"])) for each in periods.query("estimate <= 0.5").to_dict("records")
     ]
     if np.fmin(tested.lower, tested.estimate) <= 0.5 and not cleared:
