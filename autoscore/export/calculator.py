@@ -70,9 +70,7 @@ class _Section:
     optional: list[_Question]
 
 
-def calculator(
-    cards: Scorecard | Sequence[StageCards], *, title: str = "", warning: str = ""
-) -> str:  # BRIDGE
+def calculator(cards: Scorecard | Sequence[StageCards], *, title: str = "") -> str:
     """Return the page for one card, or for stages of cards that follow one patient through a visit.
 
     Each input is asked for once, at the first stage that needs it.

@@ -37,11 +37,7 @@ _NO_GLYPH = re.compile(
 
 
 def paper_card(
-    cards: Scorecard | Sequence[Scorecard],
-    *,
-    paper: Paper = "a4",
-    layout: Layout = "card",
-    warning: str = "",  # BRIDGE
+    cards: Scorecard | Sequence[Scorecard], *, paper: Paper = "a4", layout: Layout = "card"
 ) -> bytes:
     """Return a PDF with one page for each card: to score once, or as a `chart` of repeated observations.
 
