@@ -75,12 +75,7 @@ class PublishedScore:
         if self.is_ratio:
             raise InputError(f"{self.title} is a ratio, and has no points. Use `total`.")
         scored = self._warned(patients, partial=partial)
-        tally = scored.tally
-        points = {
-            name: nullable(tally.item_points(at), tally.item_unscored(at) | tally.outside)
-            for name, at in scored.items.items()
-        }
-        return pd.DataFrame(points, tally.index)
+        return scored.tally.points()[list(scored.items)]
 
     def band(self, patients: Patients) -> "pd.Series[Any]":
         """Return each patient's response band, as an ordered category. A partial score has none."""

@@ -228,11 +228,6 @@ class Criterion(NamedTuple):
     test: Test
     variables: tuple[str, ...]
 
-    @property
-    def exclusion(self) -> str:
-        """Why a patient gets no total, where this says whom the card applies to."""
-        return f"the card applies only to: {self.words}"
-
 
 def variables_of(conditions: Sequence[Condition]) -> tuple[str, ...]:
     """Return the inputs that any of the conditions read, in order."""

@@ -21,9 +21,6 @@ from autoscore.card.origin import Development, Origin
 from autoscore.card.risk import ActionBand, Outcome, RiskRow, Threshold, check_actions, check_risk_table
 from autoscore.card.schema import NOT_EMPTY, Frozen, Name, Text
 
-MOST_ITEMS = 100
-MOST_INPUTS = 200
-
 _CODES = {"__all__": {"measurement", "loinc"}}
 _NOT_IN_VERSION: dict[str, Any] = {"origin": True, "development": True, "items": _CODES, "inputs": _CODES}
 
@@ -38,13 +35,13 @@ class Definition(Frozen):
     applies_to: Condition | None = Field(default=None, description="Where this is false, there is no total.")
     outcome: Outcome = Outcome()
     inputs: tuple[AnyInput, ...] = Field(
-        default=(), max_length=MOST_INPUTS, description="The columns that are read, but are not items."
+        default=(), max_length=200, description="The columns that are read, but are not items."
     )
     danger_signs: tuple[Condition, ...] = Field(
         default=(), max_length=MOST_CONDITIONS, description="Each raises an alert, whatever the total."
     )
     danger_action: Name = "Urgent review"
-    items: Annotated[tuple[AnyItem, ...], NOT_EMPTY] = Field(max_length=MOST_ITEMS)
+    items: Annotated[tuple[AnyItem, ...], NOT_EMPTY] = Field(max_length=100)
     actions: tuple[ActionBand, ...] = Field(default=(), max_length=20)
     threshold: Threshold | None = None
     risk_table: tuple[RiskRow, ...] = ()
@@ -117,7 +114,7 @@ class Definition(Frozen):
     @property
     def out_of_scope(self) -> str:
         """Why a patient whom the card does not apply to gets no total."""
-        return self.scope.exclusion if self.scope else ""
+        return f"the card applies only to: {self.scope.words}" if self.scope else ""
 
     @cached_property
     def min_total(self) -> float:

@@ -8,15 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from autoscore.card.bands import (
-    AnyPoints,
-    Bands,
-    Cuts,
-    ListedItem,
-    Lookup,
-    bands_between,
-    range_texts,
-)
+from autoscore.card.bands import AnyPoints, Bands, Cuts, ListedItem, Lookup, bands_between, range_texts
 from autoscore.card.cells import Floats, distinct_cells
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
 from autoscore.card.inputs import (

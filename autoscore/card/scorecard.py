@@ -56,12 +56,7 @@ class Scorecard(Definition):
 
     def points(self, patients: Patients) -> pd.DataFrame:
         """Return each item's points. `patients` is as for `total`, and so is a refusal."""
-        tally = self._warned_tally(patients)
-        points = {
-            name: nullable(tally.item_points(position), tally.item_unscored(position) | tally.outside)
-            for position, name in enumerate(self.item_names)
-        }
-        return pd.DataFrame(points, index=tally.index)
+        return self._warned_tally(patients).points()
 
     def total(self, patients: Patients) -> "pd.Series[Any]":
         """Return each patient's total. A row with a refused value gets none, with a warning that names it.
@@ -112,7 +107,7 @@ class Scorecard(Definition):
 
     def tally(self, patients: Patients) -> Tally:
         """Look patients up on every item, for code that evaluates the card."""
-        return Tally(self.items, self.all_inputs, patients, self.signs, self.scope)
+        return Tally(self, patients)
 
     def alerts(self, tally: Tally) -> pd.arrays.BooleanArray:
         """Return who has a danger sign or reaches the threshold; blank where that cannot be told."""

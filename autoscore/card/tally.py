@@ -1,6 +1,6 @@
 """The scoring engine: read each input, evaluate the expressions, look up the bands, and add."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property, reduce
 from operator import iadd, ior
 from typing import Any
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from autoscore.card.bands import Lookup, Scores
 from autoscore.card.cells import Floats, Mask, distinct_cells
 from autoscore.card.conditions import Criterion
+from autoscore.card.definition import Definition
 from autoscore.card.expressions import RatioItem
-from autoscore.card.inputs import Inputs
-from autoscore.card.items import ColumnItem, Item
+from autoscore.card.items import ColumnItem
 from autoscore.card.logic import FALSE, TRUE, UNKNOWN, Span, Truth, Values
 from autoscore.card.names import find_columns, present_names
 from autoscore.card.tables import Patients as Patients  # BRIDGE
@@ -37,24 +37,16 @@ class Tally:
     marks the rows that get no total when patients are scored for real.
     """
 
-    def __init__(
-        self,
-        items: Sequence[Item],
-        inputs: Inputs,
-        patients: Patients,
-        signs: Sequence[Criterion] = (),
-        scope: Criterion | None = None,
-    ) -> None:
-        table = as_table(patients)
+    def __init__(self, card: Definition, patients: Patients) -> None:
+        table, items, inputs = as_table(patients), card.items, card.all_inputs
         optional = [name for name, each in inputs.items() if each.optional]
         absent = set(optional) - set(present_names(table.columns, optional, inputs))
         names = [name for name in inputs if name not in absent]
         positions = find_columns(table.columns, names)
-        self.items, self.inputs, self.index = items, inputs, table.index
+        self.card, self.items, self.inputs, self.index = card, items, inputs, table.index
         self.columns = {
             name: inputs[name].presented(table.iloc[:, at]) for name, at in zip(names, positions, strict=True)
         }
-        self._signs, self._scope = signs, scope
         self._spans: dict[str, Span] = {}
         # A column's bands say all there is to say, so its points are found only when they are asked for.
         self._lookups: dict[int, Lookup] = {}
@@ -86,6 +78,14 @@ class Tally:
             return self._lookups[position].points
         return self.items[position].points_of(self.bands[position])
 
+    def points(self) -> pd.DataFrame:
+        """Return a column of points for each item, blank where it has none."""
+        columns = {
+            item.variable: nullable(self.item_points(at), self.item_unscored(at) | self.outside)
+            for at, item in enumerate(self.items)
+        }
+        return pd.DataFrame(columns, self.index)
+
     def item_missing(self, position: int) -> Mask:
         return np.asarray(self.bands[position] == self.items[position].n_bands)
 
@@ -102,8 +102,7 @@ class Tally:
         return self._added(map(self.item_points, range(len(self.items))))
 
     def _added(self, points: Iterable[Scores]) -> Scores:
-        halves = any(item.has_halves for item in self.items)
-        return reduce(iadd, points, np.zeros(len(self.index), np.float64 if halves else np.int16))
+        return reduce(iadd, points, np.zeros(len(self.index), np.int16 if self.card.step == 1 else float))
 
     def _any(self, masks: Iterable[Mask]) -> Mask:
         return reduce(ior, masks, np.zeros(len(self.index), bool))
@@ -123,7 +122,7 @@ class Tally:
     @cached_property
     def outside(self) -> Mask:
         """The patients whom the card is known not to apply to."""
-        return self._truth(self._scope) == FALSE if self._scope else np.zeros(len(self.index), bool)
+        return self._truth(self.card.scope) == FALSE if self.card.scope else np.zeros(len(self.index), bool)
 
     @cached_property
     def refused(self) -> Mask:
@@ -137,7 +136,7 @@ class Tally:
     @cached_property
     def signs(self) -> list[Truth]:
         """Whether each danger sign is present."""
-        return [self._truth(sign) for sign in self._signs]
+        return [self._truth(sign) for sign in self.card.signs]
 
     def _truth(self, criterion: Criterion) -> Truth:
         return criterion.test.truth(self._values_of(criterion.variables))
@@ -149,14 +148,15 @@ class Tally:
 
     def sign_words(self) -> Texts:
         """Give the words of each row's danger signs."""
-        return self.listed(
-            (sign.words, truth == TRUE) for sign, truth in zip(self._signs, self.signs, strict=True)
-        )
+        signs = zip(self.card.signs, self.signs, strict=True)
+        return self.listed((sign.words, truth == TRUE) for sign, truth in signs)
 
     def unchecked_names(self) -> Texts:
         """Name each row's inputs for want of which a danger sign could not be checked."""
-        wanted = {name: np.zeros(len(self.index), bool) for sign in self._signs for name in sign.variables}
-        for sign, truth in zip(self._signs, self.signs, strict=True):
+        wanted = {
+            name: np.zeros(len(self.index), bool) for sign in self.card.signs for name in sign.variables
+        }
+        for sign, truth in zip(self.card.signs, self.signs, strict=True):
             for name in sign.variables:
                 span = self.span(name)
                 wanted[name] |= (truth == UNKNOWN) & (~np.isfinite(span.least) | span.is_limit)
@@ -195,8 +195,7 @@ class Tally:
     def reasons(self) -> Texts:
         """Say for each row why it gets no total; "" if it gets one."""
         reasons = np.full(len(self.index), "", object)
-        if self._scope:
-            _append(reasons, self.outside, self._scope.exclusion)
+        _append(reasons, self.outside, self.card.out_of_scope)
         unexplained = dict(self.refusals())
         for position, item in enumerate(self.items):
             for name in item.inputs:
@@ -215,8 +214,7 @@ class Tally:
             return ""
         row = int(refused.argmax())
         cells = pd.DataFrame({name: column.iloc[[row]].array for name, column in self.columns.items()})
-        reason = Tally(self.items, self.inputs, cells, scope=self._scope).reasons()[0]
-        return f"Row {self.index[row]}: {reason}"
+        return f"Row {self.index[row]}: {Tally(self.card, cells).reasons()[0]}"
 
 
 def _append(reasons: Texts, rows: Mask, text: Texts | str) -> None:
