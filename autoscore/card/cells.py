@@ -32,6 +32,7 @@ AMBIGUOUS_NUMBER = r"[+-]?[1-9][0-9]{0,2},[0-9]{3}"
 _is_number = re.compile(NUMBER).fullmatch
 _is_ambiguous = re.compile(AMBIGUOUS_NUMBER).fullmatch
 _not_plain = re.compile(r"[^0-9.e+-]").search
+_BOOLEAN = bool | np.bool_
 _RUN = 512
 _ZEROS = (".0", ".00", ",0", ",00")
 _whole_number = re.compile(r"(-?[0-9]+)[.,]00?").fullmatch
@@ -65,7 +66,7 @@ def cell_text(value: Any) -> str:
     """
     if isinstance(value, str):
         return value.strip()
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, _BOOLEAN):
         return "yes" if value else "no"
     if pd.isna(value) is True:
         return ""
@@ -76,7 +77,7 @@ def cell_text(value: Any) -> str:
 
 def level_key(value: Any) -> str:
     """Return the form in which levels are compared: case and outer spaces do not matter."""
-    return (str(value) if isinstance(value, bool | np.bool_) else cell_text(value)).lower()
+    return (str(value) if isinstance(value, _BOOLEAN) else cell_text(value)).lower()
 
 
 def read_number(value: Any) -> float:
@@ -118,13 +119,10 @@ def distinct_cells(column: "pd.Series[Any]") -> tuple[NDArray[np.intp], list[Any
     cells: Any = np.asarray(column.array) if getattr(column.dtype, "storage", None) == "python" else column
     if column.dtype == object and infer_dtype(cells) in ("mixed", "mixed-integer"):
         # As they are, True would be taken for 1, and a list could not be hashed.
-        cells = np.fromiter((cell if _is_plain(cell) else str(cell) for cell in cells), object)
+        kept = (str(cell) if isinstance(cell, _BOOLEAN) or not is_hashable(cell) else cell for cell in cells)
+        cells = np.fromiter(kept, object)
     codes, distinct = pd.factorize(cells)
     return codes, list(np.asarray(distinct, dtype=object if distinct.dtype.kind in "mM" else None))
-
-
-def _is_plain(cell: Any) -> bool:
-    return not isinstance(cell, bool | np.bool_) and is_hashable(cell)
 
 
 def read_numbers(column: "pd.Series[Any]") -> Floats:

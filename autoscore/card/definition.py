@@ -181,8 +181,7 @@ class Definition(Frozen):
         risks = np.array([*(row.risks for row in self.risk_table), [np.nan] * len(self.outcome.risk_columns)])
         starts = [row.total for row in self.risk_table]
         by_total = risks[[*(np.searchsorted(starts, self.possible_totals, side="right") - 1), -1]]
-        found: Floats = by_total.take(self._positions(totals), axis=0)
-        return found
+        return np.asarray(by_total.take(self._positions(totals), axis=0))
 
     def _positions(self, totals: ArrayLike) -> Scores:
         """Return the position of each total among `possible_totals`; -1 if there is none."""

@@ -35,9 +35,7 @@ class _GroupedItem(ListedItem):
     groups: tuple[Annotated[tuple[Name, ...], Field(min_length=1)], ...] = Field(
         description="The levels of each band."
     )
-    other: AnyPoints | None = Field(
-        default=None, description="Points for any other level; null refuses them."
-    )
+    other: AnyPoints | None = Field(default=None, description="Points for any other level; null refuses it.")
 
 
 class NumericItem(NumberFields, _CutItem):

@@ -142,10 +142,8 @@ class Scorecard(Definition):
         tally = self.tally(patients)
         if refusal := tally.first_refusal():
             count = sum(tally.refused_counts.values()) + int(tally.outside.sum())
-            message = (
-                f"{refusal}. {count:,} value(s) refused: such rows get no total. `card.explain` lists them."
-            )
-            warnings.warn(message, RefusedValueWarning, stacklevel=3)
+            others = f"{count:,} value(s) refused: such rows get no total. `card.explain` lists them."
+            warnings.warn(f"{refusal}. {others}", RefusedValueWarning, stacklevel=3)
         return tally
 
     def __str__(self) -> str:
