@@ -7,7 +7,7 @@ import numpy as np
 
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Patients
+from autoscore.card.tables import Patients
 from autoscore.data.columns import Rows
 
 

@@ -13,7 +13,7 @@ from autoscore.card.errors import Finding, listing
 from autoscore.card.expressions import CountItem, HighestItem
 from autoscore.card.items import Item
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import Patients
+from autoscore.card.tables import Patients
 from autoscore.data.outcomes import Observed
 from autoscore.evaluate.intervals import Linear, Sample, Z, two_sided_p
 from autoscore.regression.likelihood import Likelihood, likelihood_of

@@ -15,7 +15,7 @@ from autoscore.card.names import find_columns
 from autoscore.card.risk import Outcome
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.tally import as_table
+from autoscore.card.tables import as_table
 from autoscore.data.columns import Column, Rows
 from autoscore.data.dataset import Dataset, aligned, column_in, level_texts, listed, read_dataset
 from autoscore.data.norms import age_group
