@@ -8,6 +8,7 @@ import numpy as np
 from autoscore.card.cells import Floats, Mask
 from autoscore.card.conditions import Condition
 from autoscore.card.expressions import CountItem
+from autoscore.data.columns import Rows
 from autoscore.data.norms import Norms
 from autoscore.fit.items import column_input
 from autoscore.fit.search.bins import Binned, BinnedTable
@@ -101,10 +102,13 @@ def best_ticks(
     return max(found, key=lambda each: each[0].gain - penalty * len(each[0].items))
 
 
-def write_checklist(table: BinnedTable, points: Floats, columns: Sequence[int]) -> CountItem:
+def write_checklist(
+    table: BinnedTable, points: Floats, columns: Sequence[int], patients: Rows | None
+) -> CountItem:
     """Return the item that counts the ticks of these columns."""
     conditions = [_condition(table.columns[at], points[table.span(at)][:-1] > 0) for at in sorted(columns)]
-    inputs = {table.columns[at].column.name: column_input(table.columns[at].column) for at in columns}
+    ticked = [table.columns[at].column for at in columns]
+    inputs = {each.name: column_input(each, conditions, patients, scored=True) for each in ticked}
     name = "checklist"
     while any(binned.column.name == name for binned in table.columns):
         name += "_"

@@ -175,7 +175,10 @@ class _Search:
             if len(ticked) > 1 and card.gain - penalty * len(ticked) > best:
                 best = card.gain - penalty * len(ticked)
                 kept = [at for at in self._scoring(card, rules) if at not in ticked]
-                items = (*self._written(card, kept), write_checklist(self.table, card.points, ticked))
+                items = (
+                    *self._written(card, kept),
+                    write_checklist(self.table, card.points, ticked, self.dataset.patients),
+                )
         return items
 
     def _written(self, card: Trial, columns: Sequence[int]) -> Items:
