@@ -8,15 +8,15 @@ import numpy as np
 from autoscore.card.cells import Floats
 from autoscore.card.errors import Finding, InputError
 from autoscore.card.expressions import CountItem, HighestItem, RatioItem
-from autoscore.card.inputs import Inputs
 from autoscore.card.items import ExpressionItem, Item, NumericItem
 from autoscore.card.logic import Count
+from autoscore.card.schema import parse
 from autoscore.data.columns import LevelColumn, NumericColumn
 from autoscore.data.dataset import Dataset
 from autoscore.fit.classic.binning import null_derivatives
 from autoscore.fit.items import column_input, column_named, column_values
 from autoscore.fit.rules import ratio_shape
-from autoscore.fit.settings import CardSettings, DeclaredItem
+from autoscore.fit.settings import CardSettings, DeclaredItem, Shape
 
 # An item that may only add points is left off where it goes with lower risk by this many standard errors.
 _CLEARLY_PROTECTIVE = 2.0
@@ -37,18 +37,13 @@ class DeclaredColumns:
         for name, declared in settings.wanted_items.items():
             blank = _blank(name, declared, dataset)
             values = _values(blank, dataset, max(cuts.get(name, ()), default=0))
-            shape = ratio_shape(blank) if isinstance(blank, RatioItem) else "rising"
-            if settings.method == "classic" or not settings.bedside_rules:
-                shape = None if declared.ratio else shape
-            shape = shapes.get(name, shape)
+            shape = shapes.get(name) or _own_shape(blank, settings)
             if name not in settings.insisted and (why := _unfit(values, shape, dataset)):
                 self._left_off.append(Finding("item_left_off", name, f"{name!r} is left off: {why}.", True))
                 shapes.pop(name, None)
                 continue
             self._blanks[name] = blank
-            columns.append(
-                NumericColumn(name, values, declared.label, decimals=None if declared.ratio else 0)
-            )
+            columns.append(NumericColumn(name, values, blank.label, decimals=None if declared.ratio else 0))
             if declared.any:
                 cuts[name] = (1,)
             if shape and settings.method == "optimized":
@@ -85,23 +80,29 @@ class DeclaredColumns:
 
 def _blank(name: str, declared: DeclaredItem, dataset: Dataset) -> ExpressionItem:
     """Return the item with its inputs, and no points yet."""
-    fields = {"variable": name, "label": declared.label}
+    label = declared.label or name[0].upper() + name[1:].replace("_", " ")
     conditions = declared.any or declared.count
-    inputs: Inputs = {
-        each: column_input(column_named(dataset.columns, each), conditions, dataset.patients, scored=True)
-        for each in declared.variables
-    }
+    read = (column_named(dataset.columns, each) for each in declared.variables)
+    inputs = {each.name: column_input(each, conditions, dataset.patients, scored=True) for each in read}
     item: ExpressionItem
     if declared.ratio:
-        item = RatioItem.model_validate(fields | {"ratio": declared.ratio, "cuts": [], "points": [0]})
+        item = RatioItem(variable=name, label=label, ratio=declared.ratio, cuts=(), points=(0,))
     elif declared.count:
-        item = CountItem.model_validate(fields | {"count": conditions, "cuts": [], "points": [0]})
+        item = CountItem(variable=name, label=label, count=conditions, cuts=(), points=(0,))
     else:
-        item = HighestItem.model_validate(fields | {"highest": [{"any": conditions, "points": 1}]})
+        item = parse(
+            HighestItem, {"variable": name, "label": label, "highest": [{"any": conditions, "points": 1}]}
+        )
     try:
         return item.reading(inputs)
     except ValueError as error:
         raise InputError(f"In the item {name!r} of `items`: {error}.") from None
+
+
+def _own_shape(item: ExpressionItem, settings: CardSettings) -> Shape | None:
+    if not isinstance(item, RatioItem):
+        return "rising"
+    return ratio_shape(item) if settings.bedside_rules and settings.method == "optimized" else None
 
 
 def _values(item: ExpressionItem, dataset: Dataset, highest_cut: float) -> Floats:
@@ -119,7 +120,7 @@ def _values(item: ExpressionItem, dataset: Dataset, highest_cut: float) -> Float
     return np.asarray(np.clip(typical, fewest, most))
 
 
-def _unfit(values: Floats, shape: str | None, dataset: Dataset) -> str:
+def _unfit(values: Floats, shape: Shape | None, dataset: Dataset) -> str:
     """Say why an item makes no sense on this card, if it does not."""
     known = ~np.isnan(values)
     if not known.any() or not np.ptp(values[known]):

@@ -121,7 +121,7 @@ class _CardEstimator(BaseEstimator):  # type: ignore[misc]
             X,
             y,
             CardSettings.of(**settings, seed=seed),
-            stated_outcome(**{name: value for name, value in stated.items() if value is not None}),
+            stated_outcome(**stated),
             kind=self._kind,
             columns=columns,
             keep=keep,

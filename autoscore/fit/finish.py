@@ -151,9 +151,9 @@ def review_card(card: Scorecard, dataset: Any) -> tuple[Finding, ...]:
     findings = list(breaches(card, columns))
     for item, summary, held in zip(card.items, card.development.items, counts, strict=True):
         findings += [*_weak_bands(item, summary, held, card.outcome.kind), *_heavy_gaps(item, summary)]
-        if isinstance(item, LevelItem) and isinstance(
-            column := column_named(columns, item.variable), LevelColumn
-        ):
+        if isinstance(item, LevelItem):
+            column = with_whole_scale(column_named(columns, item.variable))
+            assert isinstance(column, LevelColumn)
             findings += [*_rare_levels(item, column), *_unseen_levels(item, column)]
         if item.max_points == item.min_points:
             message = f"{item.variable!r} scores 0 in every band, so the card is the same without it."
@@ -212,7 +212,7 @@ def _rare_levels(item: LevelItem, column: LevelColumn) -> Iterator[Finding]:
 
 
 def _unseen_levels(item: LevelItem, column: LevelColumn) -> Iterator[Finding]:
-    known = {*map(level_key, getattr(with_whole_scale(column), "levels", ())), *YES, *NO}
+    known = {*map(level_key, column.levels), *YES, *NO}
     if unseen := [level for level in item.levels if level_key(level) not in known]:
         message = f"{item.variable!r} lists {listing(unseen)}, which no patient has. Check the spelling."
         yield Finding("unseen_level", item.variable, message)

@@ -1,6 +1,6 @@
 """Fitting a card to other patients, as a new card."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from os import PathLike
@@ -13,7 +13,7 @@ import pandas as pd
 from autoscore import __version__
 from autoscore.card.errors import Finding, InputError, listing
 from autoscore.card.expressions import RatioItem
-from autoscore.card.items import Item, NumericItem
+from autoscore.card.items import NumericItem
 from autoscore.card.origin import Origin
 from autoscore.card.risk import Threshold, percent
 from autoscore.card.scorecard import Scorecard
@@ -31,6 +31,7 @@ from autoscore.evaluate.prediction import card_prediction
 from autoscore.evaluate.ranks import choose_threshold
 from autoscore.evaluate.results import Job, Results
 from autoscore.fit.bedside import breaches
+from autoscore.fit.items import printed_lines
 from autoscore.fit.tuning.refitting import (
     for_adults,
     lasting_settings,
@@ -95,6 +96,8 @@ def recalibrate(
 ) -> Results:
     """Fit a card to some of these patients, and compare the new card with the old on the others.
 
+    The result's `card` is the new card. Its models are `scorecard` (new) and `before` (old).
+
     Parameters
     ----------
     card : Scorecard, path or str
@@ -116,11 +119,6 @@ def recalibrate(
         A folder for the new card.json and the report.
     progress : callable, optional
         Is told of each step as it starts.
-
-    Returns
-    -------
-    Results
-        Its `card` is the new card. The models are `scorecard` (new) and `before` (old).
     """
     settings = TableSettings(
         date=date,
@@ -209,17 +207,14 @@ def _updated(parent: Scorecard, dataset: Dataset, depth: Depth, settings: Mappin
     )
     card = parent.replace(outcome=dataset.observed.outcome, origin=origin, risk_table=(), development=None)
     items = recalibrated_items(parent, dataset) if depth == "points" else parent.items
-    if _points(items) == _points(parent.items):
+    points = [[printed_lines(item) for item in each] for each in (items, parent.items)]
+    if points[0] == points[1]:
         risks = recalibrated_risks(parent, dataset, new_slope=depth != "intercept")
         return refitted(card, dataset).replace(risk_table=risks, threshold=parent.threshold)
     # A familiar name on other points would be taken for the old chart.
     name = parent.name and f"{parent.name.removesuffix(' (new points)')[:1900]} (new points)"
     card = refitted(card.replace(name=name, items=items, actions=(), threshold=None), dataset)
     return card.replace(threshold=_as_sensitive(parent, card, dataset))
-
-
-def _points(items: Sequence[Item]) -> list[tuple[float | None, ...]]:
-    return [(*item.band_points, item.missing) for item in items]
 
 
 def _as_sensitive(parent: Scorecard, card: Scorecard, dataset: Dataset) -> Threshold | None:
@@ -247,9 +242,8 @@ def _enough(observed: Observed) -> Iterator[Finding]:
     if events < _FEWEST_EVENTS:
         raise InputError(f"{held}; at least {_FEWEST_EVENTS} are needed. Use more data.")
     if events < ENOUGH_EVENTS:
-        yield Finding(
-            "few_events", "", f"{held}. With under {ENOUGH_EVENTS}, the new card is uncertain.", True
-        )
+        message = f"{held}. With under {ENOUGH_EVENTS}, the new card is uncertain."
+        yield Finding("few_events", "", message, concern=True)
 
 
 def _kept_findings(parent: Scorecard, card: Scorecard) -> Iterator[Finding]:

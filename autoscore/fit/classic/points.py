@@ -24,9 +24,8 @@ _UNSTABLE_ERROR = 2.0
 
 def classic_items(dataset: Dataset, settings: CardSettings) -> tuple[tuple[Item, ...], tuple[Finding, ...]]:
     """Return the items of the classic card, and a finding for each whose points had to be restrained."""
-    likelihood = likelihood_of(dataset.observed, dataset.weights)
     bandings = _top_bandings(dataset, settings)
-    fit, ridge = steady_fit(bandings, likelihood)
+    fit, ridge = steady_fit(bandings, likelihood_of(dataset.observed, dataset.weights))
     items = _scored(bandings, fit, settings)
     return items, tuple(
         _restrained(item, held) for item, held in zip(items, ridge, strict=True) if held.any()

@@ -54,9 +54,7 @@ def _as_numbers(column: Column, null: Derivatives, dataset: Dataset) -> Floats:
     """Fill gaps with the median or the commonest level, and put levels in order of risk."""
     if isinstance(column, NumericColumn):
         gaps = np.isnan(column.values)
-        return (
-            column.values if not gaps.any() else np.where(gaps, _median(column.values[~gaps]), column.values)
-        )
+        return np.where(gaps, _median(column.values[~gaps]), column.values) if gaps.any() else column.values
     banding = band_column(column, CardSettings(), dataset)
     score, information = (
         np.bincount(banding.codes, each, banding.size) for each in (null.score, null.information)
