@@ -108,10 +108,6 @@ def summarise_items(
     return tuple(map(summary, items, bands or item_bands(items, dataset.columns)))
 
 
-def describe_items(items: Any, columns: Any, bands: Any, observed: Any) -> tuple[ItemSummary, ...]:  # BRIDGE
-    return summarise_items(items, Dataset(tuple(columns), observed), bands)
-
-
 def _described_rows(n_rows: int) -> Positions | slice:
     if n_rows <= _MOST_DESCRIBED:
         return slice(None)
@@ -138,10 +134,10 @@ def _spread(values: Floats) -> dict[str, Any]:
     return {"mean": mean, "sd": sd, "percentiles": percentiles}
 
 
-def review_card(card: Scorecard, dataset: Any) -> tuple[Finding, ...]:
+def review_card(card: Scorecard, dataset: Dataset) -> tuple[Finding, ...]:
     """Name a fitted card's breaches of the bedside rules, its thin bands, and items that lean on their gaps."""
     assert card.development
-    columns, patients = getattr(dataset, "columns", dataset), getattr(dataset, "patients", None)  # BRIDGE
+    columns, patients = dataset.columns, dataset.patients
     counts: list[Sequence[int]] = [summary.patients for summary in card.development.items]
     if patients is not None:
         counts = [

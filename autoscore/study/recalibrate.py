@@ -184,7 +184,8 @@ def recalibrate(
         tables={TableName.POPULATION: population, **change_tables(parent, new)}, methods=methods
     )
     foremost = (_headline(results, parent, depth), *noticed, *refusals, *population_findings(population))
-    results = replace(results, job=Job.RECALIBRATION, findings=(*foremost, *results.findings))
+    new = new.replace(origin=new.origin.replace(warning=results.warning))
+    results = replace(results, card=new, job=Job.RECALIBRATION, findings=(*foremost, *results.findings))
     if out is not None:
         announcer(progress, StudyStage.REPORT)("Writing the card and the report")
         with output_folder(out, "recalibrate") as folder:
