@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 
 from autoscore.baselines.vital_columns import Declarations, VitalColumns, spoken
-from autoscore.card.cells import Floats, Mask
+from autoscore.card.cells import Floats, Mask, read_numbers
 from autoscore.card.errors import InputError, RefusedValueWarning, suggestion
 from autoscore.card.expressions import HighestItem, RatioItem
+from autoscore.card.inputs import NumberInput
 from autoscore.card.items import scored_names
 from autoscore.card.schema import parse
 from autoscore.card.scorecard import Scorecard
@@ -105,7 +106,14 @@ class PublishedScore:
 
     def standard_table(self, patients: Patients, declared: Declarations = None) -> pd.DataFrame:
         """Return the table as `card` reads it: a column for each input, in its standard name and unit."""
-        return self._scored(VitalColumns(patients, declared), partial=False).table
+        scored = self._scored(VitalColumns(patients, declared), partial=False)
+        # A number that the card refuses as it was written stays so, for `monitor` to tell a change of unit.
+        for key, wanted in scored.card.all_inputs.items():
+            if isinstance(wanted, NumberInput) and key in scored.vitals.sources(key):
+                written = read_numbers(scored.vitals.written(key))
+                kept = (scored.table[key] == np.inf) & np.isinf(wanted.checked(written))
+                scored.table[key] = scored.table[key].mask(kept, written)
+        return scored.table
 
     def __repr__(self) -> str:
         return f"published({self.name!r})"
@@ -149,15 +157,12 @@ class _ScoredVitals:
         self.publication: dict[str, Any] = card.origin.settings
         conditions = [each for item in card.items if isinstance(item, HighestItem) for each in item.highest]
         self.stand_ins = {key: other for each in conditions for key, other in each.stand_ins.items()}
-        self.lacks = [key for key in card.variables if not self._sources(key)]
+        unread = [key for key in card.variables if not vitals.sources(key)]
+        self.lacks = [key for key in unread if not vitals.sources(self.stand_ins.get(key, key))]
         self.mostly_there = 2 * len(self.lacks) < len(card.variables)
         self.label = f"{card.name} without {_words(self.lacks)} (partial)" if self.lacks else card.name
         self.items = {name: at for at, name in enumerate(card.item_names) if name not in self.lacks}
         self.ratio = card.items[0].quantity if isinstance(card.items[0], RatioItem) else None
-
-    def _sources(self, key: str) -> list[str]:
-        stand_in = self.vitals.sources(self.stand_ins[key]) if key in self.stand_ins else []
-        return self.vitals.sources(key) + stand_in
 
     @cached_property
     def table(self) -> pd.DataFrame:

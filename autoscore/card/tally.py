@@ -17,8 +17,7 @@ from autoscore.card.expressions import RatioItem
 from autoscore.card.items import ColumnItem
 from autoscore.card.logic import FALSE, TRUE, UNKNOWN, Span, Truth, Values
 from autoscore.card.names import find_columns, present_names
-from autoscore.card.tables import Patients as Patients  # BRIDGE
-from autoscore.card.tables import as_table as as_table  # BRIDGE
+from autoscore.card.tables import Patients, as_table
 
 Texts = NDArray[np.object_]
 
