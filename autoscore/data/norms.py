@@ -1,15 +1,17 @@
 """What is normal and what is dangerous in an adult, in the unit and precision of a column or an item."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from autoscore.card.cells import Floats
 from autoscore.card.schema import Frozen, parse
-from autoscore.card.units import catalogue, score_data
+from autoscore.card.units import catalogue, convert, score_data
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
+from autoscore.data.headers import parse_header
 from autoscore.data.vitals import standard_levels
 
 
@@ -134,12 +136,24 @@ def age_column(columns: Iterable[Column]) -> NumericColumn | None:
     return next(ages, None)
 
 
+def _years(columns: Sequence[Column]) -> Floats | None:
+    """Return the patients' ages, which a children's table may hold in months, weeks or days."""
+    if age := age_column(columns):
+        return age.values
+    for column in columns:
+        words = {*parse_header(column.name).words, column.unit} - {"patient", "in", ""}
+        for unit in ("months", "weeks", "days"):
+            if words == {"age", unit} and isinstance(column, NumericColumn):
+                return convert(column.values, unit, "years")
+    return None
+
+
 def age_group(columns: Iterable[Column]) -> Literal["adults", "all ages", "children"]:
     """Say who the patients are. With no age they are taken for adults, and a few children for strays."""
-    if (age := age_column(columns)) is None:
+    if (years := _years(list(columns))) is None:
         return "adults"
-    children = np.count_nonzero(age.values < bedside_facts().adult_age)
-    adults = np.count_nonzero(age.values >= bedside_facts().adult_age)
+    children = np.count_nonzero(years < bedside_facts().adult_age)
+    adults = np.count_nonzero(years >= bedside_facts().adult_age)
     return "children" if children > adults else "all ages" if children > adults / 100 else "adults"
 
 

@@ -24,6 +24,7 @@ from autoscore.evaluate.names import in_words
 from autoscore.fit.items import column_input, column_values, per_level
 
 _CONSCIOUSNESS = {"acvpu", "gcs"}
+_GROWN = 19
 _SUMMARIES = {"mean", "median", "worst", "lowest", "highest", "first", "at baseline"}
 
 
@@ -65,7 +66,7 @@ def safeguards(
     facts, group, age = bedside_facts(), age_group(columns), age_column(columns)
     if group == "children":
         message = "Most patients are children, so the adult normal ranges and danger signs are not applied."
-        return Safeguards({}), [Finding("children", "", message, concern=True)]
+        return _for_children(age), [Finding("children", "", message, concern=True)]
     on_card = {name: each for item in items for name, each in item.inputs.items()}
     signed = _signed_columns([each for each in columns if each.name not in excluded], on_card)
     measurements = {"acvpu" if each.measurement in _CONSCIOUSNESS else each.measurement for each in signed}
@@ -76,10 +77,11 @@ def safeguards(
     }
 
     signs, common, findings = [], [], []
+    adults = ~(age.values < facts.adult_age) if age and group == "all ages" else slice(None)
     for column in signed:
         values = column_values([inputs[column.name]], [column])
         for sign in _signs_of(column, inputs[column.name]):
-            share = np.mean(sign.test(inputs).truth(values) == TRUE)
+            share = np.mean(sign.test(inputs).truth(values)[adults] == TRUE)
             if share > facts.commonest_sign:
                 common.append(f"{sign.words(inputs)} ({share:.0%})")
             else:
@@ -101,6 +103,13 @@ def safeguards(
         elif group == "adults" and not can_show(int(np.count_nonzero(age.values < facts.adult_age))):
             applies_to = adult
     return Safeguards(inputs, tuple(signs), applies_to), findings
+
+
+def _for_children(age: NumericColumn | None) -> Safeguards:
+    """A card made on children refuses an adult's age, unless some of its patients were adults."""
+    if age is None or can_show(int(np.count_nonzero(age.values >= _GROWN))):
+        return Safeguards({})
+    return Safeguards({age.name: column_input(age)}, applies_to=Condition(variable=age.name, below=_GROWN))
 
 
 def _signed_columns(columns: Sequence[Column], on_card: dict[str, Input]) -> list[Column]:
@@ -172,8 +181,9 @@ def _falls(item: NumericItem, norms: Norms) -> Iterator[str]:
         core = 0 if norms.shape == "rising" else last
     else:
         return
-    upwards = range(core, core if norms.high_may_protect else last + 1)
-    for path, danger in ((range(core, -1, -1), norms.danger_low), (upwards, norms.scoring_high)):
+    upwards = range(core, core if norms.high_may_protect or norms.shape == "falling" else last + 1)
+    downwards = range(core, core if norms.shape == "rising" else -1, -1)
+    for path, danger in ((downwards, norms.danger_low), (upwards, norms.scoring_high)):
         fall = next(((a, b) for a, b in pairwise(path) if bands[b].points < bands[a].points), None)
         if fall:
             yield f"{bands[fall[1]].text} scores less than {bands[fall[0]].text}"
@@ -183,10 +193,11 @@ def _falls(item: NumericItem, norms: Norms) -> Iterator[str]:
 
 def _level_falls(column: LevelColumn, points: Any) -> Iterator[str]:
     ordered = [(at, step.dangerous) for step in level_scale(column) for at in step.levels[:1]]
-    for (better, _), (worse, dangerous) in pairwise(ordered):
-        if points[worse] < points[better] or (dangerous and points[worse] <= points[ordered[0][0]]):
-            yield f"{column.levels[worse]!r} scores no more than {column.levels[better]!r}"
-            return
+    for position, (worse, dangerous) in reversed(list(enumerate(ordered))):
+        for better, _ in ordered[:position]:
+            if points[worse] < points[better] + (dangerous and better == ordered[0][0]):
+                yield f"{column.levels[worse]!r} scores no more than {column.levels[better]!r}"
+                return
 
 
 def _band_breaches(item: NumericItem, norms: Norms) -> Iterator[str]:

@@ -184,8 +184,23 @@ def test_a_card_knows_whether_it_is_for_adults(youngest, oldest, total, signs):
     assert bool(card.danger_signs) == signs
 
 
+@pytest.mark.parametrize("name", ["Age (months)", "age_months"])
+def test_children_are_known_by_an_age_in_months(name):
+    table = ward().drop(columns="age").assign(**{name: np.random.default_rng(2).integers(0, 170, 1500)})
+    assert not AutoScore().fit(table, happened(table["lactate"] - 3)).card_.danger_signs
+
+
+def test_a_childrens_card_refuses_an_adult():
+    table = ward().assign(age=np.random.default_rng(2).integers(0, 15, 1500))
+    card = AutoScore(variables=["lactate"]).fit(table, happened(table["lactate"] - 3)).card_
+    assert card.explain({"lactate": 1, "age": 70})["total"].isna().item()
+
+
 def test_among_patients_of_all_ages_only_adults_have_danger_signs():
     table = ward().assign(age=np.random.default_rng(2).integers(0, 90, 1500))
+    table.loc[table["age"] < 16, "heart_rate"] = (
+        140  # Normal in them, and no reason to drop the adults' sign.
+    )
     card = AutoScore(variables=["lactate"]).fit(table, happened(table["lactate"] - 3)).card_
     said = card.explain(pd.DataFrame({"lactate": 1, "heart_rate": 140, "age": [1, 40]}))
     assert said["alert"].tolist() == [False, True]

@@ -71,7 +71,7 @@ def bedside_cuts(cuts: Floats, decimals: int | None, norms: Norms, steps: Sequen
     width = norms.step or _usual_width(cuts, decimals) or finest
     signs = [cut for cut in (norms.low_cut, norms.scoring_high) if cut is not None]
     if norms.core:
-        cuts = np.array([*signs, *_around_core(cuts, width, norms.core, norms)])
+        cuts = np.concatenate([signs, *_around_core(cuts, width, norms.core, norms)])
     elif norms.step:
         cuts = np.rint(cuts / width) * width
     elif len(cuts) >= _FEWEST_FOR_GRID:
@@ -81,7 +81,9 @@ def bedside_cuts(cuts: Floats, decimals: int | None, norms: Norms, steps: Sequen
         cuts = np.rint(cuts / widths) * widths
     cuts = _distinct(cuts)
     for step in steps:
-        crowded = np.abs(cuts - step) < (norms.step or 2 * finest) * (1 - 1e-9)
+        crowded = np.abs(cuts - step) < (norms.step or max(2 * finest, min(width, abs(step) / 4))) * (
+            1 - 1e-9
+        )
         in_core = norms.is_normal_cut(step)
         if not in_core and not np.isin(signs, cuts[crowded]).any():
             cuts = np.union1d(cuts[~crowded], [step])
@@ -97,21 +99,22 @@ def _usual_width(cuts: Floats, decimals: int | None) -> float | None:
     return 2 * width if single and _spread(cuts) > _LONGEST_SCALE * width else width
 
 
-def _around_core(cuts: Floats, width: float, core: tuple[float, float], norms: Norms) -> Iterator[float]:
+def _around_core(cuts: Floats, width: float, core: tuple[float, float], norms: Norms) -> Iterator[Floats]:
     low, high = core
     if norms.shape != "rising":
         anchor = norms.low_cut or 0
         nearest = math.floor((low - anchor) / width + 1e-9)
-        yield from anchor + width * np.minimum(np.rint((cuts[cuts <= high] - anchor) / width), nearest)
+        yield anchor + width * np.minimum(np.rint((cuts[cuts <= high] - anchor) / width), nearest)
     if norms.shape != "falling":
         anchor = norms.danger_high or 0
         nearest = math.floor((high - anchor) / width + 1e-9) + 1
-        yield from anchor + width * np.maximum(np.rint((cuts[cuts > low] - anchor) / width), nearest)
+        yield anchor + width * np.maximum(np.rint((cuts[cuts > low] - anchor) / width), nearest)
 
 
 def _distinct(cuts: Floats) -> Floats:
     """Sort the cut-offs, each as it would be typed."""
-    return np.array(sorted({float(f"{cut:.12g}") + 0 for cut in cuts.tolist()}))
+    largest = max(np.abs(cuts).max(initial=0), 1e-9)
+    return np.unique(cuts.round(12 - math.ceil(math.log10(largest))) + 0)
 
 
 def true_step(
