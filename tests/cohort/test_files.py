@@ -108,11 +108,11 @@ def test_a_broken_file_is_refused_by_name(hospital, name, content):
         linked(folder)
 
 
-def test_a_mark_before_three_digits_is_settled_by_its_column(hospital):
+def test_a_point_among_decimal_commas_sets_off_thousands_if_the_layout_says_so(hospital):
     hospital.only("measurements")
     hospital.edit("lab_results", "CREA,150", "CREA,THOUSAND")
     hospital.edit("lab_results", "K,5.1", "K,5.125")
-    hospital.layout["day_first"] = True
+    hospital.layout |= {"day_first": True, "decimal": ","}
     folder, _ = hospital.write()
     results = folder / "lab_results.csv"
     results.write_text(european(results.read_text("utf-8")).replace("THOUSAND", "1.234"), "utf-8")

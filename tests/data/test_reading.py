@@ -50,7 +50,7 @@ SAVED = {
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": CONTINENTAL,
     "both decimal marks": CONTINENTAL.replace("38,1", "38.1"),
-    "thousands points": CONTINENTAL.replace("1234", "1.234").replace("2500", "2.500"),
+    "thousands points": CONTINENTAL.replace("1234", "1.234").replace("2500", "2.500,0"),
     "thousands spaces": CONTINENTAL.replace("1234", "1\xa0234").replace("2500", "2 500"),
     "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("2500", '"2,500"'),
     "sep line": "sep=;\n" + CONTINENTAL,
@@ -145,13 +145,11 @@ def test_a_damaged_or_absent_file_of_any_kind_is_named(read, tmp_path, name):
         ("mode,age\nfoot,5\nby car,\n", {"mode": ["foot", "by car"], "age": [5, None]}),
         ("hip,age\npartial,5\ntotal,6\n", {"hip": ["partial", "total"], "age": [5, 6]}),
         ("a,b\n12345678901234567,1\n,2\n", {"a": ["12345678901234567", None], "b": [1, 2]}),
-        ("a;b\n1.234;37,5\n987;38\n", {"a": [1234, 987], "b": [37.5, 38]}),
         ("a;b\n1,234;37,5\n2;38\n", {"a": [1.234, 2], "b": [37.5, 38]}),
         ("a;b\n1.025;37.5\n", {"a": [1.025], "b": [37.5]}),
-        ("a;b\n1.025;37,5\n", {"a": [1025], "b": [37.5]}),
         ('a,b\n"7,500",37.5\n', {"a": [7500], "b": [37.5]}),
         ('a,b\n"<1,000",37.5\n"7,500",38\n', {"a": ["<1000", "7500"], "b": [37.5, 38]}),
-        ("a;b\n1.234;37,5\n012;38\n", {"a": ["1234", "012"], "b": [37.5, 38]}),
+        ("a;b\n1,234;37,5\n012;38\n", {"a": ["1.234", "012"], "b": [37.5, 38]}),
         ("a;b\n?;37,5\n5;38\n", {"a": ["?", "5"], "b": [37.5, 38]}),
         ("Age,Vital signs,\n,Pulse,SBP\n71,80,120\n", {"Age": [71], "Pulse": [80], "SBP": [120]}),
     ],
@@ -167,7 +165,18 @@ def test_a_lone_symbol_is_not_taken_for_another_script(read, text, encoding):
 
 
 @pytest.mark.parametrize(
-    "content", ["a;b\n1,234;37\n", "a;b\n1.234;37\n", 'a,b\n"1,234","1,2"\n', "a\tb\n1,234\t1,2\n"]
+    "content",
+    [
+        "a;b\n1,234;37\n",
+        "a;b\n1.234;37\n",
+        'a,b\n"1,234","1,2"\n',
+        "a\tb\n1,234\t1,2\n",
+        'a,b\n1.234,1\n"1,4",2\n',
+        "a;b\n1.234;37,5\n987;38\n",
+        "a;b\n1,234;1,2\n13,200;3\n",
+        "a;b\n1,234;37,5\n2;cough\n",
+        'a,b\n"1,234",250.1\n2,E11.9\n',
+    ],
 )
 def test_a_number_that_the_file_leaves_open_needs_the_decimal_mark(read, content):
     with pytest.raises(InputError) as caught:

@@ -16,7 +16,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autoscore.card.cells import NOT_RECORDED, Mask
-from autoscore.data.files.numbers import LONGEST_EXACT, NumberFormat, decimal_marks, read_written
+from autoscore.data.files.numbers import (
+    LONGEST_EXACT,
+    NumberFormat,
+    decimal_marks,
+    proven_marks,
+    read_written,
+)
 from autoscore.data.files.rows import SAMPLE_ROWS, Row, column_names, is_units_row
 
 _BLOCK = 1 << 20
@@ -169,10 +175,11 @@ def typed_columns(
     grid: CellGrid, positions: Sequence[int], text: Collection[int] = ()
 ) -> list["pd.Series[Any]"]:
     """Return each column as numbers if it holds nothing else. Codes, and the columns in `text`, stay text."""
-    sample = (
-        cell for row in grid.rows(0, SAMPLE_ROWS) for at, cell in enumerate(row) if at not in grid.stored
-    )
-    form = NumberFormat(grid.delimiter, grid.decimal, decimal_marks(sample))
+    first_rows = enumerate(zip(*grid.rows(0, SAMPLE_ROWS), strict=False))
+    sample = {at: cells for at, cells in first_rows if at not in grid.stored}
+    shown = decimal_marks(cell for cells in sample.values() for cell in cells)
+    proven = frozenset(mark for at, cells in sample.items() if at not in text for mark in proven_marks(cells))
+    form = NumberFormat(grid.delimiter, grid.decimal, shown, proven)
     forms = {at: replace(form, stored=at in grid.stored) for at in positions}
     as_text = {at for at in positions if at in text or grid.survey.padded[at]}
     table = grid.parse(positions, text=as_text)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from autoscore.card.cells import NOT_RECORDED, NUMBER, numbers_in
+from autoscore.card.cells import GAPS, NOT_RECORDED, NUMBER, numbers_in
 from autoscore.card.errors import InputError
 from autoscore.data.files.rows import mostly_figures, plain_text
 
@@ -27,6 +27,8 @@ _GROUPED = {
 }
 _EITHER = re.compile(rf"{_LEAD}([.,])[0-9]{{3}}").fullmatch
 _DECIMAL = re.compile(r"[+-]?[0-9]*([.,])[0-9]+").fullmatch
+# Ticked boxes are often exported as 1,2.
+_LIST_OF_CODES = re.compile(r"1?[0-9],1?[0-9]").fullmatch
 _CODE = re.compile(r"0[0-9]|[0-9]{16,}$").match
 _NUMBER = re.compile(NUMBER, re.I).fullmatch
 # How spreadsheets are told to keep digits as text: '007 and ="007".
@@ -51,26 +53,38 @@ def decimal_marks(cells: Iterable[str]) -> frozenset[str]:
     return frozenset(marks)
 
 
+def proven_marks(column: Iterable[str]) -> frozenset[str]:
+    """Return the decimal marks of a column that can be neither text nor lists of codes.
+
+    >>> [sorted(proven_marks(cells)) for cells in (["37,5", "?"], ["1,2", "3"], ["250.1", "E11.9"])]
+    [[','], [], []]
+    """
+    cells = {_bare(cell).lstrip(_LIMIT_SIGNS) for cell in column if _bare(cell).lower() not in GAPS}
+    if not all(_NUMBER(cell) or _SPACED(cell) or decimal_marks([cell]) for cell in cells):
+        return frozenset()
+    return decimal_marks(cell for cell in cells if not _LIST_OF_CODES(cell))
+
+
 @dataclass(frozen=True)
 class NumberFormat:
     """A file's `delimiter`, the decimal marks that it has `shown`, and any `decimal` that the user gave.
 
+    Any mark that is shown can raise a doubt, but only one that a column of numbers has `proven` can settle it.
     Numbers that a workbook has `stored` as such are always written with a point.
     """
 
     delimiter: str = ","
     decimal: str | None = None
     shown: frozenset[str] = frozenset()
+    proven: frozenset[str] = frozenset()
     stored: bool = False
 
     def with_column(self, cells: Iterable[str]) -> Self:
-        """Add what a column's own cells show, and settle the mark if nothing speaks against it."""
+        """Add what a column's own cells show."""
         own = decimal_marks(cells)
-        shown = self.shown | own
-        # In another column 1,2 may be a list of codes, unless semicolons show a file with decimal commas.
-        trusted = shown == {"."} or (shown == {","} and (own or self.delimiter == ";"))
-        settled = min(shown) if trusted and not self.stored else None
-        return replace(self, shown=shown, decimal=self.decimal or settled)
+        # Another column's commas count only where semicolons suggest a file with decimal commas.
+        others = self.proven if self.delimiter == ";" else self.proven - {","}
+        return replace(self, shown=self.shown | own, proven=others | own)
 
     def is_decimal(self, mark: str) -> bool | None:
         """Say whether the mark in 1,234 or 1.234 sets off decimals; None if the file leaves it open."""
@@ -78,6 +92,11 @@ class NumberFormat:
             return True
         if self.decimal:
             return mark == self.decimal
+        if len(self.shown) == 1 and self.shown == self.proven and not self.stored:
+            if mark in self.shown:
+                return True
+            # Analysers write 1.025 whatever the clerks write, so decimal commas do not make it 1025.
+            return False if mark == "," else None
         return True if mark == "." and self.delimiter == "," and self.shown != {","} else None
 
 
