@@ -42,7 +42,7 @@ _UNITS: dict[str, dict[str, tuple[float, str]]] = {
         "ng/mL": (1e-6, "µg/l"),
         "ng/L": (1e-9, "pg/ml"),
     },
-    "molar concentration": {"mmol/L": (1, "mmol"), "µmol/L": (0.001, "µmol")},
+    "molar concentration": {"mmol/L": (1, "mmol millimolar"), "µmol/L": (0.001, "µmol micromolar")},
     "cell count": {"10^9/L": (1, "/nl"), "10^3/µL": (1, "k/µl thou/µl"), "/µL": (0.001, "")},
     "body mass index": {"kg/m²": (1, "kg/m^2")},
     "flow": {"L/min": (1, "lpm")},
@@ -57,6 +57,15 @@ _VARIANTS = {
     r"^[x×*]?10[*^e]?(?=[39]/)": "10^",
     r"(?<=.)/": "",
 }
+# Only their case tells these from lengths.
+_MOLAR = {"mM": "mmol/L", "uM": "µmol/L", "μM": "µmol/L"}
+# How a unit starts, whether or not we know the rest. Mg is magnesium.
+_UNIT_START = re.compile(
+    r"(?!(?-i:Mg)|.*yy)(?:[°%]|[x×*]? ?10 ?[\^*e]|/ ?\w|(?:g|u|l)\s*[/%]"
+    r"|(?:[munpμ]|mc|micro|milli|nano|pico)(?:g|grams?|mol|moles?|molar|eq|iu|kat|osm)(?![a-z])"
+    r"|(?:[unμ]m|(?-i:pM)|[mdfuμ]l|mol|iu|gm|ms|secs?|seconds|oz|ft|mbar|kelvin|lakhs?)(?![a-z]))",
+    re.I,
+).match
 
 
 @lru_cache(maxsize=4096)
@@ -81,7 +90,16 @@ def known_unit(text: str) -> str:
     >>> [known_unit(text) for text in ("deg F", "mm[Hg]", "micromol per l", "x10*9/L", "mM", "left")]
     ['°F', 'mmHg', 'µmol/L', '10^9/L', 'mmol/L', '']
     """
-    return "mmol/L" if text == "mM" else _SPELLINGS.get(_plain(text), "")
+    return _MOLAR.get(normalize("NFKC", text).strip()) or _SPELLINGS.get(_plain(text), "")
+
+
+def apparent_unit(text: str) -> str:
+    """Return a known unit as it is printed, any other text that looks like a unit as it is, and else "".
+
+    >>> [apparent_unit(text) for text in ("µM", "mg%", "mg/100 ml", "nM", "serum", "Mg", "day 1")]
+    ['µmol/L', 'mg%', 'mg/100 ml', 'nM', '', '', '']
+    """
+    return known_unit(text) or (text if _UNIT_START(normalize("NFKC", text)) else "")
 
 
 def unit_key(text: str) -> str:

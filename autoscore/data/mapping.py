@@ -1,5 +1,6 @@
 """Presenting another hospital's table to a card: its column names and its units."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from autoscore.card.inputs import Input, LevelInput, NumberInput
 from autoscore.card.items import NumericItem
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.scorecard import Scorecard
-from autoscore.card.units import Scale, catalogue, convert, known_unit
+from autoscore.card.units import Scale, apparent_unit, catalogue, convert, known_unit
 from autoscore.data.columns import Column, LevelColumn, NumericColumn
 from autoscore.data.headers import parse_header
 from autoscore.data.vitals import measurement_named
@@ -22,6 +23,7 @@ from autoscore.data.vitals import measurement_named
 _UNIT_WORDS = {"°F": "Fahrenheit", "°C": "Celsius", "%": "per cent", "fraction": "fractions"}
 # One or two distinct values, such as 99.9, are more likely a code for "not recorded".
 _FEWEST_DISTINCT = 3
+_BRACKETED = re.compile(r"[(\[]\s*([^()\[\]]*?)\s*[)\]]").findall
 
 
 def map_columns(
@@ -45,7 +47,7 @@ def map_columns(
             continue
         unit = units.get(name) or description_of(column).unit
         if name in columns:
-            unit = unit or parse_header(str(column.name)).unit
+            unit = unit or _header_unit(str(column.name))
             _keep_urea_and_bun_apart(wanted, str(column.name), unit)
         mapped[name] = wanted.replace(measurement=_measurement(wanted)).presented(column, unit).array
     # Nothing is to be converted twice.
@@ -82,6 +84,11 @@ def coded_columns(card: Scorecard, columns: Mapping[str, str]) -> list[str]:
         for name, wanted in card.all_inputs.items()
         if isinstance(wanted, LevelInput) and any(map(altered, wanted.levels))
     ]
+
+
+def _header_unit(header: str) -> str:
+    """Return a header's unit, even one that we do not know, so that the column is not taken as it stands."""
+    return parse_header(header).unit or next(filter(None, map(apparent_unit, _BRACKETED(header))), "")
 
 
 def _measurement(wanted: Input) -> str:

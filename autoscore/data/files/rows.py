@@ -7,7 +7,7 @@ from itertools import pairwise
 from unicodedata import normalize
 
 from autoscore.card.cells import NOT_RECORDED
-from autoscore.card.units import known_unit
+from autoscore.card.units import apparent_unit
 from autoscore.data.headers import parse_header
 
 Row = Sequence[str]
@@ -159,10 +159,10 @@ def stated_unit(cell: str) -> str:
     text = plain_text(cell).strip(" ()[]")
     if len(text) == 1 and text.isalpha():
         return ""
-    if "/" not in text:
-        return known_unit(text)
+    if "/" not in text or apparent_unit(text):
+        return apparent_unit(text)
     # A unit whose µ was garbled must still stop the column from being taken as it stands.
-    return known_unit(text) or (parse_header(f"x {text}").unit if text.isascii() else text)
+    return parse_header(f"x {text}").unit if text.isascii() else text
 
 
 def note_texts(rows: Sequence[Row]) -> tuple[str, ...]:
