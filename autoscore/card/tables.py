@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
@@ -10,6 +11,7 @@ from autoscore.card.errors import InputError
 
 # A pandas, polars or Arrow table, a list of dicts, a dict of columns, or one patient's dict.
 Patients = Any
+_NARROW = (np.float32, np.float16)
 
 
 def as_table(patients: Patients) -> pd.DataFrame:
@@ -21,7 +23,7 @@ def as_table(patients: Patients) -> pd.DataFrame:
             "Columns are matched by name: give a pandas, polars or Arrow table, a list of dicts, or a dict of "
             "one patient's values."
         )
-    return pd.DataFrame([dict(patients)])
+    return pd.DataFrame([_as_written(dict(patients))])
 
 
 def as_frame(table: Any) -> pd.DataFrame | None:
@@ -33,9 +35,9 @@ def as_frame(table: Any) -> pd.DataFrame | None:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, Mapping):
-        return pd.DataFrame(dict(table)) if set(map(is_list_like, table.values())) == {True} else None
+        return pd.DataFrame(_as_written(table)) if set(map(is_list_like, table.values())) == {True} else None
     if isinstance(table, list | tuple) and table and all(isinstance(row, Mapping) for row in table):
-        return pd.DataFrame([dict(row) for row in table])
+        return pd.DataFrame([_as_written(row) for row in table])
     import narwhals as nw
 
     frame = nw.from_native(table, pass_through=True)
@@ -43,6 +45,18 @@ def as_frame(table: Any) -> pd.DataFrame | None:
         return None
     eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
     return pd.DataFrame({column.name: as_series(column) for column in eager.iter_columns()})
+
+
+def _as_written(values: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Turn each float32 into the decimal behind it. Beside a plain float, pandas would make 37.3 37.299999."""
+
+    def widened(value: Any) -> Any:
+        return float(str(value)) if isinstance(value, _NARROW) else value
+
+    return {
+        name: list(map(widened, value)) if isinstance(value, list | tuple) else widened(value)
+        for name, value in values.items()
+    }
 
 
 def as_series(column: Any) -> Any:

@@ -35,6 +35,12 @@ def test_a_float32_value_does_not_slip_below_its_cut_off():
     assert CARD.total(patients).item() == 2
 
 
+def test_a_float32_value_scores_the_same_beside_plain_floats():
+    rows = [{**WELL, "temp": np.float32(37.3)}, {**WELL, "temp": 37.3}]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    assert CARD.total(rows).tolist() == CARD.total(columns).tolist() == [2, 2]
+
+
 def test_columns_are_matched_by_whole_name_in_any_order(refused):
     patients = pd.DataFrame({"hr_max": [200], "OXYGEN ": ["None"], "chr": [200], "temp": [36.5], "hr": [70]})
     assert CARD.total(patients).item() == 0
