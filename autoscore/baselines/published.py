@@ -26,6 +26,7 @@ from autoscore.card.tally import Tally, Texts, nullable
 from autoscore.card.units import score_data
 from autoscore.evaluate.prediction import Prediction
 
+_OFFER_PARTIAL = " In Python, `partial=True` scores without it, and says so."
 # In the order of a report.
 NAMES = ("news2", "news", "mews", "qsofa", "rems", "raps", "cart", "shock_index")
 
@@ -68,14 +69,14 @@ class PublishedScore:
 
     def total(self, patients: Patients, *, partial: bool = False) -> "pd.Series[Any]":
         """Return each patient's total."""
-        scored = self._warned(patients, partial=partial)
+        scored = self._warned(patients, partial=partial, way_out=_OFFER_PARTIAL)
         return pd.Series(scored.totals, scored.tally.index, name=scored.label if scored.lacks else "total")
 
     def points(self, patients: Patients, *, partial: bool = False) -> pd.DataFrame:
         """Return each item's points."""
         if self.is_ratio:
             raise InputError(f"{self.title} is a ratio, and has no points. Use `total`.")
-        scored = self._warned(patients, partial=partial)
+        scored = self._warned(patients, partial=partial, way_out=_OFFER_PARTIAL)
         return scored.tally.points()[list(scored.items)]
 
     def band(self, patients: Patients) -> "pd.Series[Any]":
@@ -118,18 +119,17 @@ class PublishedScore:
     def __repr__(self) -> str:
         return f"published({self.name!r})"
 
-    def _scored(self, vitals: VitalColumns, *, partial: bool) -> "_ScoredVitals":
+    def _scored(self, vitals: VitalColumns, *, partial: bool, way_out: str = "") -> "_ScoredVitals":
         scored = _ScoredVitals(self.name, vitals)
         if scored.lacks and not (partial and scored.mostly_there):
-            way_out = " In Python, `partial=True` scores without it, and says so."
             raise InputError(
                 f"{self.title} needs {_words(scored.lacks)}, for which the table has no column. Name such a "
                 f"column {' or '.join(map(repr, scored.lacks))}.{way_out if scored.mostly_there else ''}"
             )
         return scored
 
-    def _warned(self, patients: Patients, *, partial: bool) -> "_ScoredVitals":
-        scored = self._scored(VitalColumns(patients), partial=partial)
+    def _warned(self, patients: Patients, *, partial: bool, way_out: str = "") -> "_ScoredVitals":
+        scored = self._scored(VitalColumns(patients), partial=partial, way_out=way_out)
         if (refused := scored.tally.refused).any():
             row = int(refused.argmax())
             message = (

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoscore import Scorecard, published
+from autoscore import InputError, Scorecard, published
 from autoscore.baselines.published import NAMES, published_predictions
 from autoscore.card.errors import RefusedValueWarning
 from autoscore.card.units import catalogue
@@ -269,3 +269,11 @@ def test_news2_and_mews_on_real_visits(real_data):
     ]
     assert rows.sum() == pytest.approx(7031, abs=15)
     assert areas == pytest.approx([0.671, 0.812, 0.599, 0.712], abs=0.003)
+
+
+@pytest.mark.parametrize("method", ["total", "points", "band", "explain"])
+def test_a_partial_score_is_offered_only_where_it_can_be_asked_for(method):
+    patient = {name: value for name, value in WELL.items() if name != "sbp"}
+    with pytest.raises(InputError) as caught:
+        getattr(published("news2"), method)(patient)
+    assert ("partial=True" in str(caught.value)) == (method in ("total", "points"))
