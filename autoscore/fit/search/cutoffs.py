@@ -18,8 +18,8 @@ _LARGEST_CUT = 1e15
 _FEWEST_FOR_GRID = 5
 # Where most values lie within this many of the finest steps, a band may be a single value.
 _LONGEST_SCALE = 12
-# In log-likelihood: what a true step must gain, and what a rounder cut-off may lose.
-_CLEAR_STEP, _AS_GOOD = 6.0, 4.0
+# The log-likelihood that a rounder cut-off may lose against a true step.
+_AS_GOOD = 4.0
 
 
 def candidate_cuts(values: Floats, decimals: int | None) -> Floats:
@@ -118,9 +118,14 @@ def _distinct(cuts: Floats) -> Floats:
 
 
 def true_step(
-    values: Floats, response: Floats, information: Floats, cuts: Floats, decimals: int | None
+    values: Floats,
+    response: Floats,
+    information: Floats,
+    cuts: Floats,
+    decimals: int | None,
+    least_gain: float,
 ) -> float | None:
-    """Find where risk jumps among these rows, if a jump fits clearly better than a slope or any of `cuts`.
+    """Find where risk jumps among these rows, if a jump gains `least_gain` more than a slope or any of `cuts`.
 
     `response` is each row's working log odds. Of the cut-offs that fit about as well, the roundest is returned.
     """
@@ -137,7 +142,7 @@ def true_step(
     best, aim = by_value.max(), values[by_value.argmax()]
     along = centred(values, information)
     slope = (gradient @ along) ** 2 / (2 * information @ along**2 + 1e-300)
-    if best < max(slope, gains(cuts).max()) + _CLEAR_STEP:
+    if best < max(slope, gains(cuts).max()) + least_gain:
         return None
     coarsest = math.floor(math.log10(values[-1] - values[0])) + 1
     for power in range(coarsest, (coarsest - 8 if decimals is None else -decimals) - 1, -1):

@@ -24,7 +24,9 @@ _LARGEST_STEP = 1.5
 # Where the prior variances start, for curves and for levels or gaps, in log-odds squared.
 _USUAL_VARIANCES = (0.02, 0.1)
 # Rows are read for a true step where effects jump by this many log odds, and by this chi-squared.
-_LEAST_JUMP, _JUMP_STATISTIC = 0.5, 12
+_LEAST_JUMP, _JUMP_STATISTIC, _JUMP_SHARE = 0.5, 12, 0.03
+# The log-likelihood that a true step must gain, and the same as a share of the guide's gain.
+_CLEAR_STEP, _STEP_SHARE = 6.0, 0.005
 _N_COSINES, _COSINE_DECAY = 8, 1.8
 
 
@@ -82,7 +84,10 @@ def true_steps(table: BinnedTable, guide: Guide) -> dict[int, list[float]]:
     """Return, by column, the values between its cut-offs at which risk jumps."""
     effects, variances = guide.effects, 1 / (guide.information + 1e-9)
     jumps = np.abs(effects[2:] - effects[:-2])  # Across each bin.
-    clear = (jumps > _LEAST_JUMP) & (jumps**2 > _JUMP_STATISTIC * (variances[2:] + variances[:-2]))
+    # In a large table many steps are clear, but too small a part of the whole to change a card.
+    gain = guide.gain
+    statistic, least_gain = max(_JUMP_STATISTIC, _JUMP_SHARE * gain), max(_CLEAR_STEP, _STEP_SHARE * gain)
+    clear = (jumps > _LEAST_JUMP) & (jumps**2 > statistic * (variances[2:] + variances[:-2]))
     steps: dict[int, list[float]] = {}
     for middle in np.flatnonzero(clear) + 1:
         at = int(table.starts.searchsorted(middle, "right")) - 1
@@ -99,7 +104,7 @@ def true_steps(table: BinnedTable, guide: Guide) -> dict[int, list[float]]:
         information = guide.curvature[rows] + 1e-12
         response = effects[table.span(at)][codes[rows]] + guide.gradient[rows] / information
         cuts = np.append(binned.cuts, steps.get(at, []))
-        step = true_step(values, response, information, cuts, binned.column.decimals)
+        step = true_step(values, response, information, cuts, binned.column.decimals, least_gain)
         if step is not None:
             steps.setdefault(at, []).append(step)
     return steps
