@@ -110,11 +110,15 @@ class Scorecard(Definition):
         return Tally(self, patients)
 
     def alerts(self, tally: Tally) -> pd.arrays.BooleanArray:
-        """Return who has a danger sign or reaches the threshold; blank where that cannot be told."""
+        """Return who has a danger sign or reaches the threshold; blank where that cannot be told.
+
+        Without a threshold no total is known to be low enough, so the answer is never false.
+        """
         danger, unscored = tally.danger, tally.unscored
-        alert = danger | (~unscored & (tally.sums >= self.threshold.total)) if self.threshold else danger
-        never_alerts = not (self.threshold or self.danger_signs)
-        return pd.arrays.BooleanArray(alert, (unscored & ~danger) | never_alerts, copy=True)
+        if not self.threshold:
+            return pd.arrays.BooleanArray(danger, ~danger, copy=True)
+        alert = danger | (~unscored & (tally.sums >= self.threshold.total))
+        return pd.arrays.BooleanArray(alert, unscored & ~danger, copy=True)
 
     def _action_names(self, totals: Floats, danger: Mask) -> Texts:
         """Name each patient's action. With a danger sign it is never a routine one."""

@@ -233,8 +233,9 @@ class Formulas(ABC):
     def alert(self, total: str, danger: str, yes: str, no: str) -> str:
         threshold = self.card.threshold
         cases = [(danger, yes)] if self.card.signs else []
-        cases += [(self.compare(total, ">=", threshold.total), yes)] if threshold else []
-        return self.choose([*cases, (self.is_known(total), no)], self.nothing) if cases else self.nothing
+        if threshold:
+            cases += [(self.compare(total, ">=", threshold.total), yes), (self.is_known(total), no)]
+        return self.choose(cases, self.nothing) if cases else self.nothing
 
     def surely(self, test: Test) -> str:
         """Whether a test is true."""

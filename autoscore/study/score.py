@@ -29,6 +29,7 @@ class ScoredTable:
     rows: CellGrid
     explained: pd.DataFrame
     notes: tuple[str, ...]
+    only_signs_alert: bool = False
 
     @property
     def n_unscored(self) -> int:
@@ -38,6 +39,11 @@ class ScoredTable:
     def alerts(self) -> str:
         """Say how many patients alert, if the card has alerts."""
         alerts, signs = self.explained.get("alert"), self.explained.get("danger_signs", pd.Series())
+        if alerts is not None and self.only_signs_alert:
+            return (
+                f"The card has no threshold, so only danger signs alert: {alerts.sum():,} of {len(alerts):,} "
+                "patient(s) have one. Without a sign, alert is blank however high the risk."
+            )
         if alerts is None or alerts.isna().all():
             return ""
         untold = f" For {alerts.isna().sum():,} more it is not known." if alerts.hasnans else ""
@@ -106,7 +112,8 @@ def score_table(
         notes.append(f"Left out as units, totals or notes: {listing(rows.notes, 3)}.")
     renamed = _new_names(list(explained.columns), rows.header)
     notes += [f"The table has its own {old!r}, so the new one is {new!r}." for old, new in renamed.items()]
-    return ScoredTable(rows, explained, tuple(notes))
+    only_signs_alert = isinstance(loaded, Scorecard) and bool(loaded.danger_signs) and not loaded.threshold
+    return ScoredTable(rows, explained, tuple(notes), only_signs_alert)
 
 
 class _Offered(NamedTuple):

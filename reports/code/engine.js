@@ -153,9 +153,7 @@ function engine(card) {
 
   function alertOf(total, danger) {
     if (danger) return true;
-    if (total === null) return null;
-    if (card.threshold !== null) return total >= card.threshold;
-    return card.danger_signs.length ? false : null;
+    return total === null || card.threshold === null ? null : total >= card.threshold;
   }
 
   /** Return the `result`, and the steps to it: `readings` of inputs, `items`, `signs` and whether the card `applies`. */

@@ -44,9 +44,8 @@ def test_any_other_limit_is_refused(snapshot):
     ("cell", "present", "unchecked"), [("<60", True, ""), (">100", False, ""), ("<100", False, "sbp")]
 )
 def test_a_limit_makes_a_sign_true_false_or_unknown(cell, present, unchecked):
-    card = Scorecard(
-        items=[AGE], inputs=[{"variable": "sbp"}], danger_signs=[{"variable": "sbp", "at_most": 90}]
-    )
+    signs = [{"variable": "sbp", "at_most": 90}]
+    card = Scorecard(items=[AGE], inputs=[{"variable": "sbp"}], danger_signs=signs, threshold={"total": 1})
     row = card.explain({"x": 50, "sbp": cell}).iloc[0]
     assert (row["total"], row["alert"], row["unchecked_signs"]) == (0, present, unchecked)
 

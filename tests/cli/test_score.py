@@ -138,3 +138,18 @@ def test_rows_of_units_and_totals_are_left_out_and_named(score, snapshot):
     status, out, err = score(f"name,temp,oxygen\n,°C,\n{rows}Average,38,\n")
     assert (status, out["total"]) == (0, ["2"] * 5)
     assert err == snapshot
+
+
+@pytest.fixture
+def with_signs(tmp_path):
+    """The file of a card that has danger signs and no threshold."""
+    signs = [{"variable": "sbp", "at_most": 90}, {"variable": "gcs", "at_most": 12}]
+    inputs = [{"variable": "sbp"}, {"variable": "gcs", "accepted": [3, 15]}]
+    CARD.replace(inputs=inputs, danger_signs=signs).save(tmp_path / "signs.json")
+    return tmp_path / "signs.json"
+
+
+def test_without_a_threshold_alert_is_true_or_blank(score, with_signs, snapshot):
+    status, out, err = score("temp,oxygen,sbp,gcs\n39,Mask,120,15\n37,None,80,15\n", card=with_signs)
+    assert (status, out["alert"]) == (0, ["", "True"])
+    assert err == snapshot

@@ -34,7 +34,8 @@ CARD = Scorecard(
 
 
 def assert_alerts_as_at_the_bedside(sensitivity, ppv, card, rows):
-    alert = card.explain(rows)["alert"].dropna().astype(bool)
+    said = card.explain(rows)
+    alert = said["alert"].where(said["alert"].notna() | said["total"].isna(), False).dropna().astype(bool)
     assert sensitivity == approx(recall_score(rows["died"][alert.index], alert))
     assert ppv == approx(precision_score(rows["died"][alert.index], alert))
 

@@ -159,6 +159,12 @@ def test_a_danger_sign_alerts_whatever_the_total_and_an_absent_one_is_named(run)
     ]
 
 
+def test_without_a_threshold_alert_is_never_false(run):
+    well = examples.WELL_AT_BEDSIDE
+    [results] = run([(examples.bedside(threshold=None), [well, well | {"acvpu": "u"}])])
+    assert [result["alert"] for result in results] == [None, True]
+
+
 def test_refusals_of_expressions_are_worded_as_in_the_library(run):
     card, well = examples.bedside(), examples.WELL_AT_BEDSIDE
     rows = [
