@@ -95,6 +95,7 @@ def score_table(
         table = map_columns(table, loaded, columns=columns, units=units)
         explained = loaded.explain(table)
         notes = [finding.message for finding in absent_inputs(loaded, table)]
+        notes += _refused_for_signs(loaded, table)
         if explained["total"].hasnans or loaded.danger_signs:
             notes += _unit_hints(loaded, table, units)
     else:
@@ -147,6 +148,23 @@ def _patients(
     # Where a table has only the card's columns, an empty row is a patient with nothing recorded.
     rows = opened if len(positions) == len(opened.header) else opened.without_blank_rows()
     return rows, split_pressures(grid_table(rows, list(positions), text_columns=text_columns), paired)
+
+
+def _refused_for_signs(card: Scorecard, table: pd.DataFrame) -> Iterator[str]:
+    """Count the refused values that danger signs read and no item does: their rows still get a total."""
+    names = {name for sign in card.signs for name in sign.variables}
+    names -= {name for item in card.items for name in item.inputs}
+    if not names:
+        return
+    tally = card.tally(table)
+    refused = {name: np.isinf(tally.values(name)) for name in tally.columns if name in names}
+    if count := sum(int(rows.sum()) for rows in refused.values()):
+        row, name = min((int(rows.argmax()), name) for name, rows in refused.items() if rows.any())
+        yield (
+            f"{count:,} value(s) could not be checked for a danger sign, being unreadable or impossible. "
+            f"The first is in row {row + 1}: {tally.inputs[name].refusal(tally.columns[name].iloc[row])}. "
+            "Row 1 is the first patient. Check these patients, and correct each value."
+        )
 
 
 def _unit_hints(card: Scorecard, table: pd.DataFrame, units: Mapping[str, str]) -> Iterator[str]:

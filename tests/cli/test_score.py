@@ -153,3 +153,10 @@ def test_without_a_threshold_alert_is_true_or_blank(score, with_signs, snapshot)
     status, out, err = score("temp,oxygen,sbp,gcs\n39,Mask,120,15\n37,None,80,15\n", card=with_signs)
     assert (status, out["alert"]) == (0, ["", "True"])
     assert err == snapshot
+
+
+def test_bad_values_that_only_a_sign_reads_are_counted_and_blanks_are_not(score, with_signs, snapshot):
+    rows = "37,None,,15\n37,None,unrecordable,15\n37,None,120,99\n"
+    status, out, err = score(f"temp,oxygen,sbp,gcs\n{rows}", card=with_signs)
+    assert (status, out["unchecked_signs"]) == (0, ["sbp", "sbp", "gcs"])
+    assert err == snapshot
