@@ -85,6 +85,8 @@ def stress_table(card: Scorecard, real: Tally) -> pd.DataFrame:
             lines.append({"patient": patient, "state": state, "reads": reads, "unread": unread})
             rows.append(ordinary | cells)
     said = card.explain(pd.DataFrame(rows, dtype=object))
+    if card.danger_signs:  # With no threshold, a scored patient who has no sign is let pass.
+        said.loc[said["alert"].isna() & said["total"].notna(), "alert"] = False
     risks = said.filter(card.outcome.risk_columns).mask(said["danger_signs"] != "", axis=0)
     return pd.concat(
         [pd.DataFrame(lines), said[["danger_signs", "alert", "total"]], risks, said["refused"]], axis=1
