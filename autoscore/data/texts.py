@@ -25,11 +25,12 @@ from autoscore.card.cells import (
 )
 from autoscore.card.errors import listing
 from autoscore.card.inputs import MOST_LEVELS
-from autoscore.card.units import Range, catalogue
+from autoscore.card.units import Range
 from autoscore.data.columns import FLAG_CODES, Rows, meaning_among
 from autoscore.data.dates import looks_like_date
 from autoscore.data.headers import Header
 from autoscore.data.privacy import can_show, patients_by_group
+from autoscore.data.vitals import consciousness_step
 
 FLAG = ("no", "yes")
 # Beside yes and no, these too say that the answer is unknown.
@@ -169,8 +170,9 @@ class TextTally:
                 as_written = text.lower() == key and not (self._is_flag and key in FLAG)
                 spelling.setdefault(key, text[:500] if as_written else key)
         # Consciousness runs as a chart does, from alert to unresponsive.
-        chart = list(catalogue()["acvpu"].levels)
-        ordered = sorted(spelling, key=chart.index if set(spelling) <= set(chart) else _natural)
+        ordered, step = sorted(spelling, key=_natural), consciousness_step()
+        if all(map(step, ordered)):
+            ordered.sort(key=lambda key: "ACVPU".index(step(key) or ""))
         positions = {key: at for at, key in enumerate(ordered)}
         codes = np.array([*(positions.get(key, -1) for key in self._keys), -1])
         return codes[self.codes], tuple(spelling[key] for key in ordered)

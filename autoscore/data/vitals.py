@@ -1,8 +1,10 @@
 """Recognising vital signs and tests, by a usual name together with plausible values."""
 
+import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from autoscore.card.errors import InputError, suggestion
 from autoscore.card.names import find_columns, name_key
 from autoscore.card.units import KnownMeasurement, Range, Scale, catalogue, convert
 from autoscore.data.columns import SENTINELS, Declared, LevelColumn, glance_at, meaning_among
-from autoscore.data.headers import Candidate, parse_header
+from autoscore.data.headers import Candidate, parse_header, vocabulary
 
 MIXED = "mixed"
 # Some databases write every age over 89 as about 300.
@@ -97,9 +99,34 @@ def measurement_named(name: str, label: str = "") -> str:
     return keys.pop() if len(keys) == 1 else ""
 
 
+def step_among(known: KnownMeasurement) -> Callable[[Any], str | None]:
+    """Return a function that gives a cell's step on a scale. Consciousness may take many words, if they agree.
+
+    >>> [*map(step_among(catalogue()["acvpu"]), ["U - Unresponsive", "Not alert", "Unresponsive to pain"])]
+    ['U', None, None]
+    """
+    listed = meaning_among(known.levels)
+
+    def step(cell: Any) -> str | None:
+        if (whole := listed(cell)) or known.key != "acvpu":
+            return whole
+        steps = set()
+        for part in re.split(r"[^\w\s?]+", level_key(cell)):
+            words = [part] if listed(part) else set(part.split()) - vocabulary("responding")
+            steps.update(map(listed, words))
+        return steps.pop() if len(steps) == 1 else None
+
+    return step
+
+
+@cache
+def consciousness_step() -> Callable[[Any], str | None]:
+    return step_among(catalogue()["acvpu"])
+
+
 def standard_levels(column: LevelColumn) -> tuple[str | None, ...]:
     """Return each level as the catalogue has it: A, C, V, P or U, or for oxygen 0 or 1. None is no such level."""
-    meaning = meaning_among(catalogue()[column.measurement].levels)
+    meaning = step_among(catalogue()[column.measurement])
     return tuple(meaning(column.level_labels.get(level, level)) for level in column.levels)
 
 
@@ -182,7 +209,7 @@ def _match(
 ) -> FoundVital | None:
     if sign.levels:
         codes, cells = distinct_cells(column)
-        label_of, meaning = meaning_among(own.level_labels), meaning_among(sign.levels)
+        label_of, meaning = meaning_among(own.level_labels), step_among(sign)
         standard = [*(meaning(label_of(cell) or cell) or np.nan for cell in cells), np.nan]
         levels = np.array(standard, float if sign.key == "on_oxygen" else object)[codes]
         recorded = np.array([*(level_key(cell) not in GAPS for cell in cells), False])[codes]

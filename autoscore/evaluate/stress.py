@@ -13,8 +13,7 @@ from autoscore.card.inputs import Input, LevelInput
 from autoscore.card.scorecard import Scorecard
 from autoscore.card.tally import Tally
 from autoscore.card.units import catalogue, score_data
-from autoscore.data.columns import meaning_among
-from autoscore.data.vitals import measurement_named
+from autoscore.data.vitals import measurement_named, step_among
 from autoscore.evaluate.names import in_words
 
 
@@ -46,7 +45,7 @@ class _Reader:
             return None
         known = catalogue()[self.measurement]
         if isinstance(own, LevelInput):
-            meaning = meaning_among(known.levels)
+            meaning = step_among(known)
             return next((at for at in own.levels if meaning(own.level_labels.get(at, at)) == value), None)
         # An unstated unit is the one in which the real patients look typical.
         middle = self.typical or 0

@@ -213,3 +213,20 @@ def test_one_patients_words_are_not_on_the_card(method):
     card, table = card_for("one_patients_words", "admitted", require=["complaint"], method=method)
     counts = table["complaint"].value_counts()
     assert not [words for words in counts.index[counts < 10] if words in card.model_dump_json()]
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [("A - Alert", "V - Responds to voice", "U - Unresponsive"), ("Awake", "2 = Pain", "U (no response)")],
+)
+def test_consciousness_is_read_where_a_levels_words_agree(levels):
+    column, notes = check_with("ACVPU", np.append(draw(levels[:2])[2:], [levels[2]] * 2))
+    assert (column.measurement, column.levels, notes) == ("acvpu", levels, {})
+    assert column.showable().all()
+
+
+@pytest.mark.parametrize(
+    "levels", [("Alert", "Not alert"), ("Alert",) * 9 + ("Unresponsive to pain",), (1, 2, 3, 4)]
+)
+def test_consciousness_that_is_not_understood_is_a_concern(levels):
+    assert any(each.concern for each in check(X.assign(ACVPU=draw(levels)), y).findings)

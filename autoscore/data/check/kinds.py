@@ -25,7 +25,7 @@ from autoscore.data.columns import (
 )
 from autoscore.data.headers import Header, parse_header
 from autoscore.data.texts import FLAG, TextTally
-from autoscore.data.vitals import level_measurement
+from autoscore.data.vitals import candidates, level_measurement, standard_levels
 
 _MOST_CODES = 1000
 
@@ -55,6 +55,8 @@ def read_column(
     reading.role = borne_out(name, reading.column, reading.glance) or reading.role
     if isinstance(reading.column, LevelColumn):
         reading.column, reading.distinct = reading.described(reading.column), len(reading.column.levels)
+    if any(each.sign.key == "acvpu" for each in candidates(name, declared.holds)):
+        reading.check_consciousness()
     return reading
 
 
@@ -211,3 +213,21 @@ class ColumnReading:
             named=tuple(declared.level_labels),
         )
         return replace(column, measurement=level_measurement(column, declared))
+
+    def check_consciousness(self) -> None:
+        """Keep each step of the scale, however rare, and say if some values are no step that we know."""
+        column = self.column
+        if isinstance(column, LevelColumn) and column.measurement:
+            steps = list(zip(column.levels, standard_levels(column), strict=True))
+            self.column = replace(column, named=(*column.named, *(level for level, step in steps if step)))
+            if all(step for _, step in steps):
+                return
+        # "LOC" may be a place or a loss of consciousness, "mental" an illness, and many numbers another scale.
+        elif self.header.words in (("loc",), ("mental",)) or (self.glance and self.distinct > 5):
+            return
+        message = (
+            "seems to hold consciousness, but not all its values are understood, so an unresponsive patient may "
+            "get no points and no danger sign. In `columns`, give it `level_labels` that call each value alert, "
+            'confused, voice, pain or unresponsive; or declare `measurement = "none"`.'
+        )
+        self.note("codes", message, concern=True)
