@@ -87,7 +87,6 @@ def test_a_masked_age_scores_as_the_oldest():
         ("glucose", spread(130, 30), 999),
         ("asa", draw([1, 2, 3, 4]), 9),
         ("marker", spread(5, 1, 1), 88),
-        ("marker", spread(50, 10), 1000),
         ("marker", spread(50, 10), -4),
     ],
 )
@@ -112,6 +111,10 @@ def test_a_pile_far_from_the_values_is_a_gap(name, values, code):
         ("heart_rate", np.append([0] * 4, spread(85, 15)[4:])),
         ("heart_rate", np.where(TENTH & (y == 1), 0, spread(85, 15))),
         ("trend", draw([-1, 0, 1])),
+        ("ethanol", np.where(TENTH, 0, spread(200, 40))),
+        ("marker", np.where(TENTH, 0, np.exp(spread(5.5, 0.5, 2)).round())),
+        ("ddimer", np.where(TENTH, 20000, np.exp(spread(6.3, 0.6, 2)).round())),
+        ("spo2", np.where(TENTH, 88, spread(97, 1.3).clip(max=100))),
     ],
 )
 def test_a_true_pile_is_kept(name, values):

@@ -13,7 +13,15 @@ from autoscore.card.units import Range, Scale, known_unit, score_data
 from autoscore.data.columns import CODES, FLAG_CODES, SENTINELS, Declared, NumericColumn, glance_at
 from autoscore.data.headers import parse_header, vocabulary
 from autoscore.data.privacy import can_show
-from autoscore.data.vitals import MASKED_AGES, count_within, is_flag, measurements_of, scales_of, second_unit
+from autoscore.data.vitals import (
+    MASKED_AGES,
+    count_within,
+    is_flag,
+    measurements_of,
+    scales_of,
+    second_unit,
+    vital_signs,
+)
 
 _LARGEST = 1e15
 # However few the development patients had, somebody attends every day of the year.
@@ -22,6 +30,7 @@ _OLDEST_UNMASKED = 90
 _CODES = np.array(sorted(CODES))
 # These are 0 in an arrest.
 _CAN_STOP = ("heart_rate", "resp_rate", "sbp", "dbp", "map")
+_CAN_BE_NONE = ("pain", "troponin", "ck_mb", "crp", "procalcitonin")
 
 
 def cleaned(column: NumericColumn, values: Floats) -> Floats:
@@ -125,7 +134,9 @@ class Numbers:
         self.note("impossible", message, bool(second or len(wrong) > 0.05 * np.sum(~np.isnan(values))))
 
     def _drop_codes(self, event: Mask | None) -> None:
-        codes = {code for code in self._piles() if code or not self._zero_is_real(event)}
+        codes = {
+            code for code in self._piles() if not (self._is_real(code) if code else self._zero_is_real(event))
+        }
         codes = codes.union(self._stray_codes()) - set(map(read_number, self.declared.level_labels))
         if codes:
             count = len(self._clean(sentinels=(*self.column.sentinels, *sorted(codes))))
@@ -156,17 +167,28 @@ class Numbers:
                 if np.count_nonzero(values == code) >= max(5, share * np.count_nonzero(~np.isnan(values))):
                     yield code
 
+    def _is_real(self, pile: float) -> bool:
+        """Tell a code from the ceiling of an assay, or from a value that is often charted, as a saturation of 88."""
+        typical = any(scale.typical[0] <= pile <= scale.typical[1] for scale in self.scales)
+        if pile in CODES:
+            middle = self.glance.sample[len(self.glance.sample) // 2]
+            return bool(typical and pile not in SENTINELS and pile < 2 * middle)
+        return pile > 0 and (typical or self.column.measurement not in vital_signs())
+
     def _zero_is_real(self, event: Mask | None) -> bool:
         header, key, zeros = self.header, self.column.measurement, self.column.values == 0
         if key in _CAN_STOP:
             # Patients in arrest are few, and fare quite unlike the others.
             return event is not None and zeros.mean() < 0.05 and abs(event[zeros].mean() - event.mean()) > 0.4
         if key:
-            return key == "pain"
+            return key in _CAN_BE_NONE
         named = not vocabulary("may_be_none").isdisjoint((*header.words, self.column.unit))
         # A dose takes few values, or most patients have none.
         dose_like = self.glance.distinct < 15 or np.mean(self.glance.sample == 0) > 0.5
-        return bool(named or header.is_count or header.is_coded or dose_like)
+        # What the body holds within narrow bounds is never 0. What varies widely may well be.
+        rest = self.glance.sample[self.glance.sample != 0]
+        wide = not len(rest) or rest[len(rest) * 3 // 4] > 1.6 * rest[len(rest) // 4]
+        return bool(named or header.is_count or header.is_coded or dose_like or wide)
 
     def _stray_codes(self) -> Iterator[float]:
         """Yield the usual codes, however rare, that lie clear of the real values or beside a flag."""
