@@ -74,10 +74,10 @@ def read_events(
 def may_be_backwards(name: str) -> bool:
     """Say whether a column's name suggests that 1 or yes marks those without the event.
 
-    >>> [may_be_backwards(name) for name in ("CNSR", "alive_at_30d", "event_free", "died", "no_show")]
-    [True, True, True, False, False]
+    >>> [may_be_backwards(name) for name in ("CNSR", "alive_at_30d", "event_free", "surv30", "died", "no_show")]
+    [True, True, True, True, False, False]
     """
-    header = parse_header(name)
+    header = parse_header(re.sub(r"\d+", " ", name))
     negated = not {"no", "not", "non", "without"}.isdisjoint(header.words)
     return header.has("no_event") != (
         negated and (header.has("no_event") or header.has("death") or "event" in header.words)

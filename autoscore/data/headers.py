@@ -10,7 +10,11 @@ from unicodedata import normalize
 from autoscore.card.units import KnownMeasurement, catalogue, known_unit, score_data
 
 _BRACKETS = re.compile(r"\s*(?:\(([^()]*)\)|\[([^()\[\]]*)\])")
-_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+# Only these words of two letters are split off, so that SpO2 and HbA1c stay whole.
+_SHORT = "Of|In|To|On|At|By"
+_CAMEL = re.compile(
+    rf"(?<=[a-z]{{2}}|{_SHORT})(?=[A-Z])|(?<=[A-Z]{{2}})(?=[A-Z][a-z]{{2}})|(?<=[^\W_])(?=(?:{_SHORT})[A-Z])"
+)
 _WORD = re.compile(r"[^\W_]+|%")
 _TAIL = re.compile(rf"[\s,_.-]+|(?=[%°℃℉])|{_CAMEL.pattern}")
 _CONCENTRATION = re.compile(r"[^\W_]+/[dm]?l", re.I).fullmatch

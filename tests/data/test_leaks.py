@@ -37,6 +37,16 @@ def test_a_leak_is_held_out_and_named_until_it_is_kept(file, outcome, leak, snap
 
 STAY = ["Length of stay_min", "icu_los", "days_in_hospital", "time_in_ed", "vent_days", "sbp_at_discharge"]
 LATER = ["time", "cardiac_death", "final_grade", "mrs_at_90_days", "DaysToDeath", "postop_drain", "fu_weight"]
+STAY += [
+    "LengthOfStay",
+    "DaysInICU",
+    "DaysOnVentilator",
+    "ICULOS",
+    "bed_days",
+    "vent_free_days",
+    "total_charges",
+]
+LATER += ["CauseOfDeath", "OS_time"]
 
 
 @pytest.mark.parametrize("name", STAY + LATER)

@@ -22,6 +22,8 @@ _SPAN = "(?:time|hours|days|weeks|months|years)"
 TIME_TO = re.compile(f"{_SPAN}(?:to|until|till)(?!tal)(.+)")
 _FOLLOW_UP = re.compile(f"followup{_SPAN}|{_SPAN}(offollowup|(to|until)(event|death|recur|relapse|progress))")
 _LATER = re.compile(r"\b(follow up|post op|post discharge|(at|after) \d+ ?(d|days?|w|weeks?|m|months?))\b")
+# Overall, progression-free and other survival.
+_SURVIVAL_TIME = re.compile(f"(os|pfs|dfs|rfs|efs|dss){_SPAN}").fullmatch
 _CALENDAR = {"month": 12, "quarter": 4, "week": 53}
 _OF_THE_VISIT = frozenset(["visit", "arrival", "admission", "admit", "calendar", "study", "of", "year"])
 # Dates as Excel's days, as 20240331, and as Unix seconds and milliseconds.
@@ -51,6 +53,8 @@ def timing_of(name: str) -> Timing:
         later = (plain and words & vocabulary("later") - {"time"}) or header.words == ("time",)
         if later or header.has("death") or header.has("afterwards") or _LATER.search(" ".join(header.words)):
             return "later"
+        if _SURVIVAL_TIME("".join(header.words)):
+            return "later"
         if _is_of_the_stay(header):
             return "stay"
     return "outcome_like" if plain else "unknown"
@@ -59,13 +63,13 @@ def timing_of(name: str) -> Timing:
 def _is_of_the_stay(header: Header) -> bool:
     leaving = header.has("leaving") and not header.has("secretion") and header.words != ("discharge",)
     # "Time in ED" is a time spent, but "ED time" may be the hour.
-    rest = set(header.words) - vocabulary("setting") - {"in", "on", "of", "total", "spent", "number"}
+    rest = set(header.words) - vocabulary("setting") - {"in", "on", "of", "total", "spent", "number", "free"}
     spent = (
         header.has("setting")
         and rest <= vocabulary("duration")
         and (rest > {"time"} or "time" not in rest or "in" in header.words)
     )
-    return leaving or header.has("stay") or (spent and bool(rest))
+    return leaving or header.has("stay") or header.words[-2:] == ("bed", "days") or (spent and bool(rest))
 
 
 @lru_cache(maxsize=8192)
