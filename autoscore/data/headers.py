@@ -79,6 +79,13 @@ class Header:
         rest = [word for word in self.words if word not in filler]
         return "".join(rest) in vocabulary(topic) or (bool(rest) and vocabulary(topic).issuperset(rest))
 
+    @property
+    def age_unit(self) -> str:
+        """The unit of an age that is not in years, as in `age_months`; or ""."""
+        if self.words[:1] != ("age",) or self.words[1:-1] not in ((), ("in",)):
+            return ""
+        return unit if (unit := known_unit(self.words[-1])) in ("months", "weeks", "days") else ""
+
     @cached_property
     def is_count(self) -> bool:
         return self.has("count") and self.words != ("n",)

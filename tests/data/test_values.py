@@ -233,3 +233,21 @@ def test_consciousness_is_read_where_a_levels_words_agree(levels):
 )
 def test_consciousness_that_is_not_understood_is_a_concern(levels):
     assert any(each.concern for each in check(X.assign(ACVPU=draw(levels)), y).findings)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "measurement", "unit"),
+    [
+        ("Age at attendance", spread(60, 12), "age", "years"),
+        ("AgeAtArrival", spread(60, 12), "age", "years"),
+        ("SpO2OnArrival", spread(94, 2).clip(max=100), "spo2", "%"),
+        ("K", spread(4.2, 0.5, 1), "potassium", "mmol/L"),
+        ("K+", spread(4.2, 0.5, 1), "potassium", "mmol/L"),
+        ("K", spread(42, 5, 1), "", ""),
+        ("Age (months)", spread(30, 5), "", "months"),
+        ("age_months", spread(30, 5), "", "months"),
+    ],
+)
+def test_ward_headers_give_the_measurement_and_unit(name, values, measurement, unit):
+    column = check_with(name, values)[0]
+    assert (column.measurement, column.unit) == (measurement, unit)

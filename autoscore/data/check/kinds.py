@@ -41,7 +41,7 @@ def read_column(
 ) -> "ColumnReading":
     """Read a column. One that is `forced` in is read even if it looks like free text or identifiers."""
     header, kind, stated = parse_header(name), cells.dtype.kind, description_of(cells).unit
-    unit = declared.unit or known_unit(stated) or stated or header.unit
+    unit = declared.unit or known_unit(stated) or stated or header.unit or header.age_unit
     reading = ColumnReading(name, header, declared, unit, role="date" if kind == "M" else None)
     if kind == "c":
         raise InputError(f"Complex data not supported: {name!r} holds complex numbers.")

@@ -99,8 +99,14 @@ class Numbers:
         declared, sample, name, unit = self.declared, self.glance.sample, self.column.name, self.column.unit
         if declared.accepted and declared.accepted[0] > declared.accepted[1]:
             raise InputError(f"The accepted range of {name!r} must give its lower end first.")
-        label, key, accepted = self.header.label, "", declared.accepted
-        named = [each for each in measurements_of(name, declared.holds) if not each.sign.levels]
+        label, key, accepted = "Age" if self.header.age_unit else self.header.label, "", declared.accepted
+        # A lone K could be anything, unless it has the decimals of a potassium as well as the size.
+        called = "potassium" if self.header.words == ("k",) and not self.glance.whole else name
+        named = [
+            each
+            for each in measurements_of(name if declared.holds else called, declared.holds)
+            if not each.sign.levels
+        ]
         for known in (each.sign for each in named):
             if scales := scales_of(known, sample, unit, name, declared=bool(declared.holds)):
                 self.scales, unit = scales, scales[0].unit if len(scales) == 1 else ""
