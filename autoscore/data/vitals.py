@@ -110,7 +110,7 @@ def step_among(known: KnownMeasurement) -> Callable[[Any], str | None]:
     def step(cell: Any) -> str | None:
         if (whole := listed(cell)) or known.key != "acvpu":
             return whole
-        steps = set()
+        steps: set[str | None] = set()
         for part in re.split(r"[^\w\s?]+", level_key(cell)):
             words = [part] if listed(part) else set(part.split()) - vocabulary("responding")
             steps.update(map(listed, words))

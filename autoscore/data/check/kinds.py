@@ -222,8 +222,10 @@ class ColumnReading:
             self.column = replace(column, named=(*column.named, *(level for level, step in steps if step)))
             if all(step for _, step in steps):
                 return
-        # "LOC" may be a place or a loss of consciousness, "mental" an illness, and many numbers another scale.
-        elif self.header.words in (("loc",), ("mental",)) or (self.glance and self.distinct > 5):
+        # "LOC" may be a place or a loss of consciousness, and numbers may be another scale.
+        elif self.header.words == ("loc",) or (
+            self.glance and (self.distinct > 5 or "mental" in self.header.words)
+        ):
             return
         message = (
             "seems to hold consciousness, but not all its values are understood, so an unresponsive patient may "

@@ -23,7 +23,8 @@ TIME_TO = re.compile(f"{_SPAN}(?:to|until|till)(?!tal)(.+)")
 _FOLLOW_UP = re.compile(f"followup{_SPAN}|{_SPAN}(offollowup|(to|until)(event|death|recur|relapse|progress))")
 _LATER = re.compile(r"\b(follow up|post op|post discharge|(at|after) \d+ ?(d|days?|w|weeks?|m|months?))\b")
 # Overall, progression-free and other survival.
-_SURVIVAL_TIME = re.compile(f"(os|pfs|dfs|rfs|efs|dss){_SPAN}").fullmatch
+_SURVIVAL_TIME = re.compile("(os|pfs|dfs|rfs|efs|dss)time").fullmatch
+_STAY_TOTALS = (("bed", "days"), ("total", "charges"), ("total", "cost"))
 _CALENDAR = {"month": 12, "quarter": 4, "week": 53}
 _OF_THE_VISIT = frozenset(["visit", "arrival", "admission", "admit", "calendar", "study", "of", "year"])
 # Dates as Excel's days, as 20240331, and as Unix seconds and milliseconds.
@@ -69,7 +70,7 @@ def _is_of_the_stay(header: Header) -> bool:
         and rest <= vocabulary("duration")
         and (rest > {"time"} or "time" not in rest or "in" in header.words)
     )
-    return leaving or header.has("stay") or header.words[-2:] == ("bed", "days") or (spent and bool(rest))
+    return leaving or header.has("stay") or header.words[-2:] in _STAY_TOTALS or (spent and bool(rest))
 
 
 @lru_cache(maxsize=8192)
