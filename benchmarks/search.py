@@ -35,7 +35,7 @@ print(time.perf_counter() - start)
 
 
 def speed() -> None:
-    for rows, faster in ((10_000, 2), (100_000, 3), (1_000_000, 8)):
+    for rows, faster in ((10_000, 4), (100_000, 10), (1_000_000, 40)):
         table = enlarged(rows)
         ours = best_of(partial(AutoScore().fit, *table))
         report(f"Fit on {rows:,} rows against imodels", ours, peers.ask("seconds", *table), faster=faster)
